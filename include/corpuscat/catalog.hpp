@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+// Reads catalogs. It needs neither MPI, CUDA nor HDF5. All objects are cheap to copy, keep their
+// catalog open, and may be used from many threads at once.
+//
+// Bad data throws std::runtime_error with the file, the place and the cause. An index or a name
+// that does not exist throws std::out_of_range.
+namespace corpuscat {
+
+struct ReadOptions {
+  /// Where the shards are now: one folder for each of `Catalog::roots()`. Empty keeps those.
+  std::vector<std::string> roots;
+  /// If false, shards are read with plain reads, for file systems that refuse many mappings.
+  bool map_shards = true;
+  /// The most shards to keep mapped or open. Zero is 4,096 mappings, or 128 descriptors.
+  std::uint64_t open_shards = 0;
+};
+
+struct Sample {
+  std::vector<std::int64_t> tokens;
+  /// Where each document's part of `tokens` starts, and then where the last one ends. Anything
+  /// after that is padding.
+  std::vector<std::uint64_t> boundaries;
+};
+
+/// A sequence of samples: one split, or what one corpus supplies to it.
+class Dataset {
+ public:
+  std::uint64_t size() const;
+  Sample operator[](std::uint64_t index) const;
+  /// The same, into a sample whose memory is used again.
+  void read(std::uint64_t index, Sample& sample) const;
+
+  /// The split's corpora, with those that supply nothing.
+  std::vector<std::string> corpus_names() const;
+  /// Which of them a sample comes from, and how many that corpus had supplied before.
+  std::uint64_t corpus_index(std::uint64_t index) const;
+  std::uint64_t corpus_sample(std::uint64_t index) const;
+  /// The samples of one corpus alone, in the split's order.
+  Dataset corpus(const std::string& name) const;
+
+ private:
+  friend class Catalog;
+  struct State;
+  explicit Dataset(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  std::shared_ptr<const State> state_;
+};
+
+class Catalog {
+ public:
+  explicit Catalog(const std::string& path, const ReadOptions& options = {});
+
+  const std::string& snapshot_id() const;
+  /// The folders below which the shards were when the catalog was built.
+  std::vector<std::string> roots() const;
+  /// "train", "valid", "test" and named validation sets, as far as the catalog has them.
+  std::vector<std::string> split_names() const;
+  Dataset operator[](const std::string& split) const;
+
+  struct State;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,7 @@
+corpuscat_sources(sources *.cpp support/*.cpp)
+add_executable(corpuscat ${sources})
+target_include_directories(corpuscat PRIVATE .)
+target_compile_definitions(corpuscat PRIVATE CORPUSCAT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(corpuscat PRIVATE corpuscat_core cxxopts::cxxopts)
+set_target_properties(corpuscat PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS corpuscat)

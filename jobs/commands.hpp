@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// Each command takes the words after its name, and returns the exit status.
+namespace corpuscat {
+
+using Words = std::vector<std::string>;
+
+int run_build(const Words& words);
+int run_scan(const Words& words);
+int run_info(const Words& words);
+int run_files(const Words& words);
+int run_export(const Words& words);
+int run_export_megatron(const Words& words);
+
+}  // namespace corpuscat

@@ -1,0 +1,24 @@
+#include <iostream>
+
+#include "catalog/describe.hpp"
+#include "support/flags.hpp"
+
+namespace corpuscat {
+
+int run_info(const Words& words) {
+  Flags flags("info", "OUT.h5 [OPTION...]", "Describe a catalog: its corpora, splits and mixture.");
+  flags.add("json", nullptr, "Print JSON");
+  flags.add("recipe", nullptr,
+            "Print the recipe that it was built from, which `build` takes as it is");
+  if (!flags.parse(words)) return 0;
+  const CatalogFile catalog(flags.only_positional("catalog"));
+  if (flags.is_on("recipe")) {
+    std::cout << catalog.array("location/recipe").bytes() << "\n";
+  } else {
+    std::cout << (flags.is_on("json") ? json_text(describe(catalog))
+                                      : headline(catalog) + mixture_tables(catalog));
+  }
+  return 0;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,74 @@
+#include <array>
+#include <csignal>
+#include <iomanip>
+#include <iostream>
+
+#include "base/text.hpp"
+#include "catalog/hdf5_layout.hpp"
+#include "cluster/mpi.hpp"
+#include "commands.hpp"
+#include "index/cuda_device.hpp"
+#include "support/failure.hpp"
+
+namespace corpuscat {
+namespace {
+
+struct Command {
+  const char* name;
+  int (*run)(const Words&);
+  const char* summary;
+};
+
+constexpr std::array kCommands = {
+    Command{"build", run_build, "Index the data of a recipe and write a catalog"},
+    Command{"scan", run_scan, "Write a catalog that holds the file table alone"},
+    Command{"info", run_info, "Describe a catalog: its corpora, splits and mixture"},
+    Command{"files", run_files, "List a catalog's shards"},
+    Command{"export", run_export, "Write another tool's index files from a catalog"},
+};
+
+void print_usage(std::ostream& out) {
+  out << "corpuscat prepares pre-training datasets, once, for all ranks of all runs.\n\n"
+         "Usage: corpuscat COMMAND [OPTION...]\n\n";
+  for (const Command& command : kCommands) {
+    out << "  " << std::left << std::setw(13) << command.name << command.summary << "\n";
+  }
+  out << "\n`corpuscat COMMAND --help` describes a command, and `corpuscat --version` this "
+         "build.\n";
+}
+
+int dispatch(const Words& words) {
+  if (words.empty()) {
+    print_usage(std::cerr);
+    return 2;
+  }
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    if (words.size() > 1) return dispatch({words[1], "--help"});
+    print_usage(std::cout);
+    return 0;
+  }
+  if (words[0] == "--version") {
+    std::cout << "corpuscat " CORPUSCAT_VERSION "\nformat version: " << kFormatVersion
+              << "\nMPI: " << mpi_version() << "\nHDF5: " << hdf5_version()
+              << "\nCUDA: " << cuda_version() << "\n";
+    return 0;
+  }
+  Words names;
+  for (const Command& command : kCommands) {
+    if (words[0] == command.name) return command.run({words.begin() + 1, words.end()});
+    names.emplace_back(command.name);
+  }
+  throw UsageError(cat("unknown command '", words[0], "'", suggestion(words[0], names)));
+}
+
+}  // namespace
+}  // namespace corpuscat
+
+int main(int count, char** words) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then is a write error like any other.
+  return corpuscat::report_failure(corpuscat::Communicator(), [&] {
+    const int status = corpuscat::dispatch({words + 1, words + count});
+    if (!std::cout.flush()) throw corpuscat::DataError("standard output", "", "cannot write");
+    return status;
+  });
+}

@@ -1,0 +1,16 @@
+#include "support/launch.hpp"
+#include "support/recipe_flags.hpp"
+
+namespace corpuscat {
+
+int run_scan(const Words& words) {
+  Flags flags(
+      "scan", "PATH... -o OUT.h5 [OPTION...]",
+      "Write a catalog that holds the file table alone. Each PATH is a tree, as for --data.");
+  add_data_flags(flags);
+  return launch(flags, words, [&](const Job& job, const Output& output) {
+    scan_to_catalog(job, recipe_from(job, flags, "", flags.positional()), output);
+  });
+}
+
+}  // namespace corpuscat

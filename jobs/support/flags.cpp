@@ -1,0 +1,111 @@
+#include "support/flags.hpp"
+
+// std::regex takes milliseconds to set up, and overflows the stack on a long argument.
+#define CXXOPTS_NO_REGEX
+#include <cxxopts.hpp>
+#include <iostream>
+
+#include "base/text.hpp"
+
+namespace corpuscat {
+
+Flags::Flags(const std::string& command, const std::string& usage, const std::string& summary)
+    : command_(command),
+      options_(std::make_unique<cxxopts::Options>("corpuscat " + command, summary + "\n")) {
+  options_->custom_help(usage).set_width(100);
+  add("h,help", nullptr, "Show this help");
+}
+
+Flags::~Flags() = default;
+
+void Flags::add(const std::string& names, const char* value_name, const std::string& help) {
+  if (value_name == nullptr) {
+    options_->add_options(groups_.back())(names, help);
+  } else {
+    options_->add_options(groups_.back())(names, help, cxxopts::value<std::string>(), value_name);
+  }
+  for (const std::string_view name : split_at(names, ',')) {
+    takes_value_[cat(name.size() == 1 ? "-" : "--", name)] = value_name != nullptr;
+  }
+}
+
+void Flags::add_list(const std::string& name, const char* value_name, const std::string& help) {
+  add(name, value_name, help);
+  lists_.push_back("--" + name);
+}
+
+/// Repeats a list's flag before each of its words, and names the nearest flag for an unknown one.
+Words Flags::spell_out(const Words& words) const {
+  const auto is_flag = [](const std::string& word) {
+    return word.size() > 1 && word[0] == '-' && !as_number(word);
+  };
+  Words result = {command_};
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == "--") {
+      result.insert(result.end(), word, words.end());
+      break;
+    }
+    result.push_back(*word);
+    if (!is_flag(*word)) continue;
+    const std::string name = word->substr(0, word->starts_with("--") ? word->find('=') : 2);
+    if (!takes_value_.contains(name)) {
+      Words known;
+      for (const auto& entry : takes_value_) known.push_back(entry.first);
+      throw UsageError(cat("unknown flag ", name, suggestion(name, known), "; see corpuscat ",
+                           command_, " --help"));
+    }
+    if (takes_value_.at(name) && name == *word) {
+      if (++word == words.end() || word->starts_with("--"))
+        throw UsageError(name + " needs a value");
+      result.push_back(*word);
+    }
+    while (std::ranges::count(lists_, name) != 0 && word + 1 != words.end() && !is_flag(word[1])) {
+      result.insert(result.end(), {name, *++word});
+    }
+  }
+  return result;
+}
+
+bool Flags::parse(const Words& words, bool speaks) {
+  const Words spelled = spell_out(words);
+  std::vector<const char*> pointers;
+  for (const std::string& word : spelled) pointers.push_back(word.c_str());
+  try {
+    const cxxopts::ParseResult result =
+        options_->parse(static_cast<int>(pointers.size()), pointers.data());
+    for (const cxxopts::KeyValue& flag : result.arguments())
+      values_[flag.key()].push_back(flag.value());
+    positional_ = result.unmatched();
+  } catch (const std::exception& error) {  // Its own types differ from version to version.
+    throw UsageError(error.what());
+  }
+  if (has("help") && speaks) std::cout << options_->help(groups_);
+  return !has("help");
+}
+
+const std::string& Flags::only_positional(const char* what) const {
+  if (positional_.size() == 1) return positional_[0];
+  throw UsageError(cat("name one ", what, "; see corpuscat ", command_, " --help"));
+}
+
+const Words& Flags::all(const std::string& name) const {
+  static const Words none;
+  const auto found = values_.find(name);
+  return found == values_.end() ? none : found->second;
+}
+
+std::optional<u64> Flags::count(const std::string& name, Range allowed) const {
+  return value(name, [&](std::string_view text) { return parse_count(text, allowed); });
+}
+
+std::string Flags::text(const std::string& name, const std::string& otherwise) const {
+  return has(name) ? all(name).back() : otherwise;
+}
+
+std::string Flags::required(const std::string& name) const {
+  if (text(name).empty())
+    throw UsageError(cat("--", name, " is missing; see corpuscat ", command_, " --help"));
+  return text(name);
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "base/errors.hpp"
+#include "commands.hpp"
+#include "recipe/values.hpp"
+
+namespace cxxopts {
+class Options;
+}
+
+namespace corpuscat {
+
+/// One command's flags. Every failure is a UsageError.
+class Flags {
+ public:
+  Flags(const std::string& command, const std::string& usage, const std::string& summary);
+  ~Flags();
+
+  /// Flags from here on are shown under this heading.
+  void group(const std::string& heading) { groups_.push_back(heading); }
+  /// `names` may be "o,output". Without a `value_name` it is a switch.
+  void add(const std::string& names, const char* value_name, const std::string& help);
+  /// A flag that takes all words up to the next flag.
+  void add_list(const std::string& name, const char* value_name, const std::string& help);
+
+  /// Returns false if help was asked for, and prints it if `speaks`.
+  bool parse(const Words& words, bool speaks = true);
+
+  const Words& positional() const { return positional_; }
+  /// The one word that is no flag.
+  const std::string& only_positional(const char* what) const;
+  /// Every value of a flag, in order.
+  const Words& all(const std::string& name) const;
+  bool has(const std::string& name) const { return !all(name).empty(); }
+  bool is_on(const std::string& name) const { return value(name, parse_switch).value_or(false); }
+  /// The last value of a flag, through `parser`, which may throw BadValue.
+  template <class Parser>
+  auto value(const std::string& name, const Parser& parser) const
+      -> std::optional<decltype(parser(name))> {
+    try {
+      if (has(name)) return parser(all(name).back());
+      return std::nullopt;
+    } catch (const BadValue& error) {
+      throw UsageError("--" + name + ": " + error.what());
+    }
+  }
+  std::optional<u64> count(const std::string& name, Range allowed) const;
+  std::string text(const std::string& name, const std::string& otherwise = "") const;
+  std::string required(const std::string& name) const;
+
+ private:
+  Words spell_out(const Words& words) const;
+
+  std::string command_;
+  std::unique_ptr<cxxopts::Options> options_;
+  Words groups_{""};
+  std::map<std::string, bool> takes_value_;
+  Words lists_;
+  Words positional_;
+  std::map<std::string, Words> values_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,166 @@
+#include "support/recipe_flags.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "cluster/collectives.hpp"
+#include "recipe/data_list.hpp"
+#include "recipe/megatron_arguments.hpp"
+#include "recipe/resolve.hpp"
+#include "recipe/settings.hpp"
+#include "recipe/to_json.hpp"
+#include "recipe/yaml.hpp"
+
+namespace corpuscat {
+namespace {
+
+std::string flag_of(std::string key) {
+  std::ranges::replace(key, '_', '-');
+  return key;
+}
+
+std::vector<Mixture> mixtures_from(const Flags& flags, Words trees) {
+  Recipe given;
+  const auto add = [&](const std::string& split, std::vector<CorpusRecipe> corpora) {
+    std::ranges::move(corpora, std::back_inserter(given.mixture(split).corpora));
+  };
+  std::ranges::copy(flags.all("data"), std::back_inserter(trees));
+  for (const std::string& tree : trees)
+    given.mixture("").trees.push_back(source_at(tree, "", {"--data", ""}));
+  for (const std::string& list : flags.all("data-list")) add("", read_data_list(list));
+  for (const std::string& file : flags.all("data-args-path")) add("", read_data_args(file));
+  for (const std::string split : {"", "train", "valid", "test"}) {
+    const std::string name = split.empty() ? "data-path" : split + "-data-path";
+    if (flags.has(name)) add(split, parse_data_path(flags.all(name), {"--" + name, ""}));
+  }
+  for (const std::string& file : flags.all("per-split-data-args-path")) {
+    for (Mixture& mixture : read_per_split_data_args(file))
+      add(mixture.split, std::move(mixture.corpora));
+  }
+  return std::move(given.mixtures);
+}
+
+/// Data from flags takes the place of the recipe's data for the same splits.
+void override_data(Recipe& recipe, std::vector<Mixture> mixtures) {
+  const auto feeds_train = [](const Mixture& mixture) {
+    return mixture.split.empty() || mixture.split == "train";
+  };
+  for (const Mixture& given : mixtures) {
+    std::erase_if(recipe.mixtures, [&](const Mixture& old) {
+      return old.split == given.split || (feeds_train(old) && feeds_train(given));
+    });
+  }
+  std::ranges::move(mixtures, std::back_inserter(recipe.mixtures));
+}
+
+void apply_schedule(Recipe& recipe, const Flags& flags) {
+  constexpr Range kSteps{1, u64{1} << 32};
+  const auto batch = flags.count("global-batch-size", {1, u64{1} << 30});
+  const auto steps = flags.count("train-iters", kSteps);
+  if (!batch) {
+    if (steps || flags.has("eval-iters") || flags.has("eval-interval")) {
+      throw UsageError("--train-iters, --eval-iters and --eval-interval need --global-batch-size");
+    }
+    return;
+  }
+  if (!steps && !recipe.samples[0])
+    throw UsageError("--global-batch-size needs --train-iters or --train-samples");
+  Schedule schedule{steps ? *steps * *batch : *recipe.samples[0], *batch};
+  schedule.eval_iters = flags.count("eval-iters", {0, kSteps.end}).value_or(schedule.eval_iters);
+  schedule.eval_interval = flags.count("eval-interval", kSteps).value_or(schedule.eval_interval);
+  const auto samples =
+      *flags.value("global-batch-size", [&](std::string_view) { return schedule.samples(); });
+  recipe.tokens.reset();
+  for (u64 s = 0; s < 3; ++s) {
+    const bool is_explicit = s > 0 && flags.has(cat(kSplitNames.at(s), "-samples"));
+    if (!is_explicit && recipe.has_split(s)) recipe.samples.at(s) = samples.at(s);
+  }
+}
+
+void apply_values(Recipe& recipe, const Flags& flags) {
+  const auto budgets = {"samples", "train-samples", "tokens", "train-iters"};
+  if (std::ranges::count_if(budgets, [&](const char* name) { return flags.has(name); }) > 1) {
+    throw UsageError("give only one of --samples, --tokens and --train-iters");
+  }
+  const std::multimap<std::string, std::string> megatron_names = {
+      {"seq_len", "seq-length"},
+      {"samples", "train-samples"},
+      {"surplus", "mid-level-dataset-surplus"}};
+  for (const Setting& setting : settings()) {
+    const auto apply = [&](std::string_view text) { return setting.apply(recipe, text), true; };
+    if (const auto other = megatron_names.find(setting.key); other != megatron_names.end())
+      flags.value(other->second, apply);
+    flags.value(flag_of(setting.key), apply);
+  }
+  for (const std::string key : {"name", "vocab_size", "eod_id", "pad_id"}) {
+    flags.value(key == "name" ? "tokenizer" : flag_of(key), [&](std::string_view text) {
+      return set_tokenizer_field(recipe.tokenizer, key, text);
+    });
+  }
+  if (flags.has("include")) recipe.globs.include = flags.all("include");
+  if (flags.has("exclude")) recipe.globs.exclude = flags.all("exclude");
+  apply_schedule(recipe, flags);
+}
+
+/// Ranks that read different files or variables would wait for each other in different places.
+void check_agreement(const Communicator& comm, const Recipe& recipe) {
+  if (comm.size() == 1) return;
+  const std::string text =
+      to_json(recipe).dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+  const std::vector<u64> hashes = all_gather_one(comm, hash64(text.data(), text.size()));
+  const auto odd = std::ranges::find_if(hashes, [&](u64 hash) { return hash != hashes[0]; });
+  if (odd == hashes.end()) return;
+  throw DataError("", "",
+                  cat("rank ", odd - hashes.begin(),
+                      " has another recipe than rank 0; give all ranks the same "
+                      "flags, files, variables and working directory"));
+}
+
+}  // namespace
+
+void add_data_flags(Flags& flags) {
+  flags.group("Data");
+  flags.add("data", "PATH", "A tree of shards; each first-level folder is a corpus. Repeatable");
+  flags.add("data-list", "FILE", "Lines of `prefix`, `weight prefix` or `weight prefix corpus`");
+  flags.add("include", "GLOB", "Take only what matches, as in .gitignore. Repeatable");
+  flags.add("exclude", "GLOB", "Leave out what matches. Repeatable");
+  flags.add("tokenizer", "NAME", "The tokenizer that made the data, for the record");
+  flags.add("vocab-size", "N", "Its number of tokens");
+  flags.add("eod-id", "N", "Its end-of-document token");
+  flags.add("pad-id", "N", "Its padding token");
+}
+
+void add_run_flags(Flags& flags) {
+  flags.group("Run");
+  for (const Setting& setting : settings())
+    flags.add(flag_of(setting.key), setting.value_name, setting.help);
+  flags.group("Megatron-style");
+  flags.add_list("data-path", "[W] P ...", "Prefixes, each after its weight or all without");
+  for (const std::string split : kSplitNames)
+    flags.add_list(split + "-data-path", "[W] P ...", "The same, for " + split + " alone");
+  flags.add("data-args-path", "FILE", "The words of --data-path, in a file");
+  flags.add("per-split-data-args-path", "FILE", "Those words for each split, in JSON");
+  flags.add("seq-length", "N", "As --seq-len");
+  flags.add("train-samples", "N", "As --samples");
+  flags.add("mid-level-dataset-surplus", "X", "As --surplus");
+  flags.add("train-iters", "N", "Training steps. With the next three it sets all sample counts");
+  flags.add("global-batch-size", "N", "Samples in a step");
+  flags.add("eval-iters", "N", "Steps in an evaluation (default: 100)");
+  flags.add("eval-interval", "N", "Steps between evaluations (default: 1000)");
+}
+
+Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path,
+                   const Words& trees) {
+  Recipe recipe;
+  fail_together(job.comm, [&] {
+    if (!path.empty()) recipe = read_recipe(path);
+    override_data(recipe, mixtures_from(flags, trees));
+  });
+  apply_values(recipe, flags);
+  fail_together(job.comm, [&] { resolve_data(recipe, job.journal); });
+  check_agreement(job.comm, recipe);
+  return recipe;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,21 @@
+#!/bin/bash
+# Builds a catalog on CPU nodes. The arguments are those of `corpuscat build`:
+#
+#   sbatch slurm/build-cpu.sbatch recipe.yaml -o catalog.h5
+#
+# Flags before the script's name override the lines below. The data and the output must be on a
+# file system that all nodes share.
+#SBATCH --job-name=corpuscat
+#SBATCH --output=corpuscat-%j.log
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=2
+#SBATCH --cpus-per-task=16
+#SBATCH --mem=64G
+#SBATCH --time=00:30:00
+set -euo pipefail
+
+# Load the modules that corpuscat was built with here, such as: module load openmpi hdf5
+
+# `srun --mpi=list` shows what your site has. Some versions of srun do not inherit the CPU count.
+srun --mpi="${SLURM_MPI_TYPE:-pmix}" --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
+  "${CORPUSCAT:-corpuscat}" build --device cpu --threads "$SLURM_CPUS_PER_TASK" "$@"

@@ -1,0 +1,23 @@
+#!/bin/bash
+# Builds a catalog on GPU nodes, with one rank for each card. The arguments are those of
+# `corpuscat build`:
+#
+#   sbatch slurm/build-gpu.sbatch recipe.yaml -o catalog.h5
+#
+# Flags before the script's name override the lines below. Keep --ntasks-per-node equal to
+# --gpus-per-node, and bind no card to a task: each rank takes its own, and NCCL must see them all.
+#SBATCH --job-name=corpuscat
+#SBATCH --output=corpuscat-%j.log
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=8
+#SBATCH --mem=64G
+#SBATCH --time=00:30:00
+set -euo pipefail
+
+# Load the modules that corpuscat was built with here, such as: module load openmpi hdf5 cuda nccl
+
+# `srun --mpi=list` shows what your site has. Some versions of srun do not inherit the CPU count.
+srun --mpi="${SLURM_MPI_TYPE:-pmix}" --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
+  "${CORPUSCAT:-corpuscat}" build --device cuda --threads "$SLURM_CPUS_PER_TASK" "$@"

@@ -1,0 +1,47 @@
+function(corpuscat_sources variable)
+  set(patterns ${ARGN})
+  file(GLOB found CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# The reader: what a trainer links.
+corpuscat_sources(reader_sources base/*.cpp storage/*.cpp catalog/*.cpp)
+set(writer_sources catalog/block_writer.cpp catalog/hdf5_layout.cpp catalog/writer.cpp)
+list(TRANSFORM writer_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(REMOVE_ITEM reader_sources ${writer_sources})
+add_library(corpuscat_reader STATIC ${reader_sources})
+add_library(corpuscat::reader ALIAS corpuscat_reader)
+target_compile_features(corpuscat_reader PUBLIC cxx_std_20)
+target_include_directories(corpuscat_reader PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
+target_include_directories(corpuscat_reader SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(corpuscat_reader PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB Threads::Threads)
+if(CORPUSCAT_READER_ONLY)
+  return()
+endif()
+
+# index/kernels.cpp is compiled once for each back end, into that back end's namespace.
+function(corpuscat_kernels backend source)
+  add_library(corpuscat_kernels_${backend} OBJECT ${source})
+  target_include_directories(corpuscat_kernels_${backend} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(corpuscat_kernels_${backend} SYSTEM PRIVATE ${THRUST_INCLUDE_DIR})
+  target_compile_definitions(corpuscat_kernels_${backend} PRIVATE CORPUSCAT_BACKEND=${backend} ${ARGN})
+endfunction()
+
+corpuscat_kernels(cpu index/kernels.cpp CORPUSCAT_SIMD THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_TBB)
+target_link_libraries(corpuscat_kernels_cpu PRIVATE TBB::tbb)
+
+corpuscat_sources(core_sources cluster/*.cpp export/*.cpp formats/*.cpp index/*.cpp pipeline/*.cpp plan/*.cpp
+                  recipe/*.cpp scan/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl)\\.cpp$")
+add_library(corpuscat_core STATIC ${core_sources} ${writer_sources} $<TARGET_OBJECTS:corpuscat_kernels_cpu>)
+target_include_directories(corpuscat_core PUBLIC .)
+target_link_libraries(corpuscat_core
+  PUBLIC corpuscat_reader nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE MPI::MPI_CXX HDF5::HDF5 TBB::tbb hwy::hwy yaml-cpp::yaml-cpp OpenSSL::Crypto)
+
+if(CORPUSCAT_HAS_CUDA)
+  corpuscat_kernels(gpu index/kernels.cu)
+  target_sources(corpuscat_core PRIVATE index/cuda_device.cpp cluster/nccl.cpp $<TARGET_OBJECTS:corpuscat_kernels_gpu>)
+  target_compile_definitions(corpuscat_core PUBLIC CORPUSCAT_CUDA)
+  target_link_libraries(corpuscat_core PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})
+endif()

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <compare>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace corpuscat {
+
+/// One thing that is wrong with the input. `path` and `place` may be empty.
+struct Fault {
+  std::string path;
+  std::string place;  ///< "line 3", "byte 34"
+  std::string cause;
+
+  std::string message() const;
+  auto operator<=>(const Fault&) const = default;
+  void fields(auto& archive) { archive(path, place, cause); }
+};
+
+/// Bad data or a failed check: exit status 1.
+class DataError : public std::runtime_error {
+ public:
+  explicit DataError(std::vector<Fault> faults);
+  DataError(std::string path, std::string place, std::string cause);
+  const std::vector<Fault>& faults() const { return faults_; }
+
+ private:
+  std::vector<Fault> faults_;
+};
+
+/// Bad usage: exit status 2.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+void throw_if_any(std::vector<Fault> faults);
+
+/// The system's words for an `errno` value.
+std::string system_reason(int code);
+
+}  // namespace corpuscat

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+/// What a job tells its user on stderr: warnings, notes and the time that each stage took.
+/// Every rank keeps one, and only one rank speaks. For the main thread only.
+class Journal {
+ public:
+  struct Stage {
+    std::string label;
+    double seconds = 0;
+  };
+
+  explicit Journal(bool speaks) : speaks_(speaks) {}
+
+  /// Prints the first few warnings of each `kind`; `close` counts the rest.
+  void warn(const std::string& kind, std::string_view text);
+  void note(std::string_view text) const;
+  /// Charges the time since the last call to `label`.
+  void lap(const std::string& label);
+  const std::vector<Stage>& stages() const { return stages_; }
+  void close();
+
+ private:
+  bool speaks_;
+  std::map<std::string, u64> warnings_;
+  std::vector<Stage> stages_;
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace corpuscat

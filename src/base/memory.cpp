@@ -1,0 +1,64 @@
+#include "base/memory.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+
+namespace corpuscat {
+
+Allocation allocate_pages(u64 bytes) {
+  constexpr u64 kHugePage = u64{2} << 20;
+  if (bytes < kHugePage / 2) {
+    return {::operator new(bytes), [](void* block) { ::operator delete(block); }};
+  }
+  const u64 size = ceil_div(bytes, kHugePage) * kHugePage;
+  void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) throw std::bad_alloc();
+  madvise(block, size, MADV_HUGEPAGE);
+  return {block, [size](void* mapped) { munmap(mapped, size); }};
+}
+
+Allocation Memory::allocate(u64 bytes) {
+  if (in_ram_.fetch_add(bytes) + bytes > cap_ && bytes != 0) {
+    in_ram_ -= bytes;
+    return spill(bytes);
+  }
+  Allocation pages = allocate_pages(bytes);
+  auto release = [this, bytes, free = pages.get_deleter()](void* block) {
+    free(block);
+    in_ram_ -= bytes;
+  };
+  return {pages.release(), std::move(release)};
+}
+
+Allocation Memory::spill(u64 bytes) {
+  std::string name = scratch_ + "/corpuscat-XXXXXX";
+  const int fd = mkostemp(name.data(), O_CLOEXEC);
+  int error = errno;
+  void* block = MAP_FAILED;
+  if (fd >= 0) {
+    unlink(name.c_str());
+    // Without the reservation, a full disk would be a SIGBUS at some later store.
+    error = posix_fallocate(fd, 0, static_cast<off_t>(bytes));
+    if (error == 0) {
+      block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+      error = errno;
+    }
+    close(fd);
+  }
+  if (block == MAP_FAILED) {
+    throw DataError(scratch_, "",
+                    cat("cannot spill past the memory cap: ", system_reason(error),
+                        "; raise --memory, add ranks, or name another folder with --scratch"));
+  }
+  spilled_ += bytes;
+  return {block, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
+
+}  // namespace corpuscat

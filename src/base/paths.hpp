@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace corpuscat {
+
+/// Joins two paths with one slash. Either may be empty.
+std::string join(std::string_view folder, std::string_view name);
+/// All before the last slash: "/" for "/a", and nothing for "/" or "a".
+std::string_view parent_of(std::string_view path);
+std::string_view name_of(std::string_view path);
+/// Whether `path` is `folder` or lies below it.
+bool is_within(std::string_view path, std::string_view folder);
+/// What follows `folder` and a slash in `path`, which must be within it.
+std::string_view below(std::string_view path, std::string_view folder);
+/// An absolute path with no ".", ".." or trailing slash. A relative `path` starts at `base`, and
+/// that at the working directory. Links stay as they are, except those that a ".." leaves.
+std::string absolute(std::string_view path, std::string_view base = "");
+
+}  // namespace corpuscat

@@ -1,0 +1,124 @@
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace corpuscat {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j] ? 0 : 1);
+      diagonal = row[j + 1];
+      row[j + 1] = std::min({replaced, row[j] + 1, row[j + 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string with_commas(u64 value) {
+  std::string digits = std::to_string(value);
+  for (size_t at = digits.size(); at > 3; at -= 3) digits.insert(at - 3, ",");
+  return digits;
+}
+
+std::string counted(u64 value, std::string_view noun) {
+  return cat(with_commas(value), " ", noun, value == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) {
+  constexpr std::string_view kHex = "0123456789abcdef";
+  std::string out;
+  for (const char letter : text) {
+    const auto code = static_cast<u8>(letter);
+    if (code >= 0x20 && code != 0x7f) {
+      out += letter;
+    } else {
+      out += {'\\', 'x', kHex[code >> 4], kHex[code & 15]};
+    }
+  }
+  return out;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlank = " \t\r\n";
+  const size_t first = text.find_first_not_of(kBlank);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kBlank) - first + 1);
+}
+
+std::vector<std::string_view> split_at(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
+    parts.push_back(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string float_repr(double value) {
+  const double size = std::abs(value);
+  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
+  std::array<char, 64> buffer{};
+  const auto result =
+      std::to_chars(buffer.data(), buffer.data() + buffer.size(), value,
+                    fixed ? std::chars_format::fixed : std::chars_format::scientific);
+  std::string text(buffer.data(), result.ptr);
+  if (fixed && text.find('.') == std::string::npos) text += ".0";
+  return text;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto plain = [](char c) {
+    return std::isalnum(static_cast<u8>(c)) != 0 ||
+           std::string_view("_-+./,:=@").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  std::string out = "'";
+  for (const char letter : text) out += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return out + "'";
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+  word = word.substr(0, 64);
+  const std::string* best = nullptr;
+  size_t best_distance = std::max<size_t>(3, word.size() * 2 / 3 + 1);
+  for (const auto& candidate : known) {
+    const size_t distance = edit_distance(word, candidate);
+    if (distance < best_distance) {
+      best = &candidate;
+      best_distance = distance;
+    }
+  }
+  return best == nullptr ? "" : cat(" (did you mean '", *best, "'?)");
+}
+
+bool is_utf8(std::string_view text) {
+  constexpr std::array<u32, 4> kSmallest = {0, 0x80, 0x800, 0x10000};
+  for (size_t at = 0; at < text.size();) {
+    const auto lead = static_cast<u8>(text[at++]);
+    if (lead < 0x80) continue;
+    if (lead < 0xc0 || lead >= 0xf8) return false;
+    const size_t more = lead < 0xe0 ? 1 : (lead < 0xf0 ? 2 : 3);
+    u32 code = lead & (0x3fU >> more);
+    for (size_t i = 0; i < more; ++i) {
+      if (at == text.size() || (static_cast<u8>(text[at]) & 0xc0) != 0x80) return false;
+      code = code << 6 | (static_cast<u8>(text[at++]) & 0x3fU);
+    }
+    if (code < kSmallest[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+template <class... Parts>
+std::string cat(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return out.str();
+}
+
+/// 1234567 becomes "1,234,567".
+std::string with_commas(u64 value);
+/// "1 file", "2 files".
+std::string counted(u64 value, std::string_view noun);
+/// Spells control characters as \xNN, so that a name cannot drive the terminal or forge a line.
+std::string printable(std::string_view text);
+std::string_view trim(std::string_view text);
+std::vector<std::string_view> split_at(std::string_view text, char separator);
+/// Python's `repr` of a finite float.
+std::string float_repr(double value);
+/// `text` as one word of a POSIX shell.
+std::string shell_word(std::string_view text);
+/// " (did you mean 'x'?)" for the known word nearest to `word`, or nothing if none is near.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+bool is_utf8(std::string_view text);
+
+}  // namespace corpuscat

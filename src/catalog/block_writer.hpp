@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "base/errors.hpp"
+#include "catalog/format.hpp"
+#include "cluster/communicator.hpp"
+#include "storage/file.hpp"
+
+namespace corpuscat {
+
+/// Writes arrays in whole checksum blocks, and hashes each on the way. A block that arrives in
+/// parts waits in memory, so no two ranks ever write to one page.
+class BlockWriter {
+ public:
+  /// With `flushes`, each block starts its way to disk at once.
+  BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes);
+
+  /// As `ArraySink::put_values`. It does not throw: ranks must stay in step until `finish`.
+  void put(u64 array, u64 first, const void* values, u64 width, u64 count);
+
+  /// Collective. Completes the blocks that ranks share, and returns every block's checksum.
+  /// Throws DataError on all ranks if any write failed.
+  std::vector<u64> finish(const Communicator& comm);
+
+  /// The places of an array's blocks among all blocks.
+  Range blocks_of(u64 array) const { return {first_blocks_[array], first_blocks_[array + 1]}; }
+
+ private:
+  struct Partial {
+    std::string bytes;
+    std::vector<Range> filled;
+    u64 missing = 0;
+  };
+
+  /// The block's bytes in the file.
+  Range extent_of(u64 block) const;
+  void add_part(u64 block, u64 at, std::string_view bytes);
+  void write_block(u64 block, std::string_view bytes);
+
+  const File& file_;
+  std::vector<ArrayPlace> arrays_;
+  bool flushes_;
+  std::vector<u64> first_blocks_;
+  std::vector<u64> checksums_;
+  std::atomic<u64> written_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  std::map<u64, Partial> partials_;
+  std::vector<Fault> faults_;
+};
+
+}  // namespace corpuscat

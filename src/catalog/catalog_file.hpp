@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstring>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "catalog/format.hpp"
+#include "storage/file.hpp"
+
+namespace corpuscat {
+
+class CatalogFile;
+
+/// An array of a mapped catalog. An index past its end means a damaged file, and throws DataError.
+class Array {
+ public:
+  Array() = default;
+  Array(const CatalogFile& file, const ArrayPlace& place, const char* data)
+      : file_(&file), place_(&place), data_(data), size_(place.count), width_(place.width()) {}
+
+  u64 size() const { return size_; }
+  u64 width() const { return width_; }
+  std::string_view bytes() const { return {data_, size_ * width_}; }
+
+  u64 operator[](u64 i) const {
+    if (i >= size_) fail(i);
+    return with_width(width_,
+                      [&]<class T>(T) { return u64{reinterpret_cast<const T*>(data_)[i]}; });
+  }
+  double as_double(u64 i) const { return std::bit_cast<double>((*this)[i]); }
+  /// The values at `i` and `i + 1` of an offset table.
+  Range range(u64 i) const;
+  /// The elements in `range`, as bytes.
+  std::string_view slice(Range range) const;
+  void prefetch(u64 i) const { __builtin_prefetch(data_ + least(i, size_) * width_); }
+
+ private:
+  [[noreturn]] void fail(u64 i) const;
+
+  const CatalogFile* file_ = nullptr;
+  const ArrayPlace* place_ = nullptr;
+  const char* data_ = nullptr;
+  u64 size_ = 0;
+  u64 width_ = 1;
+};
+
+/// Strings that are stored end to end.
+struct Strings {
+  Array text;
+  Array starts;
+
+  u64 size() const { return most(starts.size(), 1) - 1; }
+  std::string_view operator[](u64 i) const { return text.slice(starts.range(i)); }
+};
+
+/// A catalog, mapped whole. Opening reads only its directory, and needs no HDF5.
+class CatalogFile {
+ public:
+  /// Throws DataError if it is no catalog, is cut short, or needs a newer reader.
+  explicit CatalogFile(std::string path);
+
+  const std::string& path() const { return path_; }
+  u64 bytes() const { return mapping_.bytes().size(); }
+  const std::string& snapshot_id() const { return snapshot_id_; }
+  const nlohmann::ordered_json& manifest() const { return manifest_; }
+
+  bool has(const std::string& name) const { return places_.contains(name); }
+  Array array(const std::string& name) const;
+  Strings strings(const std::string& name) const { return {array(name), array(name + "_start")}; }
+
+  [[noreturn]] void damaged(const std::string& place, const std::string& cause) const;
+
+ private:
+  std::string_view find_directory() const;
+  void read_directory(std::string_view text);
+
+  std::string path_;
+  Mapping mapping_;
+  std::string snapshot_id_;
+  nlohmann::ordered_json manifest_;
+  std::map<std::string, ArrayPlace> places_;
+};
+
+}  // namespace corpuscat

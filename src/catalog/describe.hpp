@@ -1,0 +1,18 @@
+#pragma once
+
+#include "catalog/catalog_file.hpp"
+
+namespace corpuscat {
+
+/// What `info --json` prints.
+nlohmann::ordered_json describe(const CatalogFile& catalog);
+/// A few lines: the snapshot id, the data and the size of each split.
+std::string headline(const CatalogFile& catalog);
+/// The corpora, and for each split the mixture asked for beside the one obtained.
+std::string mixture_tables(const CatalogFile& catalog);
+
+/// JSON on one line, or indented and with a line end. Bytes that are not UTF-8 become U+FFFD.
+std::string json_line(const nlohmann::ordered_json& value);
+std::string json_text(const nlohmann::ordered_json& value);
+
+}  // namespace corpuscat

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "catalog/tables.hpp"
+
+namespace corpuscat {
+
+/// The part of one document that lies in a sample.
+struct Piece {
+  u64 file = 0;
+  u64 document = 0;  ///< its number in the file
+  Range tokens;      ///< of the document
+  Range bytes;       ///< of the file
+};
+
+/// Replaces `pieces` by those of the `sample`th sample that corpus `number` of a split supplies.
+/// Returns how many tokens the sample has, with any padding.
+u64 find_pieces(const CatalogFile& catalog, const FileTable& files, const SplitTable& split,
+                u64 number, u64 sample, u64 extra, std::vector<Piece>& pieces);
+
+}  // namespace corpuscat

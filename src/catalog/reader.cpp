@@ -1,0 +1,156 @@
+#include "base/text.hpp"
+#include "catalog/pieces.hpp"
+#include "catalog/shard_cache.hpp"
+#include "corpuscat/catalog.hpp"
+#include "formats/shard.hpp"
+
+namespace corpuscat {
+
+struct Catalog::State {
+  State(const std::string& path, const ReadOptions& options)
+      : file(path), files(file), splits(split_tables(file)), shards(file, files, options) {
+    const auto& manifest = file.manifest();
+    extra = manifest.value("extra_token", true) ? 1 : 0;
+    if (manifest.contains("tokenizer") && manifest["tokenizer"].contains("pad_id"))
+      padding = manifest["tokenizer"]["pad_id"];
+  }
+
+  CatalogFile file;
+  FileTable files;
+  std::vector<SplitTable> splits;
+  ShardCache shards;
+  u64 extra = 1;
+  i64 padding = -1;
+};
+
+struct Dataset::State {
+  std::shared_ptr<const Catalog::State> catalog;
+  const SplitTable* split;
+  std::optional<u64> only_corpus;
+};
+
+namespace {
+
+template <class Token>
+void widen(const char* __restrict from, u64 count, i64* __restrict to) {
+  for (u64 i = 0; i < count; ++i) {
+    Token token = 0;
+    std::memcpy(&token, from + i * sizeof token, sizeof token);
+    to[i] = token;  // NOLINT(bugprone-signed-char-misuse): it is a number
+  }
+}
+
+bool widen(TokenType type, const char* from, u64 count, i64* to) {
+  switch (type) {
+    case TokenType::kU8:
+      return widen<u8>(from, count, to), true;
+    case TokenType::kU16:
+      return widen<u16>(from, count, to), true;
+    case TokenType::kU32:
+      return widen<u32>(from, count, to), true;
+    case TokenType::kI8:
+      return widen<std::int8_t>(from, count, to), true;
+    case TokenType::kI16:
+      return widen<std::int16_t>(from, count, to), true;
+    case TokenType::kI32:
+      return widen<std::int32_t>(from, count, to), true;
+    case TokenType::kI64:
+      return widen<i64>(from, count, to), true;
+  }
+  return false;
+}
+
+void check_index(u64 index, u64 size) {
+  if (index >= size) throw std::out_of_range(cat("sample ", index, " of ", size));
+}
+
+}  // namespace
+
+Catalog::Catalog(const std::string& path, const ReadOptions& options)
+    : state_(std::make_shared<State>(path, options)) {}
+
+const std::string& Catalog::snapshot_id() const { return state_->file.snapshot_id(); }
+
+std::vector<std::string> Catalog::roots() const {
+  std::vector<std::string> roots;
+  for (u64 r = 0; r < state_->files.roots.size(); ++r) roots.emplace_back(state_->files.roots[r]);
+  return roots;
+}
+
+std::vector<std::string> Catalog::split_names() const {
+  std::vector<std::string> names;
+  for (const SplitTable& split : state_->splits) names.push_back(split.name);
+  return names;
+}
+
+Dataset Catalog::operator[](const std::string& split) const {
+  const auto found = std::ranges::find(state_->splits, split, &SplitTable::name);
+  if (found == state_->splits.end()) {
+    throw std::out_of_range(
+        cat(state_->file.path(), " has no split '", split, "'", suggestion(split, split_names())));
+  }
+  return Dataset(std::make_shared<Dataset::State>(Dataset::State{state_, &*found, std::nullopt}));
+}
+
+std::uint64_t Dataset::size() const {
+  return state_->only_corpus ? state_->split->drawn(*state_->only_corpus)
+                             : state_->split->corpus_index.size();
+}
+
+std::uint64_t Dataset::corpus_index(std::uint64_t index) const {
+  check_index(index, size());
+  return state_->only_corpus ? *state_->only_corpus : state_->split->corpus_index[index];
+}
+
+std::uint64_t Dataset::corpus_sample(std::uint64_t index) const {
+  check_index(index, size());
+  return state_->only_corpus ? index : state_->split->corpus_sample[index];
+}
+
+std::vector<std::string> Dataset::corpus_names() const {
+  std::vector<std::string> names;
+  const Array& corpora = state_->split->corpus;
+  for (u64 c = 0; c < corpora.size(); ++c)
+    names.emplace_back(state_->catalog->files.corpus_name[corpora[c]]);
+  return names;
+}
+
+Dataset Dataset::corpus(const std::string& name) const {
+  const std::vector<std::string> names = corpus_names();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    throw std::out_of_range(cat("the ", state_->split->name, " split has no corpus '", name, "'",
+                                suggestion(name, names)));
+  }
+  return Dataset(
+      std::make_shared<State>(State{state_->catalog, state_->split, found - names.begin()}));
+}
+
+Sample Dataset::operator[](std::uint64_t index) const {
+  Sample sample;
+  read(index, sample);
+  return sample;
+}
+
+void Dataset::read(std::uint64_t index, Sample& sample) const {
+  const Catalog::State& catalog = *state_->catalog;
+  thread_local std::vector<Piece> pieces;
+  thread_local std::string scratch;
+  sample.tokens.resize(find_pieces(catalog.file, catalog.files, *state_->split, corpus_index(index),
+                                   corpus_sample(index), catalog.extra, pieces));
+  sample.boundaries.assign(1, 0);
+  std::shared_ptr<const OpenShard> shard;
+  for (u64 p = 0; p < pieces.size(); ++p) {
+    const Piece& piece = pieces[p];
+    if (p == 0 || piece.file != pieces[p - 1].file) shard = catalog.shards.open(piece.file);
+    const u64 filled = sample.boundaries.back();
+    if (!widen(static_cast<TokenType>(catalog.files.token_type[piece.file]),
+               shard->bytes(piece.bytes, scratch), piece.tokens.size(), &sample.tokens[filled])) {
+      catalog.file.damaged(cat("file ", piece.file), "its token type is unknown");
+    }
+    sample.boundaries.push_back(filled + piece.tokens.size());
+  }
+  std::ranges::fill(std::span(sample.tokens).subspan(sample.boundaries.back()), catalog.padding);
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,77 @@
+#include "catalog/tables.hpp"
+
+#include "base/text.hpp"
+
+namespace corpuscat {
+
+FileTable::FileTable(const CatalogFile& file)
+    : roots(file.strings("location/root")),
+      corpus_name(file.strings("corpora/name")),
+      corpus_first_file(file.array("corpora/first_file")),
+      path(file.strings("files/path")),
+      root(file.array("files/root")),
+      bytes(file.array("files/bytes")),
+      tokens(file.array("files/tokens")),
+      fingerprint(file.array("files/fingerprint")),
+      token_type(file.array("files/token_type")),
+      is_repeat(file.array("files/is_repeat")),
+      data_offset(file.array("files/data_offset")),
+      first_document(file.array("files/first_document")),
+      first_extent(file.array("files/first_extent")),
+      document_end(file.array("documents/end")),
+      extent_offset(file.array("documents/offset")) {}
+
+u64 FileTable::file_of(u64 document, Range files) const {
+  u64 low = files.begin;
+  for (u64 left = files.size(); left > 1; left -= left / 2) {
+    low += first_document[low + left / 2] <= document ? left / 2 : 0;
+  }
+  return low;
+}
+
+u64 FileTable::tokens_of(Range files) const {
+  u64 total = 0;
+  for (u64 f = files.begin; f < files.end; ++f) total += tokens[f];
+  return total;
+}
+
+SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,
+                           const nlohmann::ordered_json& facts)
+    : samples{facts.at("first_sample"),
+              facts.at("first_sample").get<u64>() + facts.at("samples").get<u64>()},
+      seq_len(facts.at("seq_len")),
+      weight(file.array(group + "streams/weight")),
+      first_sample(file.array(group + "streams/first_sample")),
+      drawn(file.array(group + "streams/samples")),
+      documents(file.array(group + "streams/documents")),
+      tokens(file.array(group + "streams/tokens")),
+      first_position(file.array(group + "streams/first_position")),
+      first_row(file.array(group + "streams/first_row")),
+      first_shuffled(file.array(group + "streams/first_shuffled")),
+      order(file.array(group + "order")),
+      row_position(file.array(group + "row_position")),
+      row_offset(file.array(group + "row_offset")),
+      shuffle(file.array(group + "shuffle")) {}
+
+SplitTable::SplitTable(const CatalogFile& file, const nlohmann::ordered_json& facts)
+    : name(facts.at("name")),
+      corpus(file.array(cat("splits/", name, "/corpus"))),
+      corpus_index(file.array(cat("splits/", name, "/corpus_index"))),
+      corpus_sample(file.array(cat("splits/", name, "/corpus_sample"))) {
+  for (const auto& segment : facts.at("segments")) {
+    segments.emplace_back(file, cat("splits/", name, "/", segments.size(), "/"), segment);
+  }
+  if (segments.empty()) file.damaged("directory", cat("the ", name, " split has no segment"));
+}
+
+std::vector<SplitTable> split_tables(const CatalogFile& file) {
+  std::vector<SplitTable> splits;
+  try {
+    for (const auto& facts : file.manifest().at("splits")) splits.emplace_back(file, facts);
+  } catch (const nlohmann::json::exception& error) {
+    file.damaged("directory", error.what());
+  }
+  return splits;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,184 @@
+#include "catalog/writer.hpp"
+
+#include "base/hash.hpp"
+#include "base/parallel.hpp"
+#include "base/paths.hpp"
+#include "catalog/hdf5_layout.hpp"
+#include "cluster/collectives.hpp"
+
+namespace corpuscat {
+namespace {
+
+constexpr u64 kSnapshotIdBytes = 32;
+
+std::string unsigned_type(u64 largest) { return "u" + std::to_string(width_for(largest)); }
+
+void check_target(const std::string& path) {
+  if (path.ends_with(".idx") || path.ends_with(".bin")) {
+    throw DataError(path, "", "a catalog must not have the name of a shard");
+  }
+  const Status status = status_of(path);
+  if (status.kind == Status::Kind::kFolder || path.ends_with('/'))
+    throw DataError(path, "", "a folder; name a file in it");
+  if (status.error == 0 && status.kind != Status::Kind::kFile)
+    throw DataError(path, "", "not a regular file");
+}
+
+}  // namespace
+
+class CatalogWriter::Sink final : public ArraySink {
+ public:
+  Sink(CatalogWriter& writer, u64 array) : writer_(writer), array_(array) {}
+  void put_values(u64 first, const void* values, u64 width, u64 count) override {
+    writer_.blocks_->put(array_, first, values, width, count);
+  }
+
+ private:
+  CatalogWriter& writer_;
+  u64 array_;
+};
+
+CatalogWriter::CatalogWriter(const Job& job, std::string path, bool durable)
+    : job_(job), path_(std::move(path)), durable_(durable) {
+  fail_together(job.comm, [&] {
+    if (!job.comm.is_root()) return;
+    check_target(path_);
+    draft_path_ = absolute(draft_.emplace(path_).path());
+    remove_on_signal(draft_path_);
+  });
+  draft_path_ = broadcast(job.comm, draft_path_);
+  remove_on_signal(draft_path_);  // A launcher may kill rank 0 outright, and signal only the rest.
+}
+
+CatalogWriter::~CatalogWriter() { remove_on_signal(""); }
+
+ArraySink& CatalogWriter::declare(std::string name, u64 count, u64 largest) {
+  arrays_.push_back({std::move(name), unsigned_type(largest), count});
+  return *sinks_.emplace_back(std::make_unique<Sink>(*this, arrays_.size() - 1));
+}
+
+void CatalogWriter::add_filled(ArrayPlace place, std::function<void(ArraySink&, Range)> fill) {
+  ArraySink& sink = declare("", 0, 0);
+  arrays_.back() = place;
+  // Whole blocks go to the ranks in turn, so small tables need no exchange.
+  const u64 each = kChecksumBlockBytes / place.width();
+  const u64 ranks = job_.comm.size();
+  const u64 first = (job_.comm.rank() + arrays_.size()) % ranks;
+  fills_.emplace_back([=, &sink, fill = std::move(fill)] {
+    for (u64 at = first * each; at < place.count; at += ranks * each)
+      fill(sink, {at, least(place.count, at + each)});
+  });
+}
+
+void CatalogWriter::add_table(std::string name, u64 count,
+                              const std::function<u64(u64)>& value_at) {
+  u64 largest = 0;
+  for (u64 i = 0; i < count; ++i) largest = most(largest, value_at(i));
+  add_filled({std::move(name), unsigned_type(largest), count},
+             [value_at](ArraySink& sink, Range range) {
+               std::vector<u64> values(range.size());
+               for (u64 i = 0; i < values.size(); ++i) values[i] = value_at(range.begin + i);
+               sink.put(range.begin, values.data(), values.size());
+             });
+}
+
+void CatalogWriter::add_doubles(std::string name, std::vector<double> values) {
+  ArrayPlace place{std::move(name), "f8", values.size()};
+  add_filled(std::move(place), [values = std::move(values)](ArraySink& sink, Range range) {
+    sink.put(range.begin, &values[range.begin], range.size());
+  });
+}
+
+void CatalogWriter::add_text(std::string name, std::string text) {
+  ArrayPlace place{std::move(name), "text", text.size()};
+  add_filled(std::move(place), [text = std::move(text)](ArraySink& sink, Range range) {
+    sink.put(range.begin, &text[range.begin], range.size());
+  });
+}
+
+void CatalogWriter::add_strings(const std::string& name, u64 count,
+                                const std::function<std::string_view(u64)>& text_at) {
+  std::string joined;
+  const auto starts = std::make_shared<std::vector<u64>>(1, 0);
+  for (u64 i = 0; i < count; ++i) starts->push_back((joined += text_at(i)).size());
+  add_text(name, std::move(joined));
+  arrays_.back().type = "u1";
+  add_table(name + "_start", count + 1, [starts](u64 i) { return (*starts)[i]; });
+}
+
+void CatalogWriter::lay_out(nlohmann::ordered_json manifest) {
+  manifest_ = std::move(manifest);
+  add_text("manifest", manifest_.dump(1));
+  const u64 hashed = arrays_.size();
+  u64 blocks = 0;
+  for (const ArrayPlace& array : arrays_) blocks += ceil_div(array.bytes(), kChecksumBlockBytes);
+  arrays_.push_back({"checksums", "u8", blocks});
+  arrays_.push_back({"snapshot_id", "text", kSnapshotIdBytes});
+
+  std::vector<u64> offsets;
+  fail_together(job_.comm, [&] {
+    if (!draft_) return;
+    lay_out_hdf5(draft_path_, path_, arrays_);
+    for (const ArrayPlace& array : arrays_) offsets.push_back(array.offset);
+    directory_offset_ = ceil_div(status_of(draft_path_).size, kPageBytes) * kPageBytes;
+    file().reserve(directory_offset_ + directory(std::string(kSnapshotIdBytes, '0')).size() +
+                   sizeof(Footer));
+  });
+  offsets = broadcast(job_.comm, std::move(offsets));
+  for (u64 i = 0; i < arrays_.size(); ++i) arrays_[i].offset = offsets[i];
+  fail_together(job_.comm, [&] {
+    try {
+      if (!draft_) shared_.emplace(File::reopen(draft_path_)).call_it(path_);
+    } catch (const DataError& error) {
+      throw DataError(path_, "",
+                      error.faults()[0].cause + "; all ranks must share this file system");
+    }
+  });
+  blocks_.emplace(file(), std::vector(arrays_.begin(), arrays_.begin() + static_cast<i64>(hashed)),
+                  durable_);
+  parallel_for(fills_.size(), job_.threads, [&](u64 i) { fills_[i](); });
+  fills_.clear();
+}
+
+std::string CatalogWriter::directory(const std::string& snapshot_id) const {
+  nlohmann::ordered_json arrays = nlohmann::ordered_json::array();
+  for (const ArrayPlace& array : arrays_)
+    arrays.push_back({array.name, array.type, array.offset, array.count});
+  return nlohmann::ordered_json{
+      {"snapshot_id", snapshot_id}, {"manifest", manifest_}, {"arrays", arrays}}
+      .dump();
+}
+
+std::string CatalogWriter::publish() {
+  const std::vector<u64> checksums = blocks_->finish(job_.comm);
+  Hasher hasher;
+  for (u64 i = 0; i + 2 < arrays_.size(); ++i) {
+    const ArrayPlace& array = arrays_[i];
+    if (array.name.starts_with("location/")) continue;
+    hasher.add(array.name + '\0' + array.type + '\0');
+    hasher.add(array.count);
+    const Range blocks = blocks_->blocks_of(i);
+    hasher.add(checksums.data() + blocks.begin, blocks.size() * sizeof(u64));
+  }
+  std::string snapshot_id = hasher.hex128();
+
+  fail_together(job_.comm, [&] {
+    if (shared_) {
+      if (durable_) shared_->flush();
+      return shared_->close();
+    }
+    file().write(arrays_[arrays_.size() - 2].offset, checksums.data(),
+                 checksums.size() * sizeof(u64));
+    file().write(arrays_.back().offset, snapshot_id);
+    const std::string text = directory(snapshot_id);
+    const Footer footer{text.size(), crc_of(text)};
+    file().write(directory_offset_, text);
+    file().write(directory_offset_ + text.size(), &footer, sizeof footer);
+  });
+  fail_together(job_.comm, [&] {
+    if (draft_) draft_->publish(durable_);
+  });
+  return snapshot_id;
+}
+
+}  // namespace corpuscat

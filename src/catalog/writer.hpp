@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "base/array_sink.hpp"
+#include "catalog/block_writer.hpp"
+#include "cluster/job.hpp"
+#include "storage/draft.hpp"
+
+namespace corpuscat {
+
+/// Writes a catalog from all ranks: declare the arrays, lay them out, fill them, publish.
+/// Every rank makes the same calls. Until `publish`, a catalog at the path is left as it is.
+class CatalogWriter {
+ public:
+  /// Collective. Fails at once if the path cannot be written. With `durable`, the catalog is on
+  /// disk before it takes its name.
+  CatalogWriter(const Job& job, std::string path, bool durable);
+  ~CatalogWriter();
+
+  /// An array of the narrowest type that holds `largest`, to be filled after `lay_out`.
+  ArraySink& declare(std::string name, u64 count, u64 largest);
+  /// Arrays that every rank knows. They are read in `lay_out`.
+  void add_table(std::string name, u64 count, const std::function<u64(u64)>& value_at);
+  void add_doubles(std::string name, std::vector<double> values);
+  void add_text(std::string name, std::string text);
+  /// Strings end to end in `name`, and where each starts in `name_start`.
+  void add_strings(const std::string& name, u64 count,
+                   const std::function<std::string_view(u64)>& text_at);
+
+  /// Collective.
+  void lay_out(nlohmann::ordered_json manifest);
+  /// Collective. Returns the snapshot id.
+  std::string publish();
+
+ private:
+  class Sink;
+
+  void add_filled(ArrayPlace place, std::function<void(ArraySink&, Range)> fill);
+  std::string directory(const std::string& snapshot_id) const;
+  const File& file() const { return draft_ ? draft_->file() : *shared_; }
+
+  const Job& job_;
+  std::string path_;
+  bool durable_;
+  std::optional<Draft> draft_;  ///< on rank 0
+  std::optional<File> shared_;  ///< the same file, on the others
+  std::string draft_path_;
+  nlohmann::ordered_json manifest_;
+  std::vector<ArrayPlace> arrays_;
+  std::vector<std::unique_ptr<Sink>> sinks_;
+  std::vector<std::function<void()>> fills_;
+  std::optional<BlockWriter> blocks_;
+  u64 directory_offset_ = 0;
+};
+
+}  // namespace corpuscat

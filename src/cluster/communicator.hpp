@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstring>
+#include <span>
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+/// The ranks of a job, and the few collectives that everything else is made of. All sizes are
+/// 64-bit byte counts, one for each rank. Only the main thread communicates.
+/// This base class is the job of one rank, which needs no MPI.
+class Communicator {
+ public:
+  Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  u64 rank() const { return rank_; }
+  u64 size() const { return size_; }
+  /// Rank and size among the ranks on this node.
+  u64 local_rank() const { return local_rank_; }
+  u64 local_size() const { return local_size_; }
+  bool is_root() const { return rank_ == 0; }
+
+  /// Collective. `all` receives every rank's bytes, in rank order.
+  virtual void all_gather_bytes(const void* mine, std::span<const u64> sizes, void* all) const {
+    if (sizes[0] != 0) std::memcpy(all, mine, sizes[0]);
+  }
+
+  /// Collective. Both buffers hold their parts end to end, in rank order.
+  virtual void all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
+                                std::span<const u64> /*receive_sizes*/) const {
+    if (send_sizes[0] != 0) std::memcpy(receive, send, send_sizes[0]);
+  }
+
+  /// Collective. Sends `values[r]` to rank r, and replaces it by what rank r sent.
+  virtual void transpose(std::span<u64> /*values*/) const {}
+
+  /// Collective. Replaces each value by its sum over all ranks.
+  virtual void sum(std::span<u64> /*values*/) const {}
+
+  /// Ends every other rank, after a failure that they cannot know of.
+  virtual void abort(int /*status*/) const {}
+
+ protected:
+  u64 rank_ = 0;
+  u64 size_ = 1;
+  u64 local_rank_ = 0;
+  u64 local_size_ = 1;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <vector>
+
+#include "base/memory.hpp"
+#include "base/parallel.hpp"
+#include "cluster/collectives.hpp"
+
+namespace corpuscat {
+
+/// An array that no rank holds whole. Rank r holds the places from `cuts[r]` to `cuts[r + 1]`.
+template <class T>
+class DistributedArray {
+ public:
+  /// Values that this rank has, and the place where the first belongs.
+  struct Run {
+    u64 first;
+    std::span<const T> values;
+  };
+
+  DistributedArray() = default;
+
+  /// Collective. Each rank names the size of its own part.
+  DistributedArray(const Communicator& comm, Memory& memory, u64 local_size) : cuts_{0} {
+    for (const u64 size : all_gather_one(comm, local_size)) cuts_.push_back(cuts_.back() + size);
+    mine_ = {cuts_[comm.rank()], cuts_[comm.rank() + 1]};
+    fail_together(comm, [&] { local_ = Buffer<T>(memory, local_size); });
+  }
+
+  u64 size() const { return cuts_.back(); }
+  const std::vector<u64>& cuts() const { return cuts_; }
+  Range mine() const { return mine_; }
+  std::span<T> local() const { return local_.span(); }
+
+  /// Collective. Moves each run to the ranks that hold its places, in rounds of bounded size.
+  void put(const Communicator& comm, u64 threads, std::span<const Run> runs) {
+    std::vector<Run> own;
+    std::vector<std::vector<Run>> foreign(comm.size());
+    const u64 piece = most(1024, least(u64{1} << 18, kRoundValues / comm.size()));
+    for (const Run& run : runs) {
+      for (u64 at = 0; at < run.values.size();) {
+        const u64 owner = owner_of(run.first + at);
+        const u64 count =
+            least(least(piece, run.values.size() - at), cuts_[owner + 1] - (run.first + at));
+        (owner == comm.rank() ? own : foreign[owner])
+            .push_back({run.first + at, run.values.subspan(at, count)});
+        at += count;
+      }
+    }
+    // Each thread takes one stretch, so that two seldom fault in the same huge page.
+    parallel_for(threads, threads, [&](u64 thread) {
+      const Range part = share(own.size(), thread, threads);
+      for (u64 i = part.begin; i < part.end; ++i) store(own[i].first, own[i].values);
+    });
+    const auto waiting = [](const auto& queue) { return !queue.empty(); };
+    while (sum(comm, std::ranges::any_of(foreign, waiting) ? 1 : 0) != 0) exchange(comm, foreign);
+  }
+
+ private:
+  static constexpr u64 kRoundValues = u64{1} << 21;
+
+  struct Parcel {
+    u64 first = 0;
+    std::vector<T> values;
+    void fields(auto& archive) { archive(first, values); }
+  };
+
+  u64 owner_of(u64 place) const {
+    return static_cast<u64>(std::ranges::upper_bound(cuts_, place) - cuts_.begin()) - 1;
+  }
+
+  void store(u64 first, std::span<const T> values) {
+    std::ranges::copy(values, &local_[first - mine_.begin]);
+  }
+
+  void exchange(const Communicator& comm, std::vector<std::vector<Run>>& foreign) {
+    std::vector<std::vector<Parcel>> outgoing(comm.size());
+    for (u64 peer = 0; peer < comm.size(); ++peer) {
+      auto& queue = foreign[peer];
+      for (u64 load = 0; !queue.empty() && load <= kRoundValues / comm.size(); queue.pop_back()) {
+        const Run& run = queue.back();
+        outgoing[peer].push_back({run.first, {run.values.begin(), run.values.end()}});
+        load += run.values.size();
+      }
+    }
+    for (const Parcel& parcel : all_to_all(comm, outgoing)) store(parcel.first, parcel.values);
+  }
+
+  std::vector<u64> cuts_;
+  Range mine_;
+  Buffer<T> local_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,121 @@
+#include "cluster/mpi.hpp"
+
+#include <mpi.h>
+
+#include <array>
+#include <cstdlib>
+#include <vector>
+
+#include "cluster/collectives.hpp"
+
+namespace corpuscat {
+namespace {
+
+// MPI's default error handler ends the whole job, so no call here returns a failure.
+class MpiCommunicator final : public Communicator {
+ public:
+  explicit MpiCommunicator(u64 message_bytes) : message_bytes_(message_bytes) {
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm node = MPI_COMM_NULL;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    rank_ = ask(MPI_Comm_rank, MPI_COMM_WORLD);
+    size_ = ask(MPI_Comm_size, MPI_COMM_WORLD);
+    local_rank_ = ask(MPI_Comm_rank, node);
+    local_size_ = ask(MPI_Comm_size, node);
+    MPI_Comm_free(&node);
+  }
+  ~MpiCommunicator() override { MPI_Finalize(); }
+
+  void all_gather_bytes(const void* mine, std::span<const u64> sizes, void* all) const override {
+    if (total_of(sizes) > message_bytes_) return all_gather_large(mine, sizes, all);
+    const std::vector<int> counts(sizes.begin(), sizes.end());
+    std::vector<int> offsets(size_);
+    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
+    MPI_Allgatherv(mine, counts[rank_], MPI_BYTE, all, counts.data(), offsets.data(), MPI_BYTE,
+                   MPI_COMM_WORLD);
+  }
+
+  void all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
+                        std::span<const u64> receive_sizes) const override {
+    std::vector<MPI_Request> requests;
+    each_message(receive_sizes, [&](int peer, u64 offset, int count) {
+      MPI_Irecv(static_cast<char*>(receive) + offset, count, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+                &requests.emplace_back());
+    });
+    each_message(send_sizes, [&](int peer, u64 offset, int count) {
+      MPI_Isend(static_cast<const char*>(send) + offset, count, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+                &requests.emplace_back());
+    });
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  }
+
+  void transpose(std::span<u64> values) const override {
+    const std::vector<u64> sent(values.begin(), values.end());
+    MPI_Alltoall(sent.data(), 1, MPI_UINT64_T, values.data(), 1, MPI_UINT64_T, MPI_COMM_WORLD);
+  }
+
+  void sum(std::span<u64> values) const override {
+    const u64 step = ceil_div(message_bytes_, sizeof(u64));
+    for (u64 at = 0; at < values.size(); at += step) {
+      MPI_Allreduce(MPI_IN_PLACE, &values[at], static_cast<int>(least(step, values.size() - at)),
+                    MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    }
+  }
+
+  void abort(int status) const override { MPI_Abort(MPI_COMM_WORLD, status); }
+
+ private:
+  static u64 ask(int (*query)(MPI_Comm, int*), MPI_Comm comm) {
+    int value = 0;
+    query(comm, &value);
+    return static_cast<u64>(value);
+  }
+
+  template <class Post>
+  void each_message(std::span<const u64> sizes, Post post) const {
+    u64 offset = 0;
+    for (u64 peer = 0; peer < size_; offset += sizes[peer++]) {
+      for (u64 at = 0; at < sizes[peer]; at += message_bytes_) {
+        post(static_cast<int>(peer), offset + at,
+             static_cast<int>(least(message_bytes_, sizes[peer] - at)));
+      }
+    }
+  }
+
+  void all_gather_large(const void* mine, std::span<const u64> sizes, void* all) const {
+    auto* bytes = static_cast<char*>(all);
+    std::copy_n(static_cast<const char*>(mine), sizes[rank_], bytes + total_of(sizes.first(rank_)));
+    each_message(sizes, [&](int peer, u64 offset, int count) {
+      MPI_Bcast(bytes + offset, count, MPI_BYTE, peer, MPI_COMM_WORLD);
+    });
+  }
+
+  u64 message_bytes_;
+};
+
+bool was_launched() {
+  // A step of several tasks counts even with no PMI: MPI then refuses to start, which is better
+  // than each task building the same catalog alone.
+  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
+  if (tasks != nullptr && std::string_view(tasks) != "1") return true;
+  constexpr std::array kNames = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PALS_RANKID"};
+  return std::ranges::any_of(kNames, [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
+}  // namespace
+
+std::unique_ptr<Communicator> join_job(u64 message_bytes) {
+  if (was_launched()) return std::make_unique<MpiCommunicator>(message_bytes);
+  return std::make_unique<Communicator>();
+}
+
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string whole = text.data();
+  return whole.substr(0, whole.find_first_of(",\n"));
+}
+
+}  // namespace corpuscat

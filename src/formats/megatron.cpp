@@ -1,0 +1,165 @@
+#include "formats/megatron.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/errors.hpp"
+#include "base/hash.hpp"
+#include "base/text.hpp"
+
+namespace corpuscat {
+namespace {
+
+constexpr std::string_view kMagic("MMIDIDX\0\0", 9);
+constexpr u64 kHeaderBytes = 34;
+constexpr u64 kBatch = u64{1} << 13;
+
+class Probe {
+ public:
+  Probe(const File& index, const std::string& data_path, u64 data_bytes)
+      : index_(index), data_path_(data_path) {
+    facts_.bytes = data_bytes;
+    hasher_.add(data_bytes);
+  }
+
+  ShardFacts run(DocumentStore& store, ShardDocuments& documents) {
+    read_header();
+    documents.lengths = store.take<u32>(facts_.documents);
+    read_lengths(documents.lengths);
+    facts_.is_packed = is_packed(documents.lengths);
+    if (facts_.is_packed) {
+      check_end(facts_.tokens * width_of(facts_.token_type));
+    } else {
+      documents.offsets = store.take<u64>(facts_.documents);
+      read_offsets(documents);
+    }
+    facts_.fingerprint = hasher_.digest64();
+    return facts_;
+  }
+
+ private:
+  [[noreturn]] void fail(u64 byte, std::string cause) const {
+    throw DataError(index_.path(), cat("byte ", byte), std::move(cause));
+  }
+
+  u64 offsets_start() const { return kHeaderBytes + 4 * facts_.documents; }
+
+  TokenType token_type(u8 code) const {
+    constexpr std::array kTypes = {TokenType::kU8, TokenType::kI8, TokenType::kI16, TokenType::kI32,
+                                   TokenType::kI64};
+    if (code >= 1 && code <= kTypes.size()) return kTypes.at(code - 1);
+    if (code == 8) return TokenType::kU16;
+    if (code == 6 || code == 7) fail(17, "the tokens are floating-point numbers, not integers");
+    fail(17, cat("unknown token type ", u64{code}));
+  }
+
+  void read_header() {
+    const u64 size = index_.status().size;
+    if (size == 0) fail(0, "the index is empty");
+    std::array<char, kHeaderBytes> header{};
+    index_.read(0, header.data(), least(size, kHeaderBytes));
+    const std::string_view start(header.data(), least(size, kMagic.size()));
+    if (start.starts_with("TNTIDX")) {
+      fail(0,
+           "a fairseq or GPT-NeoX index (TNTIDX), not a Megatron one; write it again in the mmap "
+           "format");
+    }
+    if (!kMagic.starts_with(start)) fail(0, "not a Megatron index: it lacks the magic MMIDIDX");
+    if (size < kHeaderBytes) fail(size, "truncated: the file ends inside its 34-byte header");
+
+    const auto number_at = [&](u64 offset) {
+      u64 value = 0;
+      std::memcpy(&value, &header.at(offset), sizeof value);
+      return value;
+    };
+    if (number_at(9) != 1)
+      fail(9, cat("index version ", number_at(9), "; only version 1 is known"));
+    facts_.token_type = token_type(static_cast<u8>(header[17]));
+    facts_.documents = number_at(18);
+    facts_.groups = number_at(26);
+    const u64 rest = size - kHeaderBytes;
+    if (facts_.documents > rest / 12 || facts_.groups > (rest - 12 * facts_.documents) / 8) {
+      fail(size,
+           cat("truncated: the header promises ", counted(facts_.documents, "sequence"), " and ",
+               with_commas(facts_.groups), " document boundaries, but the file ends here"));
+    }
+    hasher_.add(header.data(), header.size());
+  }
+
+  void read_lengths(std::span<u32> lengths) {
+    for (u64 at = 0; at < lengths.size(); at += 8 * kBatch) {
+      const auto batch = lengths.subspan(at, least(8 * kBatch, lengths.size() - at));
+      index_.read(kHeaderBytes + 4 * at, batch.data(), batch.size_bytes());
+      hasher_.add(batch.data(), batch.size_bytes());
+      u64 tokens = 0;
+      u32 longest = facts_.longest;
+      for (const u32 length : batch) {
+        tokens += length;
+        longest = std::max(longest, length);
+      }
+      facts_.tokens += tokens;
+      facts_.longest = longest;
+      if (facts_.tokens >> 59 != 0)
+        fail(kHeaderBytes + 4 * at, "the lengths add up to more than 2^59 tokens");
+    }
+    if (facts_.longest <= INT32_MAX) return;
+    const auto bad = std::ranges::find_if(lengths, [](u32 length) { return length > INT32_MAX; });
+    const auto number = static_cast<u64>(bad - lengths.begin());
+    fail(kHeaderBytes + 4 * number,
+         cat("sequence ", number, " has the negative length ", static_cast<std::int32_t>(*bad)));
+  }
+
+  bool is_packed(std::span<const u32> lengths) const {
+    const u64 shift = std::countr_zero(width_of(facts_.token_type));
+    std::array<u64, kBatch> offsets;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    u64 expected = 0;
+    for (u64 at = 0; at < lengths.size(); at += kBatch) {
+      const u64 count = least(kBatch, lengths.size() - at);
+      index_.read(offsets_start() + 8 * at, offsets.data(), 8 * count);
+      u64 differences = offsets[0] ^ expected;
+      for (u64 i = 1; i < count; ++i) {
+        differences |= (offsets[i] - offsets[i - 1]) ^ (u64{lengths[at + i - 1]} << shift);
+      }
+      if (differences != 0) return false;
+      expected = offsets[count - 1] + (u64{lengths[at + count - 1]} << shift);
+    }
+    return true;
+  }
+
+  void read_offsets(const ShardDocuments& documents) {
+    index_.read(offsets_start(), documents.offsets.data(), documents.offsets.size_bytes());
+    hasher_.add(documents.offsets.data(), documents.offsets.size_bytes());
+    u64 end = 0;
+    for (u64 i = 0; i < documents.offsets.size(); ++i) {
+      const u64 offset = documents.offsets[i];
+      if (offset > INT64_MAX) {
+        fail(offsets_start() + 8 * i,
+             cat("sequence ", i, " has the negative offset ", static_cast<i64>(offset)));
+      }
+      end = most(end, offset + documents.lengths[i] * width_of(facts_.token_type));
+    }
+    check_end(end);
+  }
+
+  void check_end(u64 end) const {
+    if (end <= facts_.bytes) return;
+    throw DataError(data_path_, cat("byte ", facts_.bytes),
+                    cat("shorter than its index says: it ends here, but the index needs ",
+                        counted(end, "byte")));
+  }
+
+  const File& index_;
+  const std::string& data_path_;
+  ShardFacts facts_;
+  Hasher hasher_;
+};
+
+}  // namespace
+
+ShardFacts probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
+                          DocumentStore& store, ShardDocuments& documents) {
+  return Probe(index, data_path, data_bytes).run(store, documents);
+}
+
+}  // namespace corpuscat

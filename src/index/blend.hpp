@@ -1,0 +1,63 @@
+#pragma once
+
+#include <vector>
+
+#include "base/array_sink.hpp"
+#include "cluster/job.hpp"
+#include "index/device.hpp"
+
+namespace corpuscat {
+
+/// `weights / numpy.sum(weights)`, to the last bit.
+std::vector<double> normalize(std::vector<double> weights);
+
+/// Which source each sample of a split comes from. At step i the blend takes the source with the
+/// largest `weight * max(i, 1) - count`, the lowest on a tie, and never one of weight zero.
+///
+/// The steps are cut into chunks, spread over ranks, and each run from a guess of its counts.
+/// Every chunk is then proven: its start counts equal the end counts of the chunk before.
+class Blend {
+ public:
+  /// Collective. The weights sum to one.
+  Blend(const Job& job, const Device& device, const std::vector<double>& weights, u64 steps);
+
+  /// Collective. The longest blend that takes no more than `supply[d]` samples of any source d.
+  static Blend until_spent(const Job& job, const Device& device, const std::vector<double>& weights,
+                           const std::vector<u64>& supply);
+
+  u64 size() const { return size_; }
+  /// How many samples each source supplies.
+  const std::vector<u64>& counts() const { return counts_; }
+
+  /// Puts this rank's share of the steps, from place `first` on: each step's source, and how many
+  /// samples that source had supplied before.
+  void write(const Job& job, u64 first, ArraySink& sources, ArraySink& samples) const;
+
+ private:
+  u64 width() const { return sources_.ids.size(); }
+  std::span<double> start_of(u64 chunk) { return {&starts_[chunk * width()], width()}; }
+  std::span<double> end_of(u64 chunk) const {
+    return ends_.span().subspan(chunk * width(), width());
+  }
+  std::vector<u64> spread(const double* counts) const;
+  void tally(Range steps, std::vector<u64>& counts) const;
+
+  void run(const Device& device);
+  void prove(const Job& job, const Kernels& kernels);
+  void repair(const Kernels& kernels, u64 chunk, std::span<const double> start);
+  u64 first_excess(const std::vector<u64>& supply) const;
+  void cut_at(const Communicator& comm, u64 size);
+
+  BlendSources sources_;
+  u64 size_ = 0;
+  std::vector<u64> counts_;
+  u64 first_step_ = 0;  ///< of this rank
+  u64 chunks_ = 0;      ///< on each rank; the last ones may run past `size_`
+  u64 chunk_steps_ = 0;
+  std::vector<double> starts_;
+  Buffer<double> ends_;
+  u64 pick_width_;
+  Buffer<std::byte> picks_;
+};
+
+}  // namespace corpuscat

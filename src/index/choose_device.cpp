@@ -1,0 +1,59 @@
+#include "index/choose_device.hpp"
+
+#include <tbb/global_control.h>
+
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "cluster/collectives.hpp"
+#include "index/cuda_device.hpp"
+#include "index/simd.hpp"
+
+namespace corpuscat {
+namespace {
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(u64 threads, u64 tile)
+      : Device(cat("CPU (", simd::current(), ")"), cpu::kernels(), tile),
+        limit_(tbb::global_control::max_allowed_parallelism, threads) {}
+
+ private:
+  tbb::global_control limit_;
+};
+
+std::unique_ptr<Device> open_cpu_device(const Job& job) {
+  fail_together(job.comm, [] {
+    const char* forced = std::getenv("CORPUSCAT_SIMD");
+    if (forced != nullptr && *forced != '\0') simd::force(forced);
+  });
+  // A tile should stay in the cache, and its eight buffers take a small part of the memory cap.
+  const u64 tile = least(most(job.threads, 2) << 17, most(job.memory.cap() / 512, 1024));
+  return std::make_unique<CpuDevice>(job.threads, std::ranges::min(all_gather_one(job.comm, tile)));
+}
+
+}  // namespace
+
+#ifndef CORPUSCAT_CUDA
+std::string cuda_problem() { return "this program was built without CUDA"; }
+std::string cuda_version() { return "none"; }
+#endif
+
+std::unique_ptr<Device> choose_device(const Job& job, const std::string& choice) {
+  std::unique_ptr<Device> host = open_cpu_device(job);
+  if (choice == "cpu") return host;
+  const std::string problem = cuda_problem();
+  if (choice == "cuda") {
+    fail_together(job.comm, [&] {
+      if (problem.empty()) return;
+      throw DataError("--device cuda", "", cat("no usable GPU: ", problem, "; try --device cpu"));
+    });
+  }
+#ifdef CORPUSCAT_CUDA
+  if (sum(job.comm, problem.empty() ? 0 : 1) == 0)
+    return open_cuda_device(job.comm, std::move(host));
+#endif
+  return host;
+}
+
+}  // namespace corpuscat

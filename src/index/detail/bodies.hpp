@@ -1,0 +1,269 @@
+#pragma once
+
+#include "index/kernels.hpp"
+
+// What one thread of each kernel does with its block [begin, end). Every body runs on the host and
+// on the device, and is always inlined so that it takes on the instruction set of its caller.
+#define CORPUSCAT_BODY [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE
+
+namespace corpuscat::detail {
+
+struct TallyBody {
+  const DocumentRun* runs;
+  const u32* lengths;
+  SplitRule rule;
+  Tally* tallies;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    for (u64 r = begin; r < end; ++r) {
+      const DocumentRun run = runs[r];
+      u64 tokens = 0;
+      Tally valid;
+      Tally test;
+      for (u64 i = 0; i < run.count; ++i) {
+        const u64 split = rule(run.fingerprint, run.in_shard + i);
+        const u64 length = lengths[run.at + i];
+        tokens += length;
+        valid.documents += split & 1;
+        valid.tokens += length & (0 - (split & 1));
+        test.documents += split >> 1;
+        test.tokens += length & (0 - (split >> 1));
+      }
+      tallies[3 * r] = {run.count - valid.documents - test.documents,
+                        tokens - valid.tokens - test.tokens};
+      tallies[3 * r + 1] = valid;
+      tallies[3 * r + 2] = test;
+    }
+  }
+};
+
+struct SelectBody {
+  const DocumentRun* runs;
+  const u32* lengths;
+  SplitRule rule;
+  u64 split;
+  const u64* starts;
+  u64 length_bits;
+  u64* pool;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    const SelectBody self = *this;
+    for (u64 r = begin; r < end; ++r) {
+      const DocumentRun run = runs[r];
+      u64* out = pool + starts[r];
+      for (u64 i = 0; i < run.count; ++i) {
+        if (self.rule(run.fingerprint, run.in_shard + i) != self.split) continue;
+        *out++ = (run.in_corpus + i) << self.length_bits | self.lengths[run.at + i];
+      }
+    }
+  }
+};
+
+struct OrderBody {
+  StreamTable table;
+  u64 first;
+  const u32* given;
+  u64* places;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    const Stream* stream = table.find(&Stream::first_position, first + begin);
+    while (begin < end) {
+      while (first + begin >= stream[1].first_position) ++stream;
+      const u64 position = first + begin - stream->first_position;
+      const u64 in_epoch = position % stream->documents;
+      const u64 count = least(end - begin, stream->documents - in_epoch);
+      const u64 base = stream->pool_start;
+      if (given != nullptr) {
+        for (u64 i = begin; i < begin + count; ++i) places[i] = base + given[i];
+      } else {
+        Bijection(epoch_key(stream->key, position / stream->documents), stream->documents)
+            .map(in_epoch, count, base, places + begin);
+      }
+      begin += count;
+    }
+  }
+};
+
+template <class Entry>
+struct GatherBody {
+  PoolPart pool;
+  const u64* places;
+  u64* entries;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    const auto* from = static_cast<const Entry*>(pool.entries);
+    const u64 first = pool.first;
+    const u64 count = pool.count;
+    for (u64 i = begin; i < end; ++i) {
+#ifndef __CUDA_ARCH__
+      if (i + 48 < end) __builtin_prefetch(from + least(places[i + 48] - first, count));
+#endif
+      if (places[i] - first < count) entries[i] = from[places[i] - first];
+    }
+  }
+};
+
+/// Counts a block's places by owner or, once the counts have become offsets, files them.
+struct RouteBody {
+  const u64* places;
+  const u64* cuts;
+  u64 ranks;
+  u64 rank;
+  u64 grain;
+  u64 blocks;
+  u64* cursors;   ///< a row of blocks for each rank
+  u64* requests;  ///< null while counting
+  u64* origins;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    const u64 own_first = cuts[rank];
+    const u64 own_count = cuts[rank + 1] - own_first;
+    const u64 block = begin / grain;
+    for (u64 i = begin; i < end; ++i) {
+      const u64 place = places[i];
+      if (place - own_first < own_count) continue;
+      u64 owner = 0;
+      for (u64 left = ranks; left > 1; left -= left / 2) {
+        owner += cuts[owner + left / 2] <= place ? left / 2 : 0;
+      }
+      const u64 slot = cursors[owner * blocks + block]++;
+      if (requests == nullptr) continue;
+      requests[slot] = place;
+      origins[slot] = i;
+    }
+  }
+};
+
+struct UnpackBody {
+  StreamTable table;
+  u64 first;
+  PoolPart pool;
+  u64* places;
+  u64* entries;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    if (pool.width == 8) {
+      const u64 bits = pool.length_bits;
+      for (u64 i = begin; i < end; ++i) {
+        places[i] = entries[i] >> bits;
+        entries[i] &= (u64{1} << bits) - 1;
+      }
+      return;
+    }
+    for (const Stream* stream = table.find(&Stream::first_position, first + begin); begin < end;
+         ++stream) {
+      const u64 stop = least(end, stream[1].first_position - first);
+      const u64 base = stream->pool_start;
+      for (; begin < stop; ++begin) places[begin] -= base;
+    }
+  }
+};
+
+struct LocateBody {
+  StreamTable table;
+  Range positions;
+  const u64* ends;
+  u64 tokens_before;
+  u64 first_row;
+  u64* row_positions;
+  u64* row_offsets;
+
+  /// The first place in [low, last] whose running total reaches `goal`; else `last`.
+  CORPUSCAT_BODY u64 search(u64 low, u64 last, u64 goal) const {
+    // The next sample starts a few documents on, so look there before bisecting.
+    for (int look = 0; look < 4 && low + 8 <= last; ++look) {
+      u64 short_of = 0;
+      for (u64 i = 0; i < 8; ++i) short_of += ends[low + i] < goal ? 1 : 0;
+      low += short_of;
+      if (short_of < 8) return low;
+    }
+    u64 high = low;
+    for (u64 stride = 16; high < last && ends[high] < goal; stride *= 2) {
+      low = high + 1;
+      high = least(last, high + stride);
+    }
+    while (low < high) {
+      const u64 middle = (low + high) / 2;
+      if (ends[middle] < goal) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    const LocateBody self = *this;
+    const u64 extra = table.extra;
+    for (const Stream* next = table.find(&Stream::first_row, first_row + begin); begin < end;) {
+      const Stream stream = *next++;
+      const u64 stop = least(end, next->first_row - first_row);
+      const u64 last = least(positions.end, next->first_position) - 1 - positions.begin;
+      u64 at = most(positions.begin, stream.first_position) - positions.begin;
+      for (; begin < stop; ++begin) {
+        const u64 row = self.first_row + begin - stream.first_row;
+        // Counted from the first of `positions`. With `extra` it is never negative.
+        const u64 start = stream.first_token + row * self.table.seq_len - self.tokens_before;
+        if (row != 0) at = self.search(at, last, start + extra);
+        const u64 before = at == 0 ? 0 : self.ends[at - 1];
+        const u64 length = self.ends[at] - before;
+        self.row_positions[begin] = self.positions.begin + at - stream.first_position;
+        // A row past the stream's end, as a partial last sample has, stops at the last token.
+        self.row_offsets[begin] = least(start - before, most(length, extra) - extra);
+      }
+    }
+  }
+};
+
+struct ShuffleBody {
+  StreamTable table;
+  u64 first;
+  u64* rows;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    const Stream* stream = table.find(&Stream::first_shuffled, first + begin);
+    while (begin < end) {
+      while (first + begin >= stream[1].first_shuffled) ++stream;
+      const u64 sample = first + begin - stream->first_shuffled;
+      const Window window(sample, stream->tokens, table.seq_len);
+      const u64 count =
+          least(end - begin, least(window.first + window.size, stream->shuffled) - sample);
+      Bijection(window_key(stream->key, window.epoch, window.number), window.size)
+          .map(sample - window.first, count, window.first, rows + begin);
+      begin += count;
+    }
+  }
+};
+
+/// The blend rule as it is written, one chunk to a thread. `counts` has a row of chunks for each
+/// source, so that the threads of a warp read neighbours.
+struct BlendBody {
+  const double* weights;
+  const u32* ids;
+  u64 sources;
+  double* counts;
+  BlendChunks work;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    for (u64 chunk = begin; chunk < end; ++chunk) {
+      double* mine = counts + chunk;
+      for (u64 d = 0; d < sources; ++d) mine[d * work.chunks] = work.counts[chunk * sources + d];
+      for (u64 i = chunk * work.steps; i < (chunk + 1) * work.steps; ++i) {
+        const auto step = static_cast<double>(most(work.first_step + i, 1));
+        u64 winner = 0;
+        double largest = weights[0] * step - mine[0];
+        for (u64 d = 1; d < sources; ++d) {
+          const double error = weights[d] * step - mine[d * work.chunks];
+          winner = error > largest ? d : winner;
+          largest = error > largest ? error : largest;
+        }
+        mine[winner * work.chunks] += 1;
+        work.picks.set(i, ids[winner]);
+      }
+      for (u64 d = 0; d < sources; ++d) work.counts[chunk * sources + d] = mine[d * work.chunks];
+    }
+  }
+};
+
+}  // namespace corpuscat::detail

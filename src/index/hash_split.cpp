@@ -1,0 +1,73 @@
+#include "index/hash_split.hpp"
+
+namespace corpuscat {
+
+template <class Step>
+void HashSplit::each_tile(Step step) const {
+  Staging<DocumentRun> staged_runs(device_);
+  Staging<u32> staged_lengths(device_);
+  std::vector<DocumentRun> tile;
+  for (u64 first = 0; first < runs_.size(); first += tile.size()) {
+    const u64 origin = runs_[first].at;
+    tile.clear();
+    for (u64 r = first; r < runs_.size() && runs_[r].at - origin < device_.tile(); ++r) {
+      tile.push_back(runs_[r]);
+      tile.back().at -= origin;
+    }
+    step(Range{first, first + tile.size()}, staged_runs.in(tile),
+         staged_lengths.in(lengths_.subspan(origin, tile.back().at + tile.back().count)));
+  }
+}
+
+HashSplit::HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
+                     const std::vector<DocumentRun>& shards, u64 corpora, SplitRule rule)
+    : job_(job), device_(device), lengths_(lengths.local()), rule_(rule), by_corpus_(3 * corpora) {
+  const u64 grain = most(device.kernels().grain(), 512);
+  for (const DocumentRun& shard : shards) {
+    const Range mine = lengths.mine().clip({shard.at, shard.at + shard.count});
+    for (u64 at = mine.begin; at < mine.end; at += grain) {
+      runs_.push_back({at - lengths.mine().begin, least(grain, mine.end - at), shard.fingerprint,
+                       at - shard.at, shard.in_corpus + (at - shard.at), shard.corpus});
+    }
+  }
+  by_run_.resize(3 * runs_.size());
+  Staging<Tally> staged(device);
+  each_tile([&](Range tile, const DocumentRun* runs, const u32* tile_lengths) {
+    staged.out(std::span(by_run_).subspan(3 * tile.begin, 3 * tile.size()), [&](Tally* tallies) {
+      device.kernels().tally(runs, tile.size(), tile_lengths, rule, tallies);
+    });
+  });
+
+  std::vector<u64> sums(2 * by_corpus_.size());
+  for (u64 i = 0; i < by_run_.size(); ++i) {
+    const u64 at = 3 * runs_[i / 3].corpus + i % 3;
+    sums[2 * at] += by_run_[i].documents;
+    sums[2 * at + 1] += by_run_[i].tokens;
+  }
+  job.comm.sum(sums);
+  for (u64 i = 0; i < by_corpus_.size(); ++i) by_corpus_[i] = {sums[2 * i], sums[2 * i + 1]};
+}
+
+DistributedArray<u64> HashSplit::pool(u64 split, u64 length_bits) const {
+  u64 size = 0;
+  for (u64 r = 0; r < runs_.size(); ++r) size += by_run_[3 * r + split].documents;
+  DistributedArray<u64> pool(job_.comm, job_.memory, size);
+
+  Staging<u64> staged_starts(device_);
+  Staging<u64> staged_entries(device_);
+  u64 filled = 0;
+  each_tile([&](Range tile, const DocumentRun* runs, const u32* lengths) {
+    std::vector<u64> starts = {0};
+    for (u64 r = tile.begin; r < tile.end; ++r) {
+      starts.push_back(starts.back() + by_run_[3 * r + split].documents);
+    }
+    staged_entries.out(pool.local().subspan(filled, starts.back()), [&](u64* entries) {
+      device_.kernels().select(runs, tile.size(), lengths, rule_, split, staged_starts.in(starts),
+                               length_bits, entries);
+    });
+    filled += starts.back();
+  });
+  return pool;
+}
+
+}  // namespace corpuscat

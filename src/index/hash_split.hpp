@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+
+#include "cluster/distributed_array.hpp"
+#include "cluster/job.hpp"
+#include "index/device.hpp"
+
+namespace corpuscat {
+
+/// Deals documents to train, valid and test, each on the rank that holds its length.
+class HashSplit {
+ public:
+  /// Collective. `shards` has a run for each whole shard to deal, in the order of `lengths`.
+  HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
+            const std::vector<DocumentRun>& shards, u64 corpora, SplitRule rule);
+
+  const Tally& tally(u64 corpus, u64 split) const { return by_corpus_[3 * corpus + split]; }
+
+  /// Collective. The pool entries of one split, corpus after corpus.
+  DistributedArray<u64> pool(u64 split, u64 length_bits) const;
+
+ private:
+  /// Calls `step(runs, device runs, device lengths)` for each tile of `runs_`.
+  template <class Step>
+  void each_tile(Step step) const;
+
+  const Job& job_;
+  const Device& device_;
+  std::span<const u32> lengths_;
+  SplitRule rule_;
+  std::vector<DocumentRun> runs_;
+  std::vector<Tally> by_run_;
+  std::vector<Tally> by_corpus_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,155 @@
+// The one Thrust source. CORPUSCAT_BACKEND names the namespace that it is compiled into, and
+// CORPUSCAT_SIMD sends each block through the best instruction set of the machine.
+#include "index/kernels.hpp"
+
+#include <thrust/copy.h>
+#include <thrust/device_vector.h>
+#include <thrust/execution_policy.h>
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/scan.h>
+#include <thrust/scatter.h>
+
+#include "index/detail/bodies.hpp"
+#ifdef CORPUSCAT_SIMD
+#include "index/simd.hpp"
+#endif
+
+namespace corpuscat::CORPUSCAT_BACKEND {
+
+#ifdef CORPUSCAT_SIMD
+constexpr u64 kGrain = 4096;
+#else
+constexpr u64 kGrain = 32;
+#endif
+
+template <class Body>
+struct Block {
+  Body body;
+  u64 count;
+  u64 grain;
+
+  CORPUSCAT_HOST_DEVICE void operator()(u64 block) const {
+#ifdef CORPUSCAT_SIMD
+    simd::run(body, block * grain, least(count, (block + 1) * grain));
+#else
+    body(block * grain, least(count, (block + 1) * grain));
+#endif
+  }
+};
+
+template <class Body>
+void launch(u64 count, u64 grain, const Body& body) {
+  thrust::for_each_n(thrust::device, thrust::counting_iterator<u64>(0), ceil_div(count, grain),
+                     Block<Body>{body, count, grain});
+}
+
+template <class T>
+T* raw(thrust::device_vector<T>& values) {
+  return thrust::raw_pointer_cast(values.data());
+}
+
+class ThrustKernels final : public Kernels {
+ public:
+  u64 grain() const override { return kGrain; }
+
+  void tally(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule,
+             Tally* tallies) const override {
+    launch(count, 1, detail::TallyBody{runs, lengths, rule, tallies});
+  }
+
+  void select(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule, u64 split,
+              const u64* starts, u64 length_bits, u64* pool) const override {
+    launch(count, 1, detail::SelectBody{runs, lengths, rule, split, starts, length_bits, pool});
+  }
+
+  void order(StreamTable table, Range positions, const u32* given, u64* places) const override {
+    launch(positions.size(), kGrain, detail::OrderBody{table, positions.begin, given, places});
+  }
+
+  void gather(PoolPart pool, const u64* places, u64 count, u64* entries) const override {
+    if (pool.width == 8) {
+      launch(count, kGrain, detail::GatherBody<u64>{pool, places, entries});
+    } else {
+      launch(count, kGrain, detail::GatherBody<u32>{pool, places, entries});
+    }
+  }
+
+  std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts, u64 rank,
+                         u64* requests, u64* origins) const override {
+    const u64 ranks = cuts.size() - 1;
+    const u64 grain = most(kGrain, 16 * ranks);  // Keeps the counters far fewer than the places.
+    const u64 blocks = ceil_div(count, grain);
+    thrust::device_vector<u64> bounds(cuts.begin(), cuts.end());
+    thrust::device_vector<u64> cursors(ranks * blocks + 1, 0);
+    detail::RouteBody body{places, raw(bounds),  ranks,   rank,   grain,
+                           blocks, raw(cursors), nullptr, origins};
+    launch(count, grain, body);
+    thrust::exclusive_scan(cursors.begin(), cursors.end(), cursors.begin());
+    std::vector<u64> counts(ranks);
+    for (u64 r = 0; r < ranks; ++r)
+      counts[r] = u64{cursors[(r + 1) * blocks]} - cursors[r * blocks];
+    body.requests = requests;
+    if (cursors.back() != 0) launch(count, grain, body);
+    return counts;
+  }
+
+  void scatter(const u64* replies, const u64* origins, u64 count, u64* entries) const override {
+    thrust::scatter(thrust::device, replies, replies + count, origins, entries);
+  }
+
+  void unpack(StreamTable table, Range positions, PoolPart pool, u64* places,
+              u64* entries) const override {
+    launch(positions.size(), kGrain,
+           detail::UnpackBody{table, positions.begin, pool, places, entries});
+  }
+
+  void accumulate(u64* lengths, u64 count) const override {
+    thrust::inclusive_scan(thrust::device, lengths, lengths + count, lengths);
+  }
+
+  void locate(StreamTable table, Range positions, const u64* ends, u64 tokens_before, Range rows,
+              u64* row_positions, u64* row_offsets) const override {
+    launch(rows.size(), kGrain,
+           detail::LocateBody{table, positions, ends, tokens_before, rows.begin, row_positions,
+                              row_offsets});
+  }
+
+  void shuffle(StreamTable table, Range samples, u64* rows) const override {
+    launch(samples.size(), kGrain, detail::ShuffleBody{table, samples.begin, rows});
+  }
+
+#ifdef CORPUSCAT_SIMD
+  u64 blend_chunks(const BlendSources& sources, u64 threads) const override {
+    return threads * simd::blend_group(sources);
+  }
+
+  void blend(const BlendSources& sources, const BlendChunks& work) const override {
+    const u64 group = simd::blend_group(sources);
+    thrust::for_each_n(
+        thrust::device, thrust::counting_iterator<u64>(0), ceil_div(work.chunks, group),
+        [&](u64 i) {
+          simd::blend(sources, work, {i * group, least(work.chunks, (i + 1) * group)});
+        });
+  }
+#else
+  u64 blend_chunks(const BlendSources& sources, u64 /*threads*/) const override {
+    return most(1, least(u64{1} << 15, (u64{1} << 25) / sources.ids.size()));
+  }
+
+  void blend(const BlendSources& sources, const BlendChunks& work) const override {
+    thrust::device_vector<double> weights(sources.weights.begin(), sources.weights.end());
+    thrust::device_vector<u32> ids(sources.ids.begin(), sources.ids.end());
+    thrust::device_vector<double> counts(ids.size() * work.chunks);
+    launch(work.chunks, 1,
+           detail::BlendBody{raw(weights), raw(ids), ids.size(), raw(counts), work});
+  }
+#endif
+};
+
+const Kernels& kernels() {
+  static const ThrustKernels instance;
+  return instance;
+}
+
+}  // namespace corpuscat::CORPUSCAT_BACKEND

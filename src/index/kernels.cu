@@ -1,0 +1,1 @@
+#include "index/kernels.cpp"  // NOLINT(bugprone-suspicious-include)

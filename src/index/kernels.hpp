@@ -1,0 +1,129 @@
+#pragma once
+
+#include <vector>
+
+#include "index/keys.hpp"
+#include "index/stream.hpp"
+
+namespace corpuscat {
+
+/// Consecutive documents of one shard.
+struct DocumentRun {
+  u64 at = 0;  ///< where their lengths are
+  u64 count = 0;
+  u64 fingerprint = 0;
+  u64 in_shard = 0;   ///< the first one's number in its shard
+  u64 in_corpus = 0;  ///< and in its corpus
+  u64 corpus = 0;
+};
+
+struct Tally {
+  u64 documents = 0;
+  u64 tokens = 0;
+};
+
+/// This rank's part of the documents that a split draws on. An entry is a length (`width` 4), or
+/// a document's number in its corpus above `length_bits` bits of length (`width` 8).
+struct PoolPart {
+  const void* entries = nullptr;
+  u64 width = 4;
+  u64 length_bits = 32;
+  u64 first = 0;
+  u64 count = 0;
+};
+
+/// The source that the blend takes at each step, in the narrowest type.
+struct Picks {
+  void* data = nullptr;
+  u64 width = 4;
+
+  CORPUSCAT_HOST_DEVICE void set(u64 step, u32 source) const {
+    if (width == 1) {
+      static_cast<u8*>(data)[step] = static_cast<u8>(source);
+    } else if (width == 2) {
+      static_cast<u16*>(data)[step] = static_cast<u16>(source);
+    } else {
+      static_cast<u32*>(data)[step] = source;
+    }
+  }
+};
+
+/// A blend's sources of positive weight.
+struct BlendSources {
+  explicit BlendSources(const std::vector<double>& all_weights);
+
+  std::vector<u32> ids;  ///< each one's index among all sources
+  std::vector<double> weights;
+  /// Sources of equal weight take turns, so they act as one class. Class k is the sources
+  /// `by_class[class_starts[k]]` up to `by_class[class_starts[k + 1]]`, in ascending order.
+  std::vector<u32> by_class;
+  std::vector<u32> class_starts;
+};
+
+/// Consecutive chunks of a blend, each run from its own counts.
+struct BlendChunks {
+  u64 first_step = 0;
+  u64 steps = 0;  ///< in each chunk
+  u64 chunks = 0;
+  double* counts = nullptr;  ///< a row of sources for each chunk: at its start, then at its end
+  Picks picks;               ///< place 0 is `first_step`
+};
+
+/// Everything that the index computes in bulk. kernels.cpp implements it once, with Thrust, and is
+/// compiled for each back end. Pointers must be reachable from the back end; calls return when
+/// the work is done; and all back ends give the same bytes.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  /// How many neighbours one thread should take.
+  virtual u64 grain() const = 0;
+
+  /// `tallies[3 * r + s]` becomes what run r gives to split s.
+  virtual void tally(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule,
+                     Tally* tallies) const = 0;
+  /// Writes the pool entries that run r gives to `split`, from `pool[starts[r]]` on.
+  virtual void select(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule,
+                      u64 split, const u64* starts, u64 length_bits, u64* pool) const = 0;
+
+  /// The place in the pool of the document at each of `positions`. `given` holds the documents if
+  /// they were shuffled beforehand; if it is null, the order is native.
+  virtual void order(StreamTable table, Range positions, const u32* given, u64* places) const = 0;
+  /// Looks up those `places` that lie in `pool`, and leaves the other entries alone.
+  virtual void gather(PoolPart pool, const u64* places, u64 count, u64* entries) const = 0;
+  /// Sorts the places that other ranks hold by rank, into `requests`. `origins` says where each
+  /// came from. Returns how many each rank holds.
+  virtual std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts,
+                                 u64 rank, u64* requests, u64* origins) const = 0;
+  virtual void scatter(const u64* replies, const u64* origins, u64 count, u64* entries) const = 0;
+  /// Turns `places` into documents' numbers in their corpus, and `entries` into lengths.
+  virtual void unpack(StreamTable table, Range positions, PoolPart pool, u64* places,
+                      u64* entries) const = 0;
+
+  /// Turns lengths into running totals, in place.
+  virtual void accumulate(u64* lengths, u64 count) const = 0;
+  /// Finds where `rows` start. They must start within `positions`, whose running totals are `ends`
+  /// and which follow `tokens_before` tokens.
+  virtual void locate(StreamTable table, Range positions, const u64* ends, u64 tokens_before,
+                      Range rows, u64* row_positions, u64* row_offsets) const = 0;
+  /// The row of each of `samples`, in native order.
+  virtual void shuffle(StreamTable table, Range samples, u64* rows) const = 0;
+
+  /// How many chunks keep this back end busy.
+  virtual u64 blend_chunks(const BlendSources& sources, u64 threads) const = 0;
+  virtual void blend(const BlendSources& sources, const BlendChunks& work) const = 0;
+};
+
+// Each is defined only in builds that have that back end.
+namespace cpu {
+const Kernels& kernels();
+}
+namespace gpu {
+const Kernels& kernels();
+}
+/// The GPU's code paths and grain, run on one host thread.
+namespace plain {
+const Kernels& kernels();
+}
+
+}  // namespace corpuscat

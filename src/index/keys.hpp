@@ -1,0 +1,103 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/types.hpp"
+
+// The hashes and the keyed bijection of native order. docs/order.md specifies them, and a catalog
+// rebuilt in ten years must come out the same: none of this may change.
+namespace corpuscat {
+
+/// Folds `value` into `key`.
+CORPUSCAT_HOST_DEVICE constexpr u64 absorb(u64 key, u64 value) {
+  u64 x = key + (value + 1) * 0x9e3779b97f4a7c15ULL;
+  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL;
+  x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL;
+  return x ^ (x >> 31);
+}
+
+constexpr u64 absorb_text(u64 key, std::string_view text) {
+  key = absorb(key, text.size());
+  for (const char letter : text) key = absorb(key, static_cast<u8>(letter));
+  return key;
+}
+
+constexpr u64 stream_key(u64 seed, std::string_view split, std::string_view corpus) {
+  return absorb_text(absorb_text(absorb(0, seed), split), corpus);
+}
+
+CORPUSCAT_HOST_DEVICE constexpr u64 epoch_key(u64 stream, u64 epoch) {
+  return absorb(absorb(stream, 0), epoch);
+}
+
+CORPUSCAT_HOST_DEVICE constexpr u64 window_key(u64 stream, u64 epoch, u64 window) {
+  return absorb(absorb(absorb(stream, 1), epoch), window);
+}
+
+/// Deals documents to train (0), valid (1) and test (2).
+struct SplitRule {
+  static constexpr u64 kScale = u64{1} << 53;
+  u64 valid_from = kScale;
+  u64 test_from = kScale;
+
+  CORPUSCAT_HOST_DEVICE u64 operator()(u64 fingerprint, u64 document) const {
+    const u64 draw = absorb(fingerprint, document) >> 11;
+    return (draw >= valid_from ? 1 : 0) + (draw >= test_from ? 1 : 0);
+  }
+};
+
+/// A keyed permutation of [0, size): a Feistel network on a grid that is just large enough.
+/// The grid overshoots by less than one row, so nearly every value takes a single pass, and that
+/// pass is branch-free 32-bit arithmetic, which fills SIMD lanes and warps alike.
+class Bijection {
+ public:
+  CORPUSCAT_HOST_DEVICE Bijection(u64 key, u64 size) : size_(size) {
+    while ((size - 1) >> (2 * bits_) != 0) ++bits_;
+    rows_ = static_cast<u32>(((size - 1) >> bits_) + 1);
+    for (u64 i = 0; i < 2 * kRounds; ++i) keys_[i] = static_cast<u32>(absorb(key, i));
+  }
+
+  /// `out[i]` becomes `base` plus the image of `first + i`.
+  [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE void map(u64 first, u64 count, u64 base,
+                                                        u64* out) const {
+    const Bijection self = *this;  // A copy cannot alias `out`, so the loop vectorises.
+    u64 strays = 0;
+    for (u64 i = 0; i < count; ++i) {
+      const u64 value = self.pass(first + i);
+      strays += value >= self.size_ ? 1 : 0;
+      out[i] = base + value;
+    }
+    for (u64 i = 0; strays != 0; ++i) {
+      if (out[i] - base < self.size_) continue;
+      while (out[i] - base >= self.size_) out[i] = base + self.pass(out[i] - base);
+      --strays;
+    }
+  }
+
+ private:
+  static constexpr u64 kRounds = 4;
+
+  [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE static u32 scramble(u32 value, u32 key) {
+    const u32 x = (value ^ key) * 0x7feb352dU;
+    return (x ^ (x >> 15)) * 0x846ca68bU;
+  }
+
+  [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE u64 pass(u64 value) const {
+    const u32 mask = (u32{1} << bits_) - 1;
+    auto row = static_cast<u32>(value >> bits_);
+    u32 column = static_cast<u32>(value) & mask;
+    for (u64 round = 0; round < kRounds; ++round) {
+      column = (column + (scramble(row, keys_[2 * round]) >> (32 - bits_))) & mask;
+      row += static_cast<u32>(u64{scramble(column, keys_[2 * round + 1])} * rows_ >> 32);
+      row = row >= rows_ ? row - rows_ : row;
+    }
+    return u64{row} << bits_ | column;
+  }
+
+  u64 size_;
+  u32 bits_ = 1;
+  u32 rows_ = 1;
+  u32 keys_[2 * kRounds] = {};  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
+};
+
+}  // namespace corpuscat

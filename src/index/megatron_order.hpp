@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "index/pack.hpp"
+
+namespace corpuscat {
+
+/// What Megatron's `GPTDataset` makes of one split of one prefix.
+struct MegatronSource {
+  /// `requested` is its `num_samples`. `tokens` must not be zero.
+  MegatronSource(Range sequences, u64 tokens, std::optional<u64> requested, u64 seq_len, u64 extra,
+                 bool keeps_partial);
+
+  Range sequences;
+  u64 tokens;
+  u64 epochs = 1;
+  u64 samples = 0;
+  /// Set if the last epoch is shuffled apart: the samples before it.
+  std::optional<u64> before_last_epoch;
+
+  /// `pool_start` is where the prefix's first sequence is in the pool.
+  Stream stream(u64 pool_start) const;
+};
+
+/// Collective. Runs Megatron's two shuffles for every source. Puts the samples' order, and returns
+/// the documents' order, spread as `pack` takes it.
+///
+/// A shuffle is sequential, so each source is one task, for the rank that holds its first position.
+DistributedArray<u32> shuffle_like_megatron(const Job& job, const Streams& streams,
+                                            const std::vector<MegatronSource>& sources, u32 seed,
+                                            ArraySink& sample_order);
+
+}  // namespace corpuscat

@@ -1,0 +1,156 @@
+#include "index/pack.hpp"
+
+#include <utility>
+
+namespace corpuscat {
+namespace {
+
+class Packer {
+ public:
+  Packer(const Device& device, const Streams& streams, const PackSinks& sinks, u64 positions)
+      : device_(device),
+        sinks_(sinks),
+        staged_streams_(device),
+        staged_order_(device),
+        on_host_{streams.list.data(), streams.size(), streams.seq_len, streams.extra},
+        on_device_(on_host_),
+        places_(device, least(device.tile(), positions)),
+        lengths_(device, places_.size()) {
+    on_device_.streams = staged_streams_.in(streams.list);
+  }
+
+  /// The first position from `position` on at which an epoch begins, with the tokens before it.
+  /// In a given order epochs mingle, and only a stream's start will do.
+  std::pair<u64, u64> next_anchor(u64 position, bool epochs_mingle) const {
+    const Stream& stream = *on_host_.find(&Stream::first_position, position);
+    if (position == stream.first_position) return {position, stream.first_token};
+    const u64 epoch = epochs_mingle ? stream.epochs
+                                    : ceil_div(position - stream.first_position, stream.documents);
+    return {stream.first_position + epoch * stream.documents,
+            stream.first_token + epoch * stream.tokens};
+  }
+
+  /// Collective. Puts the documents at `positions`, and leaves their lengths in `lengths()`.
+  void order(Range positions, std::span<const u32> given, Pool& pool) {
+    const Kernels& kernels = device_.kernels();
+    kernels.order(on_device_, positions, given.empty() ? nullptr : staged_order_.in(given),
+                  places_.data());
+    pool.look_up(places_.data(), positions.size(), lengths_.data());
+    kernels.unpack(on_device_, positions, pool.part(), places_.data(), lengths_.data());
+    sinks_.documents.put(positions.begin, places_.data(), positions.size());
+  }
+
+  u64* lengths() const { return lengths_.data(); }
+
+  /// Puts the rows that start at `positions`, given their lengths and the tokens before them.
+  /// Returns the tokens up to their end.
+  u64 cut(Range positions, u64* lengths, u64 tokens) {
+    if (positions.empty()) return tokens;
+    device_.kernels().accumulate(lengths, positions.size());
+    const u64 tokens_after = tokens + lengths[positions.size() - 1];
+    const u64 end = rows_before(positions.end, tokens_after);
+    for (u64 row = rows_before(positions.begin, tokens); row < end; row += device_.tile()) {
+      const Range rows{row, least(end, row + device_.tile())};
+      row_positions_.fit(device_, rows.size());
+      row_offsets_.fit(device_, rows.size());
+      device_.kernels().locate(on_device_, positions, lengths, tokens, rows, row_positions_.data(),
+                               row_offsets_.data());
+      sinks_.row_positions.put(row, row_positions_.data(), rows.size());
+      sinks_.row_offsets.put(row, row_offsets_.data(), rows.size());
+    }
+    return tokens_after;
+  }
+
+ private:
+  u64 rows_before(u64 position, u64 tokens) const {
+    const Stream& stream = *on_host_.find(&Stream::first_position, position);
+    if (position == stream.first_position) return stream.first_row;
+    const u64 reached = most(tokens - stream.first_token, on_host_.extra) - on_host_.extra;
+    return stream.first_row + least(stream.rows, 1 + reached / on_host_.seq_len);
+  }
+
+  const Device& device_;
+  const PackSinks& sinks_;
+  Staging<Stream> staged_streams_;
+  Staging<u32> staged_order_;
+  StreamTable on_host_;
+  StreamTable on_device_;
+  Buffer<u64> places_;
+  Buffer<u64> lengths_;
+  Buffer<u64> row_positions_;
+  Buffer<u64> row_offsets_;
+};
+
+}  // namespace
+
+void Streams::add(const Stream& stream) {
+  Stream next = totals();
+  Stream& added = list.back() = stream;
+  added.first_position =
+      std::exchange(next.first_position, next.first_position + stream.positions());
+  added.first_token =
+      std::exchange(next.first_token, next.first_token + stream.epochs * stream.tokens);
+  added.first_row = std::exchange(next.first_row, next.first_row + stream.rows);
+  added.first_shuffled = std::exchange(next.first_shuffled, next.first_shuffled + stream.shuffled);
+  list.push_back(next);
+}
+
+Stream native_stream(Stream corpus, u64 seq_len, u64 samples) {
+  if (samples == 0) return corpus;
+  const Window last(samples - 1, corpus.tokens, seq_len);
+  corpus.shuffled = samples;
+  corpus.rows = last.first + last.size;
+  corpus.epochs = ceil_div(corpus.rows * seq_len + 1, corpus.tokens);
+  return corpus;
+}
+
+void pack(const Job& job, const Device& device, const Streams& streams, Pool& pool,
+          const DistributedArray<u32>* given, const PackSinks& sinks) {
+  const Communicator& comm = job.comm;
+  const u64 total = streams.totals().first_position;
+  const Range mine = share(total, comm.rank(), comm.size());
+  Packer packer(device, streams, sinks, mine.size());
+
+  // The tokens before an anchor are known at once. Those before this rank's first positions, its
+  // head, depend on the earlier ranks, so the head's lengths wait until all ranks have a sum.
+  auto [anchor, tokens] = packer.next_anchor(mine.begin, given != nullptr);
+  const Range head = mine.clip({0, anchor});
+  const u64 tokens_at_anchor = tokens;
+  Buffer<u32> waiting;
+  fail_together(comm, [&] { waiting = {job.memory, head.size()}; });
+  u64 head_tokens = 0;
+
+  for (u64 at = 0; at < ceil_div(total, comm.size()); at += device.tile()) {
+    const Range tile = mine.clip({mine.begin + at, mine.begin + at + device.tile()});
+    const bool is_given = given != nullptr && !tile.empty();
+    packer.order(tile, is_given ? given->local().subspan(at, tile.size()) : std::span<u32>(), pool);
+    const u64 held = tile.clip(head).size();
+    for (u64 i = 0; i < held; ++i) {
+      waiting[at + i] = static_cast<u32>(packer.lengths()[i]);
+      head_tokens += packer.lengths()[i];
+    }
+    tokens = packer.cut({tile.begin + held, tile.end}, packer.lengths() + held, tokens);
+  }
+
+  tokens = sum_before(comm, head_tokens + (tokens - tokens_at_anchor));
+  for (u64 at = 0; at < head.size(); at += device.tile()) {
+    const u64 count = least(device.tile(), head.size() - at);
+    std::copy_n(&waiting[at], count, packer.lengths());
+    tokens = packer.cut({head.begin + at, head.begin + at + count}, packer.lengths(), tokens);
+  }
+}
+
+void shuffle_windows(const Job& job, const Device& device, const Streams& streams,
+                     ArraySink& sink) {
+  const Range mine = share(streams.totals().first_shuffled, job.comm.rank(), job.comm.size());
+  Staging<Stream> staged(device);
+  const StreamTable table{staged.in(streams.list), streams.size(), streams.seq_len, streams.extra};
+  const Buffer<u64> rows(device, least(device.tile(), mine.size()));
+  for (u64 at = mine.begin; at < mine.end; at += device.tile()) {
+    const Range tile = mine.clip({at, at + device.tile()});
+    device.kernels().shuffle(table, tile, rows.data());
+    sink.put(at, rows.data(), tile.size());
+  }
+}
+
+}  // namespace corpuscat

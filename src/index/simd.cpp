@@ -1,0 +1,105 @@
+#include "index/simd.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "index/detail/bodies.hpp"
+
+// The blend keeps vectors in arrays, which SVE's and RISC-V's sizeless ones cannot be.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | HWY_SSSE3)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "index/simd.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+#include "index/detail/blend_filtered-inl.hpp"
+#include "index/detail/blend_lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace corpuscat::simd::HWY_NAMESPACE {
+
+#define CORPUSCAT_BODIES(X)        \
+  X(run_tally, TallyBody)          \
+  X(run_select, SelectBody)        \
+  X(run_order, OrderBody)          \
+  X(run_gather32, GatherBody<u32>) \
+  X(run_gather64, GatherBody<u64>) \
+  X(run_route, RouteBody)          \
+  X(run_unpack, UnpackBody)        \
+  X(run_locate, LocateBody)        \
+  X(run_shuffle, ShuffleBody)
+
+#define CORPUSCAT_COMPILE(name, Body) \
+  void name(const detail::Body& body, u64 begin, u64 end) { body(begin, end); }
+CORPUSCAT_BODIES(CORPUSCAT_COMPILE)
+
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+
+// A lane visits every source at every step; the filter costs about the same for any number.
+u64 group_size(const BlendSources& sources) {
+  return sources.ids.size() <= 12 * kLanes ? kLanes : 1;
+}
+
+void blend_some(const BlendSources& sources, const BlendChunks& work, Range chunks) {
+  if (chunks.size() > 1) return blend_in_lanes(sources, work, chunks);
+  FilteredBlend(sources, work, chunks.begin).run();
+}
+
+}  // namespace corpuscat::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace corpuscat::simd {
+
+#define CORPUSCAT_DISPATCH(name, Body)                     \
+  HWY_EXPORT(name);                                        \
+  template <>                                              \
+  void run(const detail::Body& body, u64 begin, u64 end) { \
+    HWY_DYNAMIC_DISPATCH(name)(body, begin, end);          \
+  }
+CORPUSCAT_BODIES(CORPUSCAT_DISPATCH)
+
+HWY_EXPORT(target_name);
+HWY_EXPORT(group_size);
+HWY_EXPORT(blend_some);
+
+namespace {
+const std::vector<std::int64_t>& targets() {
+  static const auto all = hwy::SupportedAndGeneratedTargets();
+  return all;
+}
+}  // namespace
+
+std::vector<std::string> available() {
+  std::vector<std::string> names;
+  for (const auto target : targets()) names.emplace_back(hwy::TargetName(target));
+  return names;
+}
+
+void force(const std::string& name) {
+  std::string known;
+  for (const auto target : targets()) {
+    if (name == hwy::TargetName(target)) return hwy::SetSupportedTargetsForTest(target);
+    known += cat(" ", hwy::TargetName(target));
+  }
+  throw DataError("CORPUSCAT_SIMD", "",
+                  cat("this machine has no instruction set '", name, "'; it has", known));
+}
+
+std::string current() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+u64 blend_group(const BlendSources& sources) { return HWY_DYNAMIC_DISPATCH(group_size)(sources); }
+
+void blend(const BlendSources& sources, const BlendChunks& work, Range chunks) {
+  HWY_DYNAMIC_DISPATCH(blend_some)(sources, work, chunks);
+}
+
+}  // namespace corpuscat::simd
+#endif

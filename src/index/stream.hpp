@@ -1,0 +1,68 @@
+#pragma once
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+/// Native order shuffles a stream's samples in windows of this many.
+inline constexpr u64 kShuffleWindow = u64{1} << 20;
+
+/// What one corpus supplies to one split: its documents, epoch after epoch, cut into samples.
+///
+/// A *position* is a place in that sequence of documents. A *row* says where a sample starts. The
+/// *shuffle* gives the row of each sample that the blend draws. The streams of a split lie end to
+/// end in each of these arrays, and the `first_` members say where.
+struct Stream {
+  u64 key = 0;
+  u64 documents = 0;   ///< in one epoch
+  u64 tokens = 0;      ///< in one epoch
+  u64 pool_start = 0;  ///< where its documents begin in the pool
+  u64 epochs = 0;      ///< 0 if the blend never picks it
+  u64 rows = 0;
+  u64 shuffled = 0;
+
+  u64 first_position = 0;
+  u64 first_token = 0;
+  u64 first_row = 0;
+  u64 first_shuffled = 0;
+
+  CORPUSCAT_HOST_DEVICE u64 positions() const { return epochs * documents; }
+};
+
+/// A split's streams as the kernels see them. `streams[count]` is a sentinel with the totals.
+struct StreamTable {
+  const Stream* streams = nullptr;
+  u64 count = 0;
+  u64 seq_len = 0;
+  u64 extra = 1;  ///< 1 if a sample also holds the token that follows it
+
+  /// The stream that holds place `at` of the array whose starts are `first`.
+  CORPUSCAT_HOST_DEVICE const Stream* find(u64 Stream::*first, u64 at) const {
+    u64 low = 0;
+    for (u64 high = count + 1; high - low > 1;) {
+      const u64 middle = (low + high) / 2;
+      (streams[middle].*first <= at ? low : high) = middle;
+    }
+    return streams + low;
+  }
+};
+
+/// The samples that are shuffled together with sample `sample` of a native stream.
+struct Window {
+  u64 epoch = 0;
+  u64 number = 0;
+  u64 first = 0;
+  u64 size = 0;
+
+  CORPUSCAT_HOST_DEVICE Window(u64 sample, u64 tokens, u64 seq_len)
+      : epoch(sample * seq_len / tokens) {
+    const u64 epoch_first = ceil_div(epoch * tokens, seq_len);
+    // One sample reaches into the next epoch. It stays last, or documents would return early.
+    const u64 straddler = ((epoch + 1) * tokens - 1) / seq_len;
+    number = (sample - epoch_first) / kShuffleWindow;
+    first = sample == straddler ? sample : epoch_first + number * kShuffleWindow;
+    size = sample == straddler ? 1 : least(kShuffleWindow, straddler - first);
+  }
+};
+
+}  // namespace corpuscat

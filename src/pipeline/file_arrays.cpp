@@ -1,0 +1,118 @@
+#include "pipeline/file_arrays.hpp"
+
+namespace corpuscat {
+
+FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
+                       nlohmann::ordered_json& manifest)
+    : inventory_(inventory) {
+  const auto& corpora = inventory.corpora;
+  const auto& shards = inventory.shards;
+  writer.add_strings("location/root", inventory.roots.size(),
+                     [&](u64 r) -> std::string_view { return inventory.roots[r]; });
+  writer.add_strings("corpora/name", corpora.size(),
+                     [&](u64 c) -> std::string_view { return corpora[c].name; });
+  writer.add_table("corpora/first_file", corpora.size() + 1,
+                   [&](u64 c) { return c == 0 ? 0 : corpora[c - 1].shards.end; });
+  writer.add_strings("files/path", shards.size(),
+                     [&](u64 f) -> std::string_view { return shards[f].path; });
+  const auto add_fact = [&](const char* name, auto fact) {
+    writer.add_table(name, shards.size(),
+                     [&shards, fact](u64 f) { return static_cast<u64>(shards[f].facts.*fact); });
+  };
+  const auto add_starts = [&](const char* name, u64 Shard::*first, u64 total) {
+    writer.add_table(name, shards.size() + 1,
+                     [=, &shards](u64 f) { return f < shards.size() ? shards[f].*first : total; });
+  };
+  writer.add_table("files/root", shards.size(), [&](u64 f) { return shards[f].root; });
+  writer.add_table("files/is_repeat", shards.size(),
+                   [&](u64 f) { return shards[f].is_repeat ? 1 : 0; });
+  add_fact("files/bytes", &ShardFacts::bytes);
+  add_fact("files/tokens", &ShardFacts::tokens);
+  add_fact("files/fingerprint", &ShardFacts::fingerprint);
+  add_fact("files/format", &ShardFacts::format);
+  add_fact("files/token_type", &ShardFacts::token_type);
+  add_fact("files/data_offset", &ShardFacts::data_offset);
+  add_starts("files/first_document", &Shard::first_document, inventory.documents);
+  add_starts("files/first_extent", &Shard::first_extent, inventory.extents);
+
+  u64 files = 0;
+  ShardFacts total;
+  ShardFacts largest;
+  for (const Shard& shard : shards) {
+    largest.tokens = most(largest.tokens, shard.facts.tokens);
+    if (!shard.facts.is_packed) largest.bytes = most(largest.bytes, shard.facts.bytes);
+    if (shard.is_repeat) continue;
+    ++files;
+    total.documents += shard.facts.documents;
+    total.tokens += shard.facts.tokens;
+    total.bytes += shard.facts.bytes;
+  }
+  ends_ = &writer.declare("documents/end", inventory.documents, largest.tokens);
+  offsets_ = &writer.declare("documents/offset", inventory.extents, largest.bytes);
+  manifest["features"].push_back("format:megatron");
+  manifest.update({{"files", files},
+                   {"documents", total.documents},
+                   {"tokens", total.tokens},
+                   {"bytes", total.bytes}});
+}
+
+std::vector<Shard>::const_iterator FileArrays::shard_of(u64 document) const {
+  return std::ranges::upper_bound(inventory_.shards, document, {}, &Shard::first_document) - 1;
+}
+
+void FileArrays::write(const Job& job) const {
+  const auto& offsets = inventory_.offsets;
+  offsets_->put(offsets.mine().begin, offsets.local().data(), offsets.local().size());
+
+  // Only a part's last shard can run on into the next part, so only its lengths are summed first.
+  const Range mine = inventory_.lengths.mine();
+  const auto part_of = [&](u64 thread) {
+    const Range part = share(mine.size(), thread, job.threads);
+    return Range{mine.begin + part.begin, mine.begin + part.end};
+  };
+  struct Tail {
+    u64 tokens = 0;
+    u64 starts_in_part = 0;
+  };
+  std::vector<Tail> tails(job.threads);
+  parallel_for(job.threads, job.threads, [&](u64 thread) {
+    const Range part = part_of(thread);
+    if (part.empty() || part.end == inventory_.documents) return;
+    const u64 start = shard_of(part.end)->first_document;
+    const auto lengths = inventory_.lengths.local().subspan(most(start, part.begin) - mine.begin,
+                                                            part.end - most(start, part.begin));
+    tails[thread] = {std::accumulate(lengths.begin(), lengths.end(), u64{0}),
+                     start >= part.begin ? 1U : 0U};
+  });
+  const auto then = [](Tail before, Tail next) {
+    return next.starts_in_part != 0 ? next
+                                    : Tail{before.tokens + next.tokens, before.starts_in_part};
+  };
+  const std::vector<Tail> of_ranks =
+      all_gather_one(job.comm, std::accumulate(tails.begin(), tails.end(), Tail(), then));
+  Tail carried = std::accumulate(
+      of_ranks.begin(), of_ranks.begin() + static_cast<i64>(job.comm.rank()), Tail(), then);
+  for (Tail& tail : tails) tail = std::exchange(carried, then(carried, tail));
+  parallel_for(job.threads, job.threads,
+               [&](u64 thread) { write_ends(part_of(thread), tails[thread].tokens); });
+}
+
+void FileArrays::write_ends(Range documents, u64 carried) const {
+  constexpr u64 kBatch = u64{1} << 16;
+  if (documents.empty()) return;
+  std::vector<u64> ends(least(kBatch, documents.size()));
+  auto shard = shard_of(documents.begin);
+  for (u64 at = documents.begin; at < documents.end;) {
+    const u64 count = least(kBatch - at % kBatch, documents.end - at);
+    const u32* lengths = &inventory_.lengths.local()[at - inventory_.lengths.mine().begin];
+    for (u64 i = 0; i < count;) {
+      for (; at + i >= shard->first_document + shard->facts.documents; ++shard) carried = 0;
+      const u64 stop = least(count, shard->first_document + shard->facts.documents - at);
+      for (; i < stop; ++i) ends[i] = carried += lengths[i];
+    }
+    ends_->put(at, ends.data(), count);
+    at += count;
+  }
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,244 @@
+#include "plan/megatron.hpp"
+
+#include <cmath>
+
+#include "base/text.hpp"
+#include "plan/token_totals.hpp"
+#include "recipe/resolve.hpp"
+
+namespace corpuscat {
+namespace {
+
+constexpr double kDefaultSurplus = 0.005;
+constexpr u64 kMostSources = 32766;
+constexpr const char* kUseNative = "; native order has no such limit";
+
+u64 scaled_up(u64 count, double factor) {
+  return static_cast<u64>(std::ceil(static_cast<double>(count) * factor));
+}
+
+Range sequences_of(const Corpus& corpus, const SplitRequest& request,
+                   const std::array<double, 4>& bounds) {
+  const u64 count = corpus.documents.size();
+  if (!request.share) return {0, count};
+  const auto at = [&](u64 bound) {  // Python rounds halves to even.
+    return least(count,
+                 static_cast<u64>(std::nearbyint(bounds.at(bound) * static_cast<double>(count))));
+  };
+  return {at(*request.share), at(*request.share + 1)};
+}
+
+/// Why Megatron could not build this source, or nothing.
+std::string obstacle(const MegatronSource& source, bool weighs_by_length,
+                     const std::string& split) {
+  if (source.sequences.end > INT32_MAX) {
+    return cat("has ", counted(source.sequences.end, "sequence"),
+               ", and Megatron numbers them in 32 bits", kUseNative);
+  }
+  if (source.epochs > INT32_MAX || source.epochs > UINT32_MAX / source.sequences.size()) {
+    return cat("needs ", counted(source.epochs, "epoch"), " of ",
+               counted(source.sequences.size(), "sequence"),
+               ", and Megatron order shuffles fewer than 2^32 at once", kUseNative);
+  }
+  if (source.samples >= UINT32_MAX - 1) {
+    return cat("needs ", counted(source.samples, "sample"),
+               ", and Megatron order shuffles fewer than 2^32 at once", kUseNative);
+  }
+  if (source.samples == 0 && weighs_by_length) {
+    return cat("is too small for one sample in the ", split,
+               " split, and Megatron refuses such a source");
+  }
+  return "";
+}
+
+}  // namespace
+
+void make_shards_corpora(Inventory& inventory, Journal& journal) {
+  if (inventory.corpora.size() == inventory.shards.size()) return;
+  journal.note(
+      "note: in Megatron order each shard is a source, and a corpus's weight is shared by tokens");
+  std::vector<std::string> prefixes;
+  for (const Shard& shard : inventory.shards) {
+    prefixes.push_back(inventory.full_path(shard));
+    prefixes.back().resize(prefixes.back().size() - 4);
+  }
+  const std::vector<std::string> names = short_names(prefixes);
+  std::vector<Corpus> corpora;
+  for (const Corpus& whole : inventory.corpora) {
+    for (u64 s = whole.shards.begin; s < whole.shards.end; ++s) {
+      Corpus& part = corpora.emplace_back(whole);
+      part.name = names[s];
+      part.shards = {s, s + 1};
+      const Shard& shard = inventory.shards[s];
+      if (shard.source->weight && inventory.full_path(shard) == shard.source->path + ".bin") {
+        part.weight = shard.source->weight;
+      } else if (whole.weight && whole.shards.size() > 1) {
+        *part.weight *=
+            static_cast<double>(shard.facts.tokens) / static_cast<double>(most(whole.tokens, 1));
+      }
+    }
+  }
+  inventory.corpora = std::move(corpora);
+  inventory.add_up();
+}
+
+std::array<double, 4> split_bounds(const Recipe& recipe) {
+  const auto given = recipe.split.value_or(std::array<double, 3>{1, 0, 0});
+  const std::vector<double> shares = normalize({given.begin(), given.end()});
+  return {0, shares[0], shares[0] + shares[1], shares[0] + shares[1] + shares[2]};
+}
+
+MegatronOrdering::MegatronOrdering(const Job& job, const Device& device, const Recipe& recipe,
+                                   const Inventory& inventory)
+    : job_(job), device_(device), recipe_(recipe), inventory_(inventory) {
+  const std::vector<SplitRequest> requests = requested_splits(recipe, inventory);
+  const auto bounds = split_bounds(recipe);
+  std::vector<Fault> faults;
+  for (const SplitRequest& request : requests) {
+    std::vector<Range> sequences;
+    std::vector<u64> places;
+    std::vector<u64> tokens;
+    bool is_whole = true;
+    for (u64 c = request.corpora.begin; c < request.corpora.end; ++c) {
+      const Corpus& corpus = inventory.corpora[c];
+      sequences.push_back(sequences_of(corpus, request, bounds));
+      places.push_back(corpus.documents.begin + sequences.back().begin);
+      places.push_back(corpus.documents.begin + sequences.back().end);
+      tokens.push_back(corpus.tokens);
+      is_whole = is_whole && sequences.back().size() == corpus.documents.size();
+    }
+    if (!is_whole) {
+      const std::vector<u64> before = tokens_before(job, inventory.lengths, places);
+      for (u64 d = 0; d < tokens.size(); ++d) tokens[d] = before[2 * d + 1] - before[2 * d];
+    }
+    try {
+      orders_.push_back(ask(request, sequences, tokens));
+    } catch (const DataError& error) {
+      faults.insert(faults.end(), error.faults().begin(), error.faults().end());
+    }
+  }
+  fail_together(job.comm, [&] { throw_if_any(std::move(faults)); });
+  job.journal.lap("split");
+  for (u64 s = 0; s < requests.size(); ++s) splits_.push_back(plan(requests[s], orders_[s]));
+  fail_together(job.comm, [&] {
+    for (u64 s = 0; s < requests.size(); ++s) check_supply(splits_[s], orders_[s]);
+  });
+  job.journal.lap("blend");
+}
+
+std::vector<double> MegatronOrdering::given_weights(const SplitRequest& request) const {
+  std::vector<double> weights;
+  for (u64 c = request.corpora.begin; c < request.corpora.end; ++c) {
+    if (const auto weight = inventory_.corpora[c].weight) weights.push_back(*weight);
+  }
+  return normalize(std::move(weights));
+}
+
+MegatronOrdering::Orders MegatronOrdering::ask(const SplitRequest& request,
+                                               const std::vector<Range>& sequences,
+                                               const std::vector<u64>& tokens) const {
+  const auto corpora =
+      std::span(inventory_.corpora).subspan(request.corpora.begin, request.corpora.size());
+  const std::vector<double> weights = given_weights(request);
+  Orders orders;
+  orders.is_blended = corpora.size() > 1 || (request.share && !weights.empty());
+  orders.requested.assign(corpora.size(), orders.is_blended ? std::nullopt : request.samples);
+  if (corpora.size() > kMostSources) {
+    corpora[kMostSources].origin.fail(cat(
+        with_commas(corpora.size()), " sources, and Megatron takes at most 32,766", kUseNative));
+  }
+  if (orders.is_blended && !weights.empty()) {
+    if (!request.samples) {
+      throw UsageError(cat("Megatron needs a size for a blend with weights; give --",
+                           request.name == "train" ? "" : request.name + "-",
+                           "samples or --train-iters"));
+    }
+    for (u64 d = 0; d < corpora.size(); ++d) {
+      orders.targets.push_back(weights[d] > 0 ? scaled_up(*request.samples, weights[d]) : 0);
+      const double factor = std::min(1 + recipe_.surplus.value_or(kDefaultSurplus), 1e6);
+      orders.requested[d] = scaled_up(orders.targets[d], factor);
+    }
+    orders.blend_size = total_of(orders.targets);
+  }
+
+  std::vector<Fault> faults;
+  const bool keeps_partial = recipe_.keep_partial_valid && request.name == "valid";
+  const bool weighs_by_length = orders.is_blended && weights.empty();
+  u64 lengths = 0;
+  for (u64 d = 0; d < corpora.size(); ++d) {
+    std::string why;
+    if (orders.is_blended && corpora[d].weight == 0) {
+      why = "has a weight of zero, which Megatron refuses; take it out";
+    } else if (tokens[d] == 0) {
+      why = cat("has no token in the ", request.name, " split, on which Megatron hangs or fails");
+    } else if (orders.requested[d] > (u64{1} << 62) / *recipe_.seq_len) {
+      why = "is asked for more than 2^62 tokens";
+    } else {
+      orders.sources.emplace_back(sequences[d], tokens[d], orders.requested[d], *recipe_.seq_len,
+                                  recipe_.extra_token ? 1 : 0, keeps_partial);
+      lengths += orders.sources.back().samples;
+      why = obstacle(orders.sources.back(), weighs_by_length, request.name);
+    }
+    if (why.empty() && lengths == 0 && !orders.is_blended && request.samples != 0) {
+      why = cat("is too small for one sample in the ", request.name, " split");
+    }
+    if (!why.empty())
+      faults.push_back(corpora[d].origin.fault(cat("source '", corpora[d].name, "' ", why)));
+  }
+  throw_if_any(std::move(faults));
+  if (weighs_by_length && request.samples) orders.blend_size = least(*request.samples, lengths);
+  return orders;
+}
+
+SplitPlan MegatronOrdering::plan(const SplitRequest& request, const Orders& orders) const {
+  Streams streams{.seq_len = *recipe_.seq_len, .extra = recipe_.extra_token ? 1U : 0U};
+  std::vector<double> lengths;
+  for (const MegatronSource& source : orders.sources) {
+    streams.add(
+        source.stream(inventory_.corpora[request.corpora.begin + lengths.size()].documents.begin));
+    lengths.push_back(static_cast<double>(source.samples));
+  }
+  // Megatron has a second rule for a blend without a size, in which a spent source leaves. A spent
+  // source's error is negative and never the largest, so the one rule gives the same picks.
+  std::vector<double> weights = {1};
+  if (orders.is_blended)
+    weights = normalize(orders.targets.empty() ? lengths : given_weights(request));
+  Blend blend(job_, device_, weights, orders.blend_size.value_or(streams.totals().first_shuffled));
+  return {request, std::move(weights), std::move(blend), std::move(streams)};
+}
+
+void MegatronOrdering::check_supply(const SplitPlan& plan, const Orders& orders) const {
+  std::vector<u64> short_sources;
+  double surplus = 0;
+  for (u64 d = 0; d < orders.sources.size(); ++d) {
+    if (plan.blend.counts()[d] <= orders.sources[d].samples) continue;
+    short_sources.push_back(d);
+    if (orders.targets.empty()) continue;
+    // The size is rounded up, so it is enough to pass the count less one.
+    surplus = std::max(surplus, static_cast<double>(plan.blend.counts()[d] - 1) /
+                                        static_cast<double>(orders.targets[d]) -
+                                    1);
+  }
+  std::vector<Fault> faults;
+  for (const u64 d : short_sources) {
+    const Corpus& corpus = inventory_.corpora[plan.request.corpora.begin + d];
+    faults.push_back(corpus.origin.fault(
+        cat("the ", plan.request.name, " blend takes ", counted(plan.blend.counts()[d], "sample"),
+            " of source '", corpus.name, "', which has ", with_commas(orders.sources[d].samples),
+            ", and Megatron refuses to oversample; --surplus ",
+            float_repr(std::floor(surplus * 1000 + 1.5) / 1000), " would do")));
+  }
+  throw_if_any(std::move(faults));
+}
+
+void MegatronOrdering::write(u64 split, const PackSinks& sinks, ArraySink& shuffle) const {
+  const Streams& streams = splits_[split].streams;
+  const DistributedArray<u32> order = shuffle_like_megatron(
+      job_, streams, orders_[split].sources, static_cast<u32>(recipe_.seed), shuffle);
+  job_.journal.lap("shuffle");
+  Pool pool(job_.comm, device_, inventory_.lengths);
+  pack(job_, device_, streams, pool, &order, sinks);
+  job_.journal.lap("pack");
+}
+
+}  // namespace corpuscat

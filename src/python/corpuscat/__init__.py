@@ -1,0 +1,12 @@
+"""Reads the catalogs that `corpuscat build` writes.
+
+>>> train = corpuscat.open("out.h5")["train"]
+>>> train[0]  # seq_len + 1 tokens
+"""
+
+from ._catalog import Catalog, open
+from ._dataset import Dataset, Sample
+from ._file import CatalogError
+
+__all__ = ["Catalog", "CatalogError", "Dataset", "Sample", "open"]
+__version__ = "0.1.0"

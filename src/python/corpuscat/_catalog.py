@@ -1,0 +1,104 @@
+"""An open catalog: a mapping from split names to datasets."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ._dataset import Dataset
+from ._file import CatalogError, CatalogFile, Strings
+from ._shards import Shards
+from ._split import Split
+
+Path = str | os.PathLike[str]
+
+
+class Catalog(Mapping[str, Dataset]):
+    """See `corpuscat.open`."""
+
+    def __init__(
+        self,
+        path: Path,
+        root: Path | Sequence[Path] | None = None,
+        mmap: bool = True,
+        max_open: int | None = None,
+    ) -> None:
+        if max_open is not None and max_open < 1:
+            raise ValueError("max_open must be at least 1")
+        self.path = os.path.join(os.getcwd(), path)
+        self._file = file = CatalogFile(self.path)
+        self.snapshot_id = file.snapshot_id
+        self.manifest = file.manifest
+        self.tokenizer: dict[str, Any] = self.manifest["tokenizer"] or {}
+        self.roots = Strings(file, "location/root").all()
+        if root is not None:
+            given = [root] if isinstance(root, str | os.PathLike) else root
+            if len(given) != len(self.roots):
+                raise CatalogError(f"{self.path}: give one folder for each of {self.roots}")
+            self.roots = [os.path.join(os.getcwd(), folder) for folder in given]
+        self._options = None if root is None else self.roots, mmap, max_open
+        self._shards = Shards(file, self.roots, mmap, max_open or (4096 if mmap else 128))
+        self._splits = {facts["name"]: facts for facts in self.manifest["splits"]}
+
+    def __getitem__(self, split: str) -> Dataset:
+        if split not in self._splits:
+            raise KeyError(f"{self.path} has no split {split!r}; it has {list(self._splits)}")
+        return Dataset(self, Split(self._file, self._shards, self._splits[split]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._splits)
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    @cached_property
+    def corpus_names(self) -> list[str]:
+        """The corpora of all splits."""
+        return Strings(self._file, "corpora/name").all()
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        """The recipe that the catalog was built from."""
+        return dict(json.loads(self._file.text("location/recipe")))
+
+    def array(self, name: str) -> NDArray[Any]:
+        """Any array of docs/format.md, memory-mapped."""
+        if name not in self._file:
+            raise KeyError(f"{self.path} has no array {name!r}")
+        return self._file.array(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.snapshot_id, self.path, *self._options)
+
+    def __repr__(self) -> str:
+        return f"<corpuscat.Catalog {self.path}: {', '.join(self)}; snapshot {self.snapshot_id}>"
+
+
+def _reopen(snapshot_id: str, *arguments: Any) -> Catalog:
+    catalog = Catalog(*arguments)
+    if catalog.snapshot_id != snapshot_id:
+        raise CatalogError(
+            f"{catalog.path}: the catalog was replaced: it is now snapshot "
+            f"{catalog.snapshot_id}, and this dataset is of snapshot {snapshot_id}"
+        )
+    return catalog
+
+
+def open(
+    path: Path,
+    *,
+    root: Path | Sequence[Path] | None = None,
+    mmap: bool = True,
+    max_open: int | None = None,
+) -> Catalog:
+    """Opens a catalog. No shard is touched until a sample needs it.
+
+    Args:
+        root: where the shards are now, if they moved: a folder for each of `Catalog.roots`.
+        mmap: False reads shards by plain reads, for file systems that refuse many mappings.
+        max_open: the most shards to keep: by default 4,096 mappings, or 128 descriptors.
+    """
+    return Catalog(path, root, mmap, max_open)

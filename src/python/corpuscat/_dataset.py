@@ -1,0 +1,116 @@
+"""A split, or one corpus of it, as a sequence of samples."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._split import Split
+
+if TYPE_CHECKING:
+    from ._catalog import Catalog
+
+Tokens = NDArray[np.int64]
+
+
+class Sample(NamedTuple):
+    tokens: Tokens
+    boundaries: NDArray[np.int64]
+    """Where each document's piece starts, then where the last ends. Padding may follow that."""
+    corpus: str
+
+
+class Dataset(Sequence[Tokens]):
+    """`dataset[i]` is `seq_len + 1` tokens, in a new int64 array.
+
+    It is a map-style dataset for PyTorch. A pickle holds only the path and the snapshot id.
+    """
+
+    def __init__(self, catalog: "Catalog", split: Split, only_corpus: int | None = None) -> None:
+        self.catalog = catalog
+        self.split: str = split.facts["name"]
+        self.seq_len: int = split.facts["segments"][-1]["seq_len"]
+        #: The sample count that the build was asked for, if any.
+        self.requested_samples: int | None = split.facts["requested"]
+        self._split = split
+        self._only = only_corpus
+        self._size = len(split.corpus_index) if only_corpus is None else split.supplied(only_corpus)
+        self._padding: int = catalog.tokenizer.get("pad_id", -1)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def locate(self, index: SupportsIndex) -> tuple[int, int]:
+        """A sample's corpus, and how many samples that corpus had supplied before."""
+        number = operator.index(index)
+        if not -self._size <= number < self._size:
+            raise IndexError(f"sample {number} of {self._size}")
+        if self._only is not None:
+            return self._only, number % self._size
+        return self._split.corpus_index[number], self._split.corpus_sample[number]
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Tokens: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Tokens]: ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Tokens | list[Tokens]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(self._size)[index]]
+        corpus, sample = self.locate(index)
+        return self._split.read(corpus, sample, self._padding)
+
+    def __iter__(self) -> Iterator[Tokens]:
+        return map(self.__getitem__, range(self._size))
+
+    def sample(self, index: SupportsIndex) -> Sample:
+        """A sample with its document boundaries, for attention masks."""
+        corpus, sample = self.locate(index)
+        boundaries = [0]
+        tokens = self._split.read(corpus, sample, self._padding, boundaries)
+        return Sample(tokens, np.array(boundaries, np.int64), self.corpus_names[corpus])
+
+    @cached_property
+    def corpus_names(self) -> list[str]:
+        """The split's corpora, in the order that `corpus_index` counts."""
+        names = self.catalog.corpus_names
+        return [names[number] for number in self._split.corpus]
+
+    @cached_property
+    def corpus_index(self) -> NDArray[Any]:
+        """Each sample's corpus, memory-mapped."""
+        if self._only is not None:
+            return np.broadcast_to(self._only, self._size)
+        return self.catalog.array(f"{self._split.group}/corpus_index")
+
+    @cached_property
+    def corpus_sample(self) -> NDArray[Any]:
+        """For each sample, how many its corpus had supplied before, memory-mapped."""
+        if self._only is not None:
+            return np.arange(self._size)
+        return self.catalog.array(f"{self._split.group}/corpus_sample")
+
+    def corpus(self, name: str | int) -> "Dataset":
+        """The samples of one corpus alone, in the split's order."""
+        if not isinstance(name, str):
+            return Dataset(self.catalog, self._split, range(len(self._split.corpus))[name])
+        if name not in self.corpus_names:
+            raise KeyError(f"the {self.split} split has no corpus {name!r}")
+        return self.corpus(self.corpus_names.index(name))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.catalog, self.split, self._only)
+
+    def __repr__(self) -> str:
+        only = "" if self._only is None else f", corpus {self.corpus_names[self._only]!r}"
+        return (
+            f"<corpuscat.Dataset {self.split}{only}: {self._size:,} samples of {self.catalog.path}>"
+        )
+
+
+def _restore(catalog: "Catalog", split: str, only_corpus: int | None) -> Dataset:
+    return catalog[split] if only_corpus is None else catalog[split].corpus(only_corpus)

@@ -1,0 +1,112 @@
+"""A catalog's bytes: its footer, its directory and its arrays, as docs/format.md has them."""
+
+import json
+import mmap
+import os
+import struct
+import zlib
+from typing import Any, Literal
+
+import numpy as np
+
+FORMAT_VERSION = 1
+FEATURES = frozenset({"format:megatron", "packing:concat"})
+
+_FOOTER = struct.Struct("<QII8s")
+_CODES: dict[str, Literal["B", "H", "I", "Q"]] = {
+    "u1": "B",
+    "u2": "H",
+    "u4": "I",
+    "u8": "Q",
+    "f8": "Q",
+    "text": "B",
+}
+
+
+class CatalogError(ValueError):
+    """A catalog or one of its shards is damaged, has changed, or is not what is needed."""
+
+
+class CatalogFile:
+    """One mapping of the whole file. Opening reads nothing but the directory."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size < _FOOTER.size:
+                raise CatalogError(f"{path}: byte 0: not a corpuscat catalog")
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._bytes = memoryview(self._map)
+        directory = json.loads(self._find_directory())
+        self.snapshot_id: str = directory["snapshot_id"]
+        self.manifest: dict[str, Any] = directory["manifest"]
+        self._places = {name: place for name, *place in directory["arrays"]}
+        for feature in set(self.manifest["features"]) - FEATURES:
+            raise CatalogError(
+                f'{path}: this reader lacks the feature "{feature}"; upgrade corpuscat'
+            )
+
+    def damaged(self, place: str, cause: str) -> CatalogError:
+        return CatalogError(f"{self.path}: {place}: the catalog is damaged: {cause}")
+
+    def _find_directory(self) -> bytes:
+        end = len(self._bytes) - _FOOTER.size
+        size, crc, version, magic = _FOOTER.unpack(self._bytes[end:])
+        if magic != b"corpusct":
+            if self._bytes[:4] != b"\x89HDF":
+                raise CatalogError(f"{self.path}: byte 0: not a corpuscat catalog")
+            raise CatalogError(
+                f"{self.path}: byte {len(self._bytes)}: an HDF5 file without a catalog's footer: "
+                "it is cut short, rewritten, or not a catalog"
+            )
+        if version > FORMAT_VERSION:
+            raise CatalogError(
+                f"{self.path}: format version {version} is newer than this reader's "
+                f"{FORMAT_VERSION}; upgrade corpuscat"
+            )
+        start = max(end - size, 0)
+        if version == 0 or zlib.crc32(self._bytes[start:end]) != crc:
+            raise self.damaged(f"byte {start}", "its directory fails its checksum")
+        return bytes(self._bytes[start:end])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def view(self, name: str) -> memoryview:
+        """An array as a memoryview, which gives single numbers several times faster than NumPy."""
+        if name not in self._places:
+            raise self.damaged("directory", f"it lacks {name}")
+        kind, offset, count = self._places[name]
+        end = offset + count * struct.calcsize(_CODES[kind])
+        if end > len(self._bytes):
+            raise self.damaged("directory", f"{name} does not lie in the file")
+        return self._bytes[offset:end].cast(_CODES[kind])
+
+    def array(self, name: str) -> "np.memmap[Any, Any]":
+        """An array as a read-only `numpy.memmap` on this same mapping."""
+        view = self.view(name)
+        kind, offset, _ = self._places[name]
+        array = np.frombuffer(view, "u1" if kind == "text" else kind).view(np.memmap)
+        # Only a memmap that knows its mapping stays a memmap when it is sliced.
+        vars(array).update(_mmap=self._map, filename=self.path, offset=offset, mode="r")
+        return array
+
+    def text(self, name: str) -> str:
+        return str(self.view(name), "utf-8")
+
+
+class Strings:
+    """Strings that are stored end to end."""
+
+    def __init__(self, file: CatalogFile, name: str) -> None:
+        self._text = file.view(name)
+        self._starts = file.view(f"{name}_start")
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: int) -> str:
+        return os.fsdecode(bytes(self._text[self._starts[number] : self._starts[number + 1]]))
+
+    def all(self) -> list[str]:
+        return [self[number] for number in range(len(self))]

@@ -1,0 +1,49 @@
+#include "recipe/recipe.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/paths.hpp"
+#include "base/text.hpp"
+
+namespace corpuscat {
+
+bool Mixture::is_validation_set() const {
+  return !split.empty() && std::ranges::find(kSplitNames, split) == kSplitNames.end();
+}
+
+Mixture& Recipe::mixture(const std::string& split_name) {
+  const auto found = std::ranges::find(mixtures, split_name, &Mixture::split);
+  if (found != mixtures.end()) return *found;
+  mixtures.emplace_back().split = split_name;
+  return mixtures.back();
+}
+
+bool Recipe::has_split(u64 number) const {
+  return std::ranges::any_of(mixtures, [&](const Mixture& mixture) {
+    if (!mixture.split.empty()) return mixture.split == kSplitNames.at(number);
+    return split ? split->at(number) > 0 : number == 0;
+  });
+}
+
+Source source_at(std::string_view typed, std::string_view base, Origin origin) {
+  if (typed.empty()) origin.fail("the path is empty");
+  if (typed.find('\0') != std::string_view::npos) origin.fail("the path holds a zero byte");
+  if (const size_t colon = typed.find("://"); colon < typed.find('/')) {
+    origin.fail(cat("'", typed, "' is a URL; only paths on a file system are supported"));
+  }
+  std::string path = absolute(typed, base);
+  if (typed.ends_with(".bin") || typed.ends_with(".idx")) {
+    std::error_code error;
+    const bool is_whole_name =
+        std::filesystem::is_directory(path, error) || std::filesystem::exists(path + ".idx", error);
+    if (!is_whole_name) {
+      path.resize(path.size() - 4);
+      typed.remove_suffix(4);
+    }
+  }
+  std::string spelling = base.empty() ? std::string(typed) : path;
+  return {std::move(path), std::move(spelling), std::nullopt, std::move(origin)};
+}
+
+}  // namespace corpuscat

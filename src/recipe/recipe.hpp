@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/errors.hpp"
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+inline constexpr std::array<const char*, 3> kSplitNames = {"train", "valid", "test"};
+
+/// Where a user wrote something, for error messages. It is never stored.
+struct Origin {
+  std::string path;
+  std::string place;
+
+  Fault fault(std::string cause) const { return {path, place, std::move(cause)}; }
+  [[noreturn]] void fail(std::string cause) const {
+    throw DataError(path, place, std::move(cause));
+  }
+};
+
+struct Tokenizer {
+  std::optional<std::string> name;
+  std::optional<u64> vocab_size;
+  std::optional<u64> eod_id;
+  std::optional<u64> pad_id;
+};
+
+struct Globs {
+  std::vector<std::string> include;
+  std::vector<std::string> exclude;
+};
+
+/// A folder of shards, or the prefix of one.
+struct Source {
+  std::string path;      ///< absolute
+  std::string spelling;  ///< as Megatron would be given it
+  std::optional<double> weight;
+  Origin origin;
+};
+
+struct CorpusRecipe {
+  std::string name;  ///< empty until `resolve` names it after its path
+  std::optional<double> weight;
+  std::vector<Source> sources;
+  Globs globs;
+  Tokenizer tokenizer;
+  Origin origin;
+};
+
+/// Corpora that are blended together.
+struct Mixture {
+  /// The split that takes all of it, or empty if `Recipe::split` deals it to several.
+  std::string split;
+  std::vector<Source> trees;  ///< each first-level folder is a corpus
+  std::vector<CorpusRecipe> corpora;
+  std::optional<u64> samples;  ///< of a named validation set
+
+  bool empty() const { return trees.empty() && corpora.empty(); }
+  bool is_validation_set() const;
+};
+
+enum class Order { kNative, kMegatron };
+
+/// All that decides a catalog's content, except the data itself.
+struct Recipe {
+  std::vector<Mixture> mixtures;
+  Globs globs;
+  Tokenizer tokenizer;
+  std::optional<u64> seq_len;
+  std::array<std::optional<u64>, 3> samples;
+  std::optional<u64> tokens;  ///< `resolve` turns it into `samples[0]`
+  u64 seed = 1234;
+  std::optional<std::array<double, 3>> split;
+  std::string split_text;  ///< as typed: Megatron's cache names depend on it
+  Order order = Order::kNative;
+  bool skip_small = false;
+  std::optional<double> surplus;
+  bool extra_token = true;
+  bool keep_partial_valid = false;
+
+  /// The mixture of that split, which is added if there is none.
+  Mixture& mixture(const std::string& split_name);
+  /// Whether the split gets any data.
+  bool has_split(u64 number) const;
+};
+
+/// The source that `typed` names, from the folder `base`. A trailing ".bin" or ".idx" is dropped.
+Source source_at(std::string_view typed, std::string_view base, Origin origin);
+
+}  // namespace corpuscat

@@ -1,0 +1,227 @@
+#include "recipe/resolve.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "recipe/settings.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// Merges what is declared of the tokenizer, and refuses two values for one field.
+class TokenizerAgreement {
+ public:
+  explicit TokenizerAgreement(Tokenizer& agreed) : agreed_(agreed) {}
+
+  void add(const CorpusRecipe& corpus) {
+    merge(corpus, "name", &Tokenizer::name);
+    merge(corpus, "vocab_size", &Tokenizer::vocab_size);
+    merge(corpus, "eod_id", &Tokenizer::eod_id);
+    merge(corpus, "pad_id", &Tokenizer::pad_id);
+  }
+
+ private:
+  template <class T>
+  void merge(const CorpusRecipe& corpus, const char* key, std::optional<T> Tokenizer::*field) {
+    const auto& own = corpus.tokenizer.*field;
+    auto& agreed = agreed_.*field;
+    if (!own || own == agreed) return;
+    const std::string who =
+        cat("corpus '", corpus.name.empty() ? corpus.sources[0].path : corpus.name, "'");
+    if (agreed) {
+      corpus.origin.fail(cat("different tokenizers: ", who, " declares the ", key, " '", *own,
+                             "', but ", declarer_.try_emplace(key, "the recipe").first->second,
+                             " declares '", *agreed, "'"));
+    }
+    agreed = own;
+    declarer_[key] = who;
+  }
+
+  Tokenizer& agreed_;
+  std::map<std::string, std::string> declarer_;
+};
+
+bool is_list_line(const CorpusRecipe& corpus) {
+  return corpus.sources.size() == 1 && corpus.sources[0].weight && !corpus.weight &&
+         corpus.globs.include.empty() && corpus.globs.exclude.empty();
+}
+
+void join_lines_of_one_corpus(std::vector<CorpusRecipe>& corpora) {
+  std::vector<CorpusRecipe> joined;
+  std::unordered_map<std::string, std::pair<u64, bool>> known;
+  for (CorpusRecipe& corpus : corpora) {
+    const auto [entry, is_new] =
+        known.try_emplace(corpus.name, joined.size(), is_list_line(corpus));
+    if (is_new || corpus.name.empty()) {
+      joined.push_back(std::move(corpus));
+    } else if (entry->second.second && is_list_line(corpus)) {
+      joined[entry->second.first].sources.push_back(std::move(corpus.sources[0]));
+    } else {
+      corpus.origin.fail(cat("a second corpus is named '", corpus.name, "'"));
+    }
+  }
+  corpora = std::move(joined);
+}
+
+void name_after_paths(std::vector<CorpusRecipe>& corpora) {
+  std::vector<std::string> paths;
+  std::unordered_map<std::string, u64> uses;
+  for (const CorpusRecipe& corpus : corpora) {
+    if (corpus.name.empty()) paths.push_back(corpus.sources[0].path);
+    uses[corpus.name] = 1;
+  }
+  const std::vector<std::string> names = short_names(paths);
+  auto next = names.begin();
+  for (CorpusRecipe& corpus : corpora) {
+    if (!corpus.name.empty()) continue;
+    for (corpus.name = *next; uses[corpus.name]++ != 0;)
+      corpus.name = cat(*next, "#", uses[corpus.name]);
+    ++next;
+  }
+}
+
+void sum_weights_of_sources(CorpusRecipe& corpus) {
+  const auto has_weight = [](const Source& source) { return source.weight.has_value(); };
+  if (std::ranges::none_of(corpus.sources, has_weight)) return;
+  if (corpus.weight) corpus.origin.fail("give a weight to the corpus or to its paths, not to both");
+  corpus.weight = 0;
+  for (const Source& source : corpus.sources) {
+    if (!source.weight) source.origin.fail("this path has no weight, but others of its corpus do");
+    *corpus.weight += *source.weight;
+  }
+}
+
+void check_weights(const Mixture& mixture) {
+  const auto weighted = std::ranges::find_if(
+      mixture.corpora, [](const auto& corpus) { return corpus.weight.has_value(); });
+  if (weighted == mixture.corpora.end()) return;
+  const std::string cause =
+      cat("no weight here, but '", weighted->name, "' (", weighted->origin.place,
+          ") has one; give weights to all corpora or to none");
+  if (!mixture.trees.empty()) mixture.trees[0].origin.fail(cause);
+  for (const CorpusRecipe& corpus : mixture.corpora) {
+    if (!corpus.weight) corpus.origin.fail(cause);
+  }
+  if (std::ranges::all_of(mixture.corpora, [](const auto& corpus) { return corpus.weight == 0; })) {
+    weighted->origin.fail("every weight is zero");
+  }
+}
+
+u64 place_among_splits(const Mixture& mixture) {
+  return mixture.split.empty()
+             ? 0
+             : std::ranges::find(kSplitNames, mixture.split) - kSplitNames.begin() + 1;
+}
+
+void check_splits(const Recipe& recipe) {
+  const bool has_shared = recipe.mixtures[0].split.empty();
+  if (recipe.split && !has_shared)
+    throw UsageError("--split has nothing to divide: each split has its own data");
+  for (u64 s = 0; s < 3; ++s) {
+    const std::string name = kSplitNames.at(s);
+    const bool shares = has_shared && (recipe.split ? recipe.split->at(s) > 0 : s == 0);
+    if (std::ranges::count(recipe.mixtures, name, &Mixture::split) + (shares ? 1 : 0) > 1) {
+      throw UsageError(cat("the ", name, " split is given data twice"));
+    }
+    // Megatron's scripts name sizes for splits that they do not have.
+    if (recipe.samples.at(s) > 0 && !recipe.has_split(s) && recipe.order == Order::kNative) {
+      throw UsageError(
+          cat("samples are asked of the ", name, " split, but it has no data; see --split"));
+    }
+  }
+}
+
+void check_order(const Recipe& recipe) {
+  if (recipe.order == Order::kNative) {
+    if (recipe.surplus || !recipe.extra_token || recipe.keep_partial_valid) {
+      throw UsageError(
+          "--surplus, --no-extra-token and --keep-partial-valid need --order megatron");
+    }
+    return;
+  }
+  if (recipe.skip_small) throw UsageError("--skip-small needs --order native");
+  if (recipe.seed > UINT32_MAX) throw UsageError("Megatron takes no seed above 4,294,967,295");
+  if (recipe.split_text.find_first_not_of("0123456789.,/ ") != std::string::npos) {
+    throw UsageError(
+        cat("Megatron would misread the split '", recipe.split_text, "'; use plain decimals"));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> short_names(const std::vector<std::string>& paths) {
+  std::unordered_map<std::string_view, u64> repeats;
+  std::unordered_map<std::string_view, u64> endings;
+  const auto each_ending = [](std::string_view path, const auto& stops_at) {
+    for (size_t slash = path.size(); slash != 0 && slash != std::string_view::npos;) {
+      slash = path.rfind('/', slash - 1);
+      if (stops_at(path.substr(slash + 1))) return path.substr(slash + 1);
+    }
+    return path;
+  };
+  for (const std::string& path : paths) {
+    if (repeats.emplace(path, 0).second) {
+      each_ending(path, [&](std::string_view ending) { return ++endings[ending] == 0; });
+    }
+  }
+  std::vector<std::string> names;
+  for (const std::string& path : paths) {
+    names.emplace_back(
+        each_ending(path, [&](std::string_view end) { return !end.empty() && endings[end] == 1; }));
+    if (const u64 number = ++repeats[path]; number > 1) names.back() += cat("#", number);
+  }
+  return names;
+}
+
+void resolve_data(Recipe& recipe, Journal& journal) {
+  if (recipe.mixtures.empty()) {
+    throw UsageError("no data is named; give a recipe, --data, --data-list or --data-path");
+  }
+  std::ranges::stable_sort(recipe.mixtures, {}, place_among_splits);
+  TokenizerAgreement agreement(recipe.tokenizer);
+  bool ignored_names = false;
+  for (Mixture& mixture : recipe.mixtures) {
+    for (CorpusRecipe& corpus : mixture.corpora) {
+      agreement.add(corpus);
+      if (recipe.order == Order::kMegatron && is_list_line(corpus) && !corpus.name.empty()) {
+        corpus.name.clear();
+        ignored_names = true;
+      }
+    }
+    join_lines_of_one_corpus(mixture.corpora);
+    name_after_paths(mixture.corpora);
+    std::ranges::for_each(mixture.corpora, sum_weights_of_sources);
+    check_weights(mixture);
+  }
+  if (ignored_names) {
+    journal.note(
+        "note: the list's third column (corpus) is ignored: in Megatron order each prefix is a "
+        "source");
+  }
+}
+
+void resolve_run(Recipe& recipe) {
+  if (!recipe.seq_len)
+    throw UsageError("the sequence length is missing; give --seq-len, or seq_len in the recipe");
+  if (recipe.tokens)
+    recipe.samples[0] = ceil_div(*std::exchange(recipe.tokens, {}), *recipe.seq_len);
+  for (Mixture& mixture : recipe.mixtures) {
+    for (u64 s = 0; s < 3; ++s) {
+      if (mixture.split == kSplitNames.at(s)) mixture.samples = recipe.samples.at(s);
+    }
+  }
+  u64 largest = std::ranges::max(recipe.samples).value_or(0);
+  for (const Mixture& mixture : recipe.mixtures)
+    largest = most(largest, mixture.samples.value_or(0));
+  if (largest > least(kMostSamples, kMostTokens / *recipe.seq_len)) {
+    throw UsageError(cat("a split of ", with_commas(largest),
+                         " samples is past the limit of 2^40 samples or 2^60 tokens"));
+  }
+  check_splits(recipe);
+  check_order(recipe);
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,92 @@
+#include "recipe/settings.hpp"
+
+#include "base/text.hpp"
+#include "recipe/values.hpp"
+
+namespace corpuscat {
+namespace {
+
+using Text = std::string_view;
+
+void set_order(Recipe& recipe, Text text) {
+  if (text != "native" && text != "megatron") {
+    throw BadValue(cat("'", text, "' is neither native nor megatron"));
+  }
+  recipe.order = text == "native" ? Order::kNative : Order::kMegatron;
+}
+
+void set_samples(Recipe& recipe, Text text) {
+  recipe.samples[0] = parse_count(text, {1, kMostSamples + 1});
+  recipe.tokens.reset();
+}
+
+void set_tokens(Recipe& recipe, Text text) {
+  recipe.tokens = parse_count(text, {1, kMostTokens + 1});
+  recipe.samples[0].reset();
+}
+
+void set_split(Recipe& recipe, Text text) {
+  recipe.split = parse_split(text);
+  recipe.split_text = text;
+}
+
+void set_packing(Recipe& /*recipe*/, Text text) {
+  if (text != "concat")
+    throw BadValue(cat("'", text, "' is not supported; the only packing is concat"));
+}
+
+}  // namespace
+
+std::span<const Setting> settings() {
+  static const std::vector<Setting> all = {
+      {"seq_len", "N", "Sequence length. A sample holds one token more",
+       [](Recipe& r, Text t) {
+         r.seq_len = parse_count(t, {1, u64{1} << 31});
+       }},
+      {"samples", "N", "Training samples (default: one pass)", set_samples},
+      {"tokens", "N", "Training tokens, such as 300B or 2T, in place of --samples", set_tokens},
+      {"seed", "N", "Seed of the shuffle (default: 1234)",
+       [](Recipe& r, Text t) {
+         r.seed = parse_count(t, {0, UINT64_MAX});
+       }},
+      {"split", "A,B,C", "Shares of train, valid and test (default: all is train)", set_split},
+      {"valid_samples", "N", "Validation samples (default: one pass)",
+       [](Recipe& r, Text t) {
+         r.samples[1] = parse_count(t, {0, kMostSamples + 1});
+       }},
+      {"test_samples", "N", "Test samples (default: one pass)",
+       [](Recipe& r, Text t) {
+         r.samples[2] = parse_count(t, {0, kMostSamples + 1});
+       }},
+      {"order", "NAME", "native (default), or megatron for Megatron-Core's samples", set_order},
+      {"packing", "NAME", "concat (default): join documents and cut them evenly", set_packing},
+      {"skip_small", nullptr, "Leave a corpus out of a split where it cannot fill one sample",
+       [](Recipe& r, Text t) { r.skip_small = parse_switch(t); }},
+      {"surplus", "X", "Megatron order: the mid-level dataset surplus (default: 0.005)",
+       [](Recipe& r, Text t) { r.surplus = parse_weight(t, "surplus"); }},
+      {"no_extra_token", nullptr, "Megatron order: a sample holds just --seq-len tokens",
+       [](Recipe& r, Text t) { r.extra_token = !parse_switch(t); }},
+      {"keep_partial_valid", nullptr, "Megatron order: pad the last validation sample and keep it",
+       [](Recipe& r, Text t) { r.keep_partial_valid = parse_switch(t); }},
+  };
+  return all;
+}
+
+bool set_tokenizer_field(Tokenizer& tokenizer, Text key, Text text) {
+  constexpr Range kIds{0, u64{1} << 62};
+  if (key == "name") {
+    if (text.empty() || !is_utf8(text)) throw BadValue("a tokenizer's name must be UTF-8 text");
+    tokenizer.name = text;
+  } else if (key == "vocab_size") {
+    tokenizer.vocab_size = parse_count(text, kIds);
+  } else if (key == "eod_id") {
+    tokenizer.eod_id = parse_count(text, kIds);
+  } else if (key == "pad_id") {
+    tokenizer.pad_id = parse_count(text, kIds);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace corpuscat

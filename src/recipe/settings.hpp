@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "recipe/recipe.hpp"
+
+namespace corpuscat {
+
+inline constexpr u64 kMostSamples = u64{1} << 40;
+inline constexpr u64 kMostTokens = u64{1} << 60;
+
+/// A single value that a recipe or a flag can set. The flag is the key, with '-' for '_'.
+struct Setting {
+  const char* key;
+  const char* value_name;  ///< null for a switch
+  const char* help;
+  /// Throws BadValue.
+  void (*apply)(Recipe& recipe, std::string_view text);
+};
+
+std::span<const Setting> settings();
+
+/// Sets the tokenizer's field `key`. Returns false if it has no such field. Throws BadValue.
+bool set_tokenizer_field(Tokenizer& tokenizer, std::string_view key, std::string_view text);
+
+}  // namespace corpuscat

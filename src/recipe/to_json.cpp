@@ -1,0 +1,75 @@
+#include "recipe/to_json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace corpuscat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class T>
+void put(Json& object, const char* key, const std::optional<T>& value) {
+  if (value) object[key] = *value;
+}
+
+void put_globs(Json& object, const Globs& globs) {
+  if (!globs.include.empty()) object["include"] = globs.include;
+  if (!globs.exclude.empty()) object["exclude"] = globs.exclude;
+}
+
+Json source_json(const Source& source) {
+  std::string path;
+  for (const char letter : source.path) path.append(letter == '$' ? 2 : 1, letter);
+  return source.weight ? Json{{"path", path}, {"weight", *source.weight}} : Json(path);
+}
+
+void put_mixture(Json& object, const Mixture& mixture) {
+  for (const Source& tree : mixture.trees) object["data"].push_back(source_json(tree));
+  for (const CorpusRecipe& corpus : mixture.corpora) {
+    Json entry = {{"name", corpus.name}};
+    const bool is_line = corpus.sources.size() == 1 && corpus.sources[0].weight;
+    if (is_line || !corpus.sources[0].weight) put(entry, "weight", corpus.weight);
+    for (Source source : corpus.sources) {
+      if (is_line) source.weight.reset();
+      entry["paths"].push_back(source_json(source));
+    }
+    put_globs(entry, corpus.globs);
+    object["corpora"].push_back(std::move(entry));
+  }
+  if (mixture.is_validation_set()) put(object, "samples", mixture.samples);
+}
+
+}  // namespace
+
+Json to_json(const Tokenizer& tokenizer) {
+  Json object;
+  put(object, "name", tokenizer.name);
+  put(object, "vocab_size", tokenizer.vocab_size);
+  put(object, "eod_id", tokenizer.eod_id);
+  put(object, "pad_id", tokenizer.pad_id);
+  return object;
+}
+
+Json to_json(const Recipe& recipe) {
+  Json object = {{"order", recipe.order == Order::kNative ? "native" : "megatron"},
+                 {"seed", recipe.seed}};
+  put(object, "seq_len", recipe.seq_len);
+  put(object, "samples", recipe.samples[0]);
+  put(object, "valid_samples", recipe.samples[1]);
+  put(object, "test_samples", recipe.samples[2]);
+  put(object, "surplus", recipe.surplus);
+  if (recipe.split) object["split"] = recipe.split_text;
+  if (recipe.skip_small) object["skip_small"] = true;
+  if (!recipe.extra_token) object["no_extra_token"] = true;
+  if (recipe.keep_partial_valid) object["keep_partial_valid"] = true;
+  if (Json tokenizer = to_json(recipe.tokenizer); !tokenizer.is_null())
+    object["tokenizer"] = tokenizer;
+  put_globs(object, recipe.globs);
+  for (const Mixture& mixture : recipe.mixtures) {
+    const char* group = mixture.is_validation_set() ? "validation" : "blends";
+    put_mixture(mixture.split.empty() ? object : object[group][mixture.split], mixture);
+  }
+  return object;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "recipe/recipe.hpp"
+
+namespace corpuscat {
+
+/// The fields that are known, or null if none is.
+nlohmann::ordered_json to_json(const Tokenizer& tokenizer);
+
+/// A resolved recipe, with absolute paths and its lists spelled out. It can be built as it is.
+nlohmann::ordered_json to_json(const Recipe& recipe);
+
+}  // namespace corpuscat

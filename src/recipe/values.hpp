@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "base/types.hpp"
+
+// Values as people write them.
+namespace corpuscat {
+
+/// Says what is wrong with a value. The caller knows where it was written.
+class BadValue : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// "4096", "1_000", "1.5e12", "300B", "2T". K, M, B or G, and T are powers of a thousand.
+u64 parse_count(std::string_view text, Range allowed);
+/// "512M", "8G", "8GiB" in powers of 1024, or "30%" of `whole`.
+u64 parse_bytes(std::string_view text, u64 whole);
+/// Any float, NaN and infinity too.
+std::optional<double> as_number(std::string_view text);
+/// A finite number that is not negative, or a percentage. `what` names it in messages.
+double parse_weight(std::string_view text, std::string_view what = "weight");
+/// "98,1,1" or "98/1/1". Missing shares are zero.
+std::array<double, 3> parse_split(std::string_view text);
+bool parse_switch(std::string_view text);
+/// Replaces $NAME, ${NAME} and a leading "~/". "$$" is a dollar sign.
+std::string expand_variables(std::string_view text);
+
+}  // namespace corpuscat

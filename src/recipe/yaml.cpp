@@ -1,0 +1,275 @@
+#include "recipe/yaml.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "recipe/data_list.hpp"
+#include "recipe/settings.hpp"
+#include "recipe/text_file.hpp"
+#include "recipe/values.hpp"
+
+namespace corpuscat {
+namespace {
+
+using YAML::Node;
+using Handler = std::function<void(const Node&)>;
+using Keys = std::map<std::string, Handler>;
+
+constexpr u64 kLongestRecipe = u64{64} << 20;
+constexpr u64 kMostValues = 4'000'000;  // Aliases can make a short file stand for any number.
+constexpr u64 kMostFaults = 100;
+
+std::string text_of(const Node& node) {
+  if (!node.IsScalar())
+    throw BadValue(node.IsNull() ? "the value is missing" : "expected one value");
+  return node.Scalar();
+}
+
+class Reader {
+ public:
+  explicit Reader(std::string path) : path_(std::move(path)), base_(base_of(path_)) {}
+
+  Recipe read(const Node& root) {
+    Mixture shared;
+    Keys keys = mixture_keys(shared);
+    keys.merge(glob_keys(recipe_.globs));
+    for (const Setting& setting : settings()) {
+      keys[setting.key] = [&](const Node& node) { setting.apply(recipe_, text_of(node)); };
+    }
+    keys["split"] = [&, plain = keys["split"]](const Node& node) {
+      std::string joined;
+      each(node, [&](const Node& part) { joined += (joined.empty() ? "" : ",") + text_of(part); });
+      plain(Node(joined));
+    };
+    keys["tokenizer"] = [&](const Node& node) { read_tokenizer(node, recipe_.tokenizer); };
+    keys["blends"] = [&](const Node& node) { read_blends(node); };
+    keys["validation"] = [&](const Node& node) { read_validation(node); };
+    guarded(root, "", [&] {
+      read_map(root, keys);
+      if (root["samples"] && root["tokens"])
+        origin(root["tokens"]).fail("give samples or tokens, not both");
+    });
+    throw_if_any(std::move(faults_));
+    if (!shared.empty()) recipe_.mixtures.push_back(std::move(shared));
+    return std::move(recipe_);
+  }
+
+ private:
+  Origin origin(const Node& node) const {
+    return {path_, "line " + std::to_string(std::max(node.Mark().line, 0) + 1)};
+  }
+
+  /// Runs `work`, and notes what is wrong so that the rest of the recipe is still checked.
+  void guarded(const Node& at, const std::string& key, const std::function<void()>& work) {
+    if (++values_ == kMostValues)
+      faults_.push_back(origin(at).fault("past the limit of 4,000,000 values"));
+    if (values_ >= kMostValues || faults_.size() >= kMostFaults) return;
+    try {
+      work();
+    } catch (const BadValue& error) {
+      faults_.push_back(origin(at).fault(cat(key, key.empty() ? "" : ": ", error.what())));
+    } catch (const DataError& error) {
+      faults_.insert(faults_.end(), error.faults().begin(), error.faults().end());
+    }
+  }
+
+  /// Handles each item of a list, or a value that stands alone.
+  void each(const Node& node, const Handler& handle) {
+    if (!node.IsSequence()) return handle(node);
+    for (const Node& item : node) guarded(item, "", [&] { handle(item); });
+  }
+
+  void each_pair(const Node& node, const std::function<void(const Node&, const Node&)>& handle) {
+    if (!node.IsMap()) throw BadValue("expected lines of `key: value`");
+    std::set<std::string> seen;
+    for (const auto& pair : node) {
+      guarded(pair.first, pair.first.Scalar(), [&] {
+        if (!seen.insert(text_of(pair.first)).second) throw BadValue("the key is given twice");
+        handle(pair.first, pair.second);
+      });
+    }
+  }
+
+  void read_map(const Node& node, const Keys& keys) {
+    each_pair(node, [&](const Node& key, const Node& value) {
+      if (const auto found = keys.find(key.Scalar()); found != keys.end())
+        return found->second(value);
+      std::vector<std::string> known;
+      for (const auto& entry : keys) known.push_back(entry.first);
+      std::string hint = suggestion(key.Scalar(), known);
+      if (hint.empty()) {
+        for (const std::string& name : known)
+          hint += (hint.empty() ? "; the keys here are " : ", ") + name;
+      }
+      origin(key).fail(cat("unknown key '", key.Scalar(), "'", hint));
+    });
+  }
+
+  Source read_path(const Node& node) const {
+    return source_at(expand_variables(text_of(node)), base_, origin(node));
+  }
+
+  Source read_source(const Node& node) {
+    if (!node.IsMap()) return read_path(node);
+    Source source;
+    std::optional<double> weight;
+    read_map(node, {{"path", [&](const Node& value) { source = read_path(value); }},
+                    {"weight", [&](const Node& value) { weight = parse_weight(text_of(value)); }}});
+    if (!node["path"]) throw BadValue("the key 'path' is missing");
+    source.weight = weight;
+    return source;
+  }
+
+  void read_tokenizer(const Node& node, Tokenizer& tokenizer) {
+    Keys keys;
+    for (const char* key : {"name", "vocab_size", "eod_id", "pad_id"}) {
+      keys[key] = [&, key](const Node& value) {
+        set_tokenizer_field(tokenizer, key, text_of(value));
+      };
+    }
+    node.IsMap() ? read_map(node, keys) : keys["name"](node);
+  }
+
+  Keys glob_keys(Globs& globs) {
+    const auto into = [this](std::vector<std::string>& list) -> Handler {
+      return [this, &list](const Node& node) {
+        each(node, [&](const Node& glob) { list.push_back(text_of(glob)); });
+      };
+    };
+    return {{"include", into(globs.include)}, {"exclude", into(globs.exclude)}};
+  }
+
+  Keys corpus_keys(CorpusRecipe& corpus) {
+    Keys keys = glob_keys(corpus.globs);
+    keys["path"] = keys["paths"] = [&](const Node& node) {
+      each(node, [&](const Node& item) { corpus.sources.push_back(read_source(item)); });
+    };
+    keys["tokenizer"] = [&](const Node& node) { read_tokenizer(node, corpus.tokenizer); };
+    return keys;
+  }
+
+  CorpusRecipe read_corpus(const Node& node, const Node& at, const std::string& name) {
+    CorpusRecipe corpus;
+    corpus.name = name;
+    corpus.origin = origin(at);
+    Keys keys = corpus_keys(corpus);
+    if (name.empty()) keys["name"] = [&](const Node& value) { corpus.name = text_of(value); };
+    keys["weight"] = [&](const Node& value) { corpus.weight = parse_weight(text_of(value)); };
+    const u64 before = faults_.size();
+    node.IsMap() ? read_map(node, keys) : keys["path"](node);
+    if (corpus.sources.empty() && faults_.size() == before)
+      throw BadValue("the corpus has no path");
+    return corpus;
+  }
+
+  void read_corpora(const Node& node, std::vector<CorpusRecipe>& corpora) {
+    if (node.IsMap()) {
+      return each_pair(node, [&](const Node& name, const Node& value) {
+        corpora.push_back(read_corpus(value, name, name.Scalar()));
+      });
+    }
+    std::set<std::string> names;
+    each(node, [&](const Node& item) {
+      corpora.push_back(read_corpus(item, item, ""));
+      const std::string& name = corpora.back().name;
+      if (!name.empty() && !names.insert(name).second)
+        throw BadValue(cat("a second corpus is named '", name, "'"));
+    });
+  }
+
+  Keys mixture_keys(Mixture& mixture) {
+    Keys keys;
+    keys["data"] = [&](const Node& node) {
+      each(node, [&](const Node& item) { mixture.trees.push_back(read_path(item)); });
+    };
+    keys["data_list"] = [&](const Node& node) {
+      each(node, [&](const Node& item) {
+        std::ranges::move(read_data_list(absolute(expand_variables(text_of(item)), base_)),
+                          std::back_inserter(mixture.corpora));
+      });
+    };
+    keys["corpora"] = [&](const Node& node) { read_corpora(node, mixture.corpora); };
+    return keys;
+  }
+
+  /// A mixture that one split takes whole. Bare paths are one corpus, named as the split is.
+  void read_whole_mixture(const std::string& name, const Node& node) {
+    Mixture mixture;
+    mixture.split = name;
+    CorpusRecipe only;
+    only.name = name;
+    only.origin = origin(node);
+    Keys keys = mixture_keys(mixture);
+    keys.merge(corpus_keys(only));
+    if (mixture.is_validation_set()) {
+      keys["samples"] = [&](const Node& value) {
+        mixture.samples = parse_count(text_of(value), {1, kMostSamples + 1});
+      };
+    }
+    const u64 before = faults_.size();
+    node.IsMap() ? read_map(node, keys) : keys["path"](node);
+    if (!only.sources.empty()) {
+      mixture.corpora.push_back(std::move(only));
+    } else if (node.IsMap() && (node["include"] || node["exclude"] || node["tokenizer"])) {
+      throw BadValue("include, exclude and tokenizer need a path beside them");
+    }
+    if (mixture.empty() && faults_.size() == before) throw BadValue("no data is named");
+    recipe_.mixtures.push_back(std::move(mixture));
+  }
+
+  void read_blends(const Node& node) {
+    Keys keys;
+    for (const char* name : kSplitNames) {
+      keys[name] = [this, name](const Node& value) { read_whole_mixture(name, value); };
+    }
+    read_map(node, keys);
+  }
+
+  void read_validation(const Node& node) {
+    each_pair(node, [&](const Node& key, const Node& value) {
+      const std::string& name = key.Scalar();
+      const auto is_plain = [](u8 c) {
+        return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
+      };
+      if (name.empty() || name[0] == '.' || name.size() > 100 ||
+          !std::ranges::all_of(name, is_plain)) {
+        throw BadValue("a set's name takes up to 100 letters, digits, '_', '-' and inner '.'");
+      }
+      if (name == "train") throw BadValue("a validation set cannot be named train");
+      read_whole_mixture(name, value);
+    });
+  }
+
+  std::string path_;
+  std::string base_;
+  Recipe recipe_;
+  std::vector<Fault> faults_;
+  u64 values_ = 0;
+};
+
+}  // namespace
+
+Recipe read_recipe(const std::string& path) {
+  std::vector<Node> documents;
+  try {
+    documents = YAML::LoadAll(read_text_file(path, kLongestRecipe));
+  } catch (const YAML::Exception& error) {
+    const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;  // What its depth guard says.
+    throw DataError(path, cat("line ", error.mark.line + 1),
+                    too_deep ? "nested too deeply" : cat("not YAML: ", error.msg));
+  }
+  std::erase_if(documents, [](const Node& document) { return document.IsNull(); });
+  if (documents.empty()) throw DataError(path, "", "the recipe is empty");
+  if (documents.size() > 1) {
+    throw DataError(path, cat("line ", documents[1].Mark().line + 1),
+                    "a second YAML document begins");
+  }
+  return Reader(path).read(documents[0]);
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "recipe/recipe.hpp"
+
+namespace corpuscat {
+
+/// Reads a YAML recipe. Throws DataError with every bad key and value.
+Recipe read_recipe(const std::string& path);
+
+}  // namespace corpuscat

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recipe/recipe.hpp"
+
+namespace corpuscat {
+
+/// A pattern as in .gitignore. Without a slash it matches a name at any depth; with one it starts
+/// at the root. `**` stands for any folders, and a folder's match covers all that is in it.
+class Glob {
+ public:
+  enum class Match { kNo, kPerhapsBelow, kYes };
+
+  explicit Glob(std::string_view pattern);
+  Match match(std::string_view path) const;
+  /// A shard answers to each of its files' names, and to its prefix.
+  bool matches_shard(std::string_view index_path) const;
+
+ private:
+  std::vector<std::string> parts_;
+};
+
+/// Decides on paths that are relative to a source's root. Exclusion wins.
+class Filter {
+ public:
+  /// A path must now also pass `globs`.
+  void add(const Globs& globs);
+
+  bool is_empty() const { return exclude_.empty() && include_.empty(); }
+  bool takes_folder(std::string_view path) const;
+  bool takes_shard(std::string_view index_path) const;
+
+ private:
+  std::vector<Glob> exclude_;
+  std::vector<std::vector<Glob>> include_;  ///< one of each group must match
+};
+
+}  // namespace corpuscat

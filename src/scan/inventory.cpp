@@ -1,0 +1,33 @@
+#include "scan/inventory.hpp"
+
+#include "base/paths.hpp"
+
+namespace corpuscat {
+
+void Inventory::add_up() {
+  documents = extents = 0;
+  for (Corpus& corpus : corpora) {
+    corpus.documents.begin = documents;
+    corpus.tokens = 0;
+    for (Shard& shard : std::span(shards).subspan(corpus.shards.begin, corpus.shards.size())) {
+      shard.first_document = documents;
+      shard.first_extent = extents;
+      documents += shard.facts.documents;
+      extents += shard.facts.is_packed ? 0 : shard.facts.documents;
+      corpus.tokens += shard.facts.tokens;
+    }
+    corpus.documents.end = documents;
+  }
+}
+
+Range Inventory::corpora_of(u64 mixture) const {
+  const auto found = std::ranges::equal_range(corpora, mixture, {}, &Corpus::mixture);
+  return {static_cast<u64>(found.begin() - corpora.begin()),
+          static_cast<u64>(found.end() - corpora.begin())};
+}
+
+std::string Inventory::full_path(const Shard& shard) const {
+  return join(roots[shard.root], shard.path);
+}
+
+}  // namespace corpuscat

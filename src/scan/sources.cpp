@@ -1,0 +1,91 @@
+#include "scan/sources.hpp"
+
+#include <cerrno>
+
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "scan/spread.hpp"
+#include "storage/file.hpp"
+
+namespace corpuscat {
+namespace {
+
+struct Finding {
+  std::string real_folder;
+  std::vector<Fault> faults;
+
+  void fields(auto& archive) { archive(real_folder, faults); }
+};
+
+Finding look_at(const Site& site) {
+  const std::string& path = site.source->path;
+  const Status index = status_of(path + ".idx", false);
+  const bool has_index = index.error == 0 && index.kind != Status::Kind::kFolder;
+  if (has_index && site.corpus != nullptr) return {};
+  const Status status = status_of(path);
+  if (status.kind == Status::Kind::kFolder) {
+    if (std::string real = real_path(path); !real.empty()) return {std::move(real), {}};
+  }
+  if (has_index) return {};
+
+  const Origin& origin = site.source->origin;
+  const auto refuse = [&](const std::string& cause) { return Finding{"", {origin.fault(cause)}}; };
+  if (status.error == 0)
+    return refuse(cat(path, " is neither a folder nor the prefix of an .idx file"));
+  if (status.error != ENOENT)
+    return refuse(cat("cannot open ", path, ": ", system_reason(status.error)));
+  if (status_of(path + ".bin").error == 0)
+    return refuse(cat(path, ".idx is missing, though its .bin is there"));
+  return refuse(cat("there is no folder ", path, ", and no ", path, ".idx"));
+}
+
+void choose_roots(Sites& sites) {
+  std::optional<std::string_view> common;
+  for (Site& site : sites.list) {
+    const std::string_view path = site.source->path;
+    const std::string_view folder = site.is_prefix ? parent_of(path) : path;
+    if (site.corpus == nullptr) {
+      site.root = std::ranges::find(sites.roots, folder) - sites.roots.begin();
+      if (site.root == sites.roots.size()) sites.roots.emplace_back(folder);
+      continue;
+    }
+    if (!common) common = folder;
+    while (!is_within(folder, *common)) common = parent_of(*common);
+  }
+  if (!common) return;
+  for (Site& site : sites.list) {
+    if (site.corpus != nullptr) site.root = sites.roots.size();
+  }
+  sites.roots.emplace_back(*common);
+}
+
+}  // namespace
+
+Sites find_sites(const Job& job, const Recipe& recipe) {
+  Sites sites;
+  const auto add = [&](const Source& source, u64 mixture, const CorpusRecipe* corpus) {
+    Site& site = sites.list.emplace_back();
+    site.source = &source;
+    site.mixture = mixture;
+    site.corpus = corpus;
+    site.filter.add(recipe.globs);
+    if (corpus != nullptr) site.filter.add(corpus->globs);
+  };
+  for (u64 m = 0; m < recipe.mixtures.size(); ++m) {
+    for (const Source& tree : recipe.mixtures[m].trees) add(tree, m, nullptr);
+    for (const CorpusRecipe& corpus : recipe.mixtures[m].corpora) {
+      for (const Source& source : corpus.sources) add(source, m, &corpus);
+    }
+  }
+  std::vector<Finding> findings =
+      spread(job, sites.list.size(), [&](u64 i) { return look_at(sites.list[i]); });
+  for (u64 i = 0; i < findings.size(); ++i) {
+    sites.list[i].is_prefix = findings[i].real_folder.empty() && findings[i].faults.empty();
+    sites.list[i].real_folder = std::move(findings[i].real_folder);
+    std::ranges::move(findings[i].faults, std::back_inserter(sites.faults));
+  }
+  choose_roots(sites);
+  return sites;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/parallel.hpp"
+#include "cluster/collectives.hpp"
+#include "cluster/job.hpp"
+
+namespace corpuscat {
+
+/// Collective. The results of `work(0)` to `work(count - 1)`, which wait on the file system.
+/// Ranks take turns, as neighbours tend to be alike in size.
+template <class Work>
+auto spread(const Job& job, u64 count, const Work& work) {
+  const u64 ranks = job.comm.size();
+  const auto share_of = [&](u64 rank) { return (count + ranks - 1 - rank) / ranks; };
+  std::vector<decltype(work(0))> mine(share_of(job.comm.rank()));
+  parallel_for(mine.size(), job.io_threads,
+               [&](u64 i) { mine[i] = work(i * ranks + job.comm.rank()); });
+  if (ranks == 1 || count == 0) return mine;
+  auto by_rank = all_gather(job.comm, std::move(mine));
+  decltype(by_rank) results(count);
+  auto next = by_rank.begin();
+  for (u64 rank = 0; rank < ranks; ++rank) {
+    for (u64 i = rank; i < count; i += ranks) results[i] = std::move(*next++);
+  }
+  return results;
+}
+
+}  // namespace corpuscat

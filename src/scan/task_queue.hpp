@@ -1,0 +1,129 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "cluster/collectives.hpp"
+#include "cluster/job.hpp"
+
+namespace corpuscat {
+
+/// How many of its waiting tasks `rank` gives to each other rank, so that all have nearly as many.
+std::vector<u64> plan_gifts(const std::vector<u64>& waiting, u64 rank);
+
+/// Tasks that make more tasks, run by many threads on every rank. While the threads work, the main
+/// threads compare queues and move tasks to ranks that are about to run dry.
+template <class Task>
+class TaskQueue {
+ public:
+  TaskQueue(const Job& job, std::function<void(Task&)> work) : job_(job), work_(std::move(work)) {}
+  TaskQueue(const TaskQueue&) = delete;
+  TaskQueue& operator=(const TaskQueue&) = delete;
+
+  ~TaskQueue() {
+    std::unique_lock lock(mutex_);
+    closing_ = true;
+    wake_workers_.notify_all();
+    const std::vector<std::jthread> joined = std::move(workers_);
+    lock.unlock();
+  }
+
+  /// For any thread. An urgent task goes before those that wait.
+  void push(Task task, bool is_urgent) {
+    const std::lock_guard lock(mutex_);
+    is_urgent ? waiting_.push_front(std::move(task)) : waiting_.push_back(std::move(task));
+    if (!closing_ && workers_.size() < least(job_.io_threads, running_ + waiting_.size())) hire();
+    wake_workers_.notify_one();
+  }
+
+  /// Collective. Returns when no rank has a task left.
+  void drain() {
+    while (true) {
+      const std::vector<Load> loads = all_gather_one(job_.comm, wait_a_moment());
+      if (std::ranges::all_of(loads, [](Load load) { return load.waiting + load.running == 0; }))
+        return;
+      rebalance(loads);
+    }
+  }
+
+ private:
+  struct Load {
+    u64 waiting;
+    u64 running;
+  };
+
+  void hire() {
+    try {
+      workers_.emplace_back([this] { serve(); });
+    } catch (const std::system_error&) {
+      if (workers_.empty()) throw;  // The process may start no more threads. A few will do.
+    }
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      wake_workers_.wait(lock, [&] { return closing_ || !waiting_.empty(); });
+      if (closing_) return;
+      Task task = std::move(waiting_.front());
+      waiting_.pop_front();
+      ++running_;
+      lock.unlock();
+      std::exception_ptr failure;
+      try {
+        work_(task);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      lock.lock();
+      if (failure) failure_ = failure;
+      if ((--running_ == 0 && waiting_.empty()) || failure) wake_main_.notify_one();
+    }
+  }
+
+  Load wait_a_moment() {
+    // MPI spins while it waits for other ranks, so an idle rank sleeps here instead.
+    if (job_.comm.size() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    std::unique_lock lock(mutex_);
+    if (job_.comm.size() == 1) {
+      wake_main_.wait(lock, [&] { return failure_ || (running_ == 0 && waiting_.empty()); });
+    }
+    if (failure_) std::rethrow_exception(failure_);
+    return {waiting_.size(), running_};
+  }
+
+  void rebalance(const std::vector<Load>& loads) {
+    std::vector<u64> waiting;
+    for (const Load& load : loads) waiting.push_back(load.waiting);
+    const auto [fewest, most_waiting] = std::ranges::minmax(waiting);
+    if (most_waiting <= 2 * fewest + 1) return;
+    const std::vector<u64> gifts = plan_gifts(waiting, job_.comm.rank());
+    std::vector<std::vector<Task>> outgoing(gifts.size());
+    {
+      const std::lock_guard lock(mutex_);
+      for (u64 rank = 0; rank < gifts.size(); ++rank) {
+        for (; outgoing[rank].size() < gifts[rank] && !waiting_.empty(); waiting_.pop_back()) {
+          outgoing[rank].push_back(std::move(waiting_.back()));
+        }
+      }
+    }
+    for (Task& task : all_to_all(job_.comm, outgoing)) push(std::move(task), false);
+  }
+
+  const Job& job_;
+  std::function<void(Task&)> work_;
+  std::mutex mutex_;
+  std::condition_variable wake_workers_;
+  std::condition_variable wake_main_;
+  std::deque<Task> waiting_;
+  u64 running_ = 0;
+  bool closing_ = false;
+  std::exception_ptr failure_;
+  std::vector<std::jthread> workers_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "scan/crawl.hpp"
+
+namespace corpuscat {
+
+/// A folder whose shards are wanted.
+struct WalkRoot {
+  std::string path;  ///< as the recipe has it
+  std::string real;
+  Filter filter;
+};
+
+struct Reached {
+  u64 root = 0;
+  std::string path;  ///< of its index, below the root
+  u64 links = 0;     ///< to folders, on the way
+  Probe* probe = nullptr;
+};
+
+/// Finds the shards below each root as a user would, following links. Every rank does the same on
+/// the same listings, so what it finds, and under which name, does not depend on who listed what.
+class Walk {
+ public:
+  /// Collective.
+  Walk(const Job& job, const std::vector<WalkRoot>& roots, Prober& prober);
+
+  /// Their probes belong to the walk, and may be unfinished.
+  std::vector<Reached> shards;
+  std::vector<Fault> faults;
+  u64 strays = 0;
+  u64 filtered = 0;  ///< files and folders that a glob left out
+
+ private:
+  struct Stop {
+    u64 root;
+    std::string path;
+    std::string real;
+    std::vector<std::string> left;  ///< the real folders that held the links on the way here
+  };
+
+  void visit(const Stop& stop);
+  void follow(const Stop& stop, const Entry& link, const std::string& path);
+  bool is_first_visit(const Stop& stop);
+  std::string shown(u64 root, const std::string& path) const;
+
+  const Job& job_;
+  const std::vector<WalkRoot>& roots_;
+  Listings listings_;
+  std::map<std::pair<u64, const Listing*>, std::pair<std::string, u64>> visits_;
+  std::vector<Stop> unlisted_;
+  std::vector<Stop> past_links_;
+};
+
+}  // namespace corpuscat

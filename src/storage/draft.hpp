@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "storage/file.hpp"
+
+namespace corpuscat {
+
+/// A file under a temporary name beside its target. It is removed unless it is published, so the
+/// target is always the old file or the whole new one.
+class Draft {
+ public:
+  /// Creates the file. Errors name the target.
+  explicit Draft(const std::string& target);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft();
+
+  const std::string& path() const { return path_; }
+  const File& file() const { return file_; }
+
+  /// Closes the file and renames it. With `durable`, both are on disk when this returns.
+  void publish(bool durable);
+
+ private:
+  std::string target_;
+  std::string path_;
+  File file_;
+  bool published_ = false;
+};
+
+/// Removes `path` if a signal ends the process, as Slurm's does at a time limit. It takes the place
+/// of the path given before; an empty one cancels that.
+void remove_on_signal(const std::string& path);
+
+}  // namespace corpuscat

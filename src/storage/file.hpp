@@ -1,0 +1,85 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/types.hpp"
+
+struct stat;
+
+namespace corpuscat {
+
+struct Status {
+  enum class Kind : u8 { kFile, kFolder, kLink, kOther };
+
+  int error = 0;  ///< an `errno` value; if it is set, nothing else is
+  Kind kind = Kind::kOther;
+  u64 size = 0;
+  bool has_other_names = false;
+  /// The same for all names of one file, on every node. Device numbers are not, so the size and
+  /// the time of change stand in for them.
+  u64 identity = 0;
+};
+
+Status status_of(const std::string& path, bool follow_links = true);
+
+/// The path with every link resolved, or nothing, with `errno` set.
+std::string real_path(const std::string& path);
+
+/// An open regular file. Every failure is a DataError that names it.
+class File {
+ public:
+  static File open(std::string path);
+  /// Opens a file that exists, for writing.
+  static File reopen(std::string path);
+  /// Makes a new file, or empties the one that is there.
+  static File create(std::string path);
+
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  const std::string& path() const { return path_; }
+  /// As it was when the file was opened.
+  const Status& status() const { return status_; }
+  int descriptor() const { return descriptor_; }
+
+  /// Reads exactly `bytes` bytes.
+  void read(u64 offset, void* into, u64 bytes) const;
+  void write(u64 offset, const void* data, u64 bytes) const;
+  void write(u64 offset, std::string_view text) const { write(offset, text.data(), text.size()); }
+  /// Sets the size and, where the file system can, claims the space, so that no write will fail.
+  void reserve(u64 bytes) const;
+  /// Asks for a range to go to disk, without waiting for it.
+  void start_flush(u64 offset, u64 bytes) const;
+  void flush() const;
+  /// Network file systems report some write errors only here.
+  void close();
+
+  /// Errors name `path` from now on.
+  void call_it(std::string path) { path_ = std::move(path); }
+
+ private:
+  File(std::string path, int flags);
+  [[noreturn]] void fail(std::string place, const char* action) const;
+
+  std::string path_;
+  int descriptor_;
+  Status status_;
+};
+
+/// A whole file in memory, read-only. It holds no descriptor.
+class Mapping {
+ public:
+  explicit Mapping(const File& file);
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping();
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string_view bytes_;
+};
+
+}  // namespace corpuscat

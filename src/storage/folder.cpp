@@ -1,0 +1,48 @@
+#include "storage/folder.hpp"
+
+#include <dirent.h>
+#include <sys/statvfs.h>
+
+#include <cerrno>
+#include <memory>
+
+namespace corpuscat {
+namespace {
+
+std::optional<Status::Kind> kind_of(const dirent& entry) {
+  switch (entry.d_type) {
+    case DT_UNKNOWN:
+      return std::nullopt;
+    case DT_REG:
+      return Status::Kind::kFile;
+    case DT_DIR:
+      return Status::Kind::kFolder;
+    case DT_LNK:
+      return Status::Kind::kLink;
+    default:
+      return Status::Kind::kOther;
+  }
+}
+
+}  // namespace
+
+int list_folder(const std::string& path,
+                const std::function<void(std::string_view, std::optional<Status::Kind>)>& visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
+  if (!folder) return errno;
+  while (true) {
+    errno = 0;
+    const dirent* entry = readdir(folder.get());
+    if (entry == nullptr) return errno;
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") visit(name, kind_of(*entry));
+  }
+}
+
+std::optional<u64> free_space(const std::string& folder) {
+  struct statvfs facts {};
+  if (statvfs(folder.c_str(), &facts) != 0 || facts.f_blocks == 0) return std::nullopt;
+  return u64{facts.f_bfree} * facts.f_frsize;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+corpuscat_kernels(plain ${PROJECT_SOURCE_DIR}/src/index/kernels.cpp THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+add_library(test_support STATIC support/scenario.cpp $<TARGET_OBJECTS:corpuscat_kernels_plain>)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC corpuscat_core)
+
+corpuscat_sources(unit_sources unit/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE test_support GTest::gtest_main)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+# Programs that the Python tests and the benchmarks drive.
+add_executable(read_samples support/read_samples.cpp)
+target_link_libraries(read_samples PRIVATE corpuscat::reader)
+add_executable(check_collectives support/check_collectives.cpp)
+target_link_libraries(check_collectives PRIVATE corpuscat_core)
+add_executable(time_blend bench/time_blend.cpp)
+target_link_libraries(time_blend PRIVATE test_support)
+add_library(watch_calls MODULE support/watch_calls.cpp)
+target_link_libraries(watch_calls PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(watch_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(CORPUSCAT_HAS_CUDA)
+  add_executable(gpu_check gpu/check.cpp)
+  target_link_libraries(gpu_check PRIVATE test_support)
+endif()

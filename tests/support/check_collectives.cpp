@@ -1,0 +1,31 @@
+// Run under mpirun. Messages are cut at a few bytes here, as they are at 1 GiB in a real job.
+#include <iostream>
+
+#include "cluster/collectives.hpp"
+#include "cluster/mpi.hpp"
+
+int main() {
+  using corpuscat::u64;
+  const auto comm = corpuscat::join_job(24);
+  const u64 ranks = comm->size();
+  const auto message = [](u64 from, u64 to) {
+    return std::string(from * 37 + to * 11, static_cast<char>('a' + from + to));
+  };
+
+  std::vector<std::vector<std::string>> outgoing;
+  std::vector<std::string> addressed;
+  std::vector<std::string> published;
+  for (u64 peer = 0; peer < ranks; ++peer) {
+    outgoing.push_back({message(comm->rank(), peer)});
+    addressed.push_back(message(peer, comm->rank()));
+    published.push_back(message(peer, 0));
+  }
+  std::vector<u64> sums(11, (u64{1} << 40) + comm->rank());
+  comm->sum(sums);
+  const bool sums_agree = sums == std::vector<u64>(11, (ranks << 40) + ranks * (ranks - 1) / 2);
+  const bool gathers = all_gather(*comm, std::vector{message(comm->rank(), 0)}) == published;
+  const bool exchanges = all_to_all(*comm, outgoing) == addressed;
+  const u64 right = sum(*comm, sums_agree && gathers && exchanges ? 1 : 0);
+  if (comm->is_root()) std::cout << right << " ranks are right\n";
+  return right == ranks ? 0 : 1;
+}

@@ -1,0 +1,59 @@
+"""Runs the real program, alone or under the real mpirun."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+
+
+def program(name):
+    path = shutil.which(name)
+    assert path, f"{name} is not on the PATH; run the tests with ./run test"
+    return path
+
+
+def launcher(ranks):
+    return [] if ranks is None else ["mpirun", "-n", str(ranks)]
+
+
+def run(*words, ranks=None, status=0, env=None, through=(), timeout=120, **options):
+    command = [*launcher(ranks), *through, program("corpuscat"), *words]
+    result = subprocess.run(
+        [str(word) for word in command],
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        **options,
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def build(out, *words, **options):
+    run("build", "-o", out, *words, **options)
+    return Path(out)
+
+
+def info(catalog):
+    return json.loads(run("info", catalog, "--json").stdout)
+
+
+def files(catalog):
+    return json.loads(run("files", catalog, "--json").stdout)
+
+
+def read_in_cpp(catalog, split, *more, mode="map"):
+    """Each sample's boundaries and tokens, from the C++ reader."""
+    command = [program("read_samples"), catalog, split, mode, *more]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120)
+    if result.returncode:
+        assert result.returncode == 1, f"the reader crashed with status {result.returncode}"
+        raise RuntimeError(result.stderr)
+    lines = [[int(word) for word in line.split()] for line in result.stdout.splitlines()]
+    return list(zip(lines[::2], lines[1::2]))

@@ -1,0 +1,133 @@
+#include "support/scenario.hpp"
+
+#include "index/blend.hpp"
+#include "index/hash_split.hpp"
+#include "index/megatron_order.hpp"
+#include "support/thread_ranks.hpp"
+
+namespace corpuscat::testing {
+namespace {
+
+struct Sinks {
+  VectorSink sources, samples, order, positions, offsets, shuffle;
+};
+
+u32 length_of(const Scenario& scenario, u64 document) {
+  const u64 draw = absorb(scenario.seed, document);
+  return draw % 10 == 0 ? 0 : static_cast<u32>(1 + (draw >> 8) % scenario.longest);
+}
+
+std::vector<DocumentRun> corpora_of(const Scenario& scenario) {
+  std::vector<DocumentRun> runs;
+  for (u64 c = 0, at = 0; c < scenario.corpora; at += runs.back().count, ++c) {
+    const u64 count = scenario.documents / 2 / (c == 0 ? 1 : scenario.corpora - 1);
+    runs.push_back({at, count, absorb(scenario.seed + 1, c), 0, 0, c});
+  }
+  return runs;
+}
+
+void build(const Job& job, const Device& device, const Scenario& scenario, Sinks& sinks) {
+  const std::vector<DocumentRun> runs = corpora_of(scenario);
+  const u64 total = runs.back().at + runs.back().count;
+  DistributedArray<u32> lengths(job.comm, job.memory,
+                                share(total, job.comm.rank(), job.comm.size()).size());
+  for (u64 i = 0; i < lengths.local().size(); ++i)
+    lengths.local()[i] = length_of(scenario, lengths.mine().begin + i);
+  std::vector<double> weights;
+  for (u64 c = 0; c < runs.size(); ++c)
+    weights.push_back(static_cast<double>(1 + absorb(scenario.seed + 2, c) % 1000));
+  job.journal.lap("generate");
+
+  const HashSplit dealt(job, device, lengths, runs, runs.size(),
+                        scenario.deals
+                            ? SplitRule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7}
+                            : SplitRule());
+  const DistributedArray<u64> entries = dealt.pool(0, 20);
+  job.journal.lap("split");
+  const Blend blend(job, device, normalize(weights), scenario.samples);
+  blend.write(job, 0, sinks.sources, sinks.samples);
+  job.journal.lap("blend");
+
+  Streams streams{.seq_len = scenario.seq_len};
+  std::vector<MegatronSource> sources;
+  for (u64 c = 0, pooled = 0; c < runs.size(); pooled += dealt.tally(c++, 0).documents) {
+    const Tally tally = dealt.tally(c, 0);
+    if (scenario.megatron_order) {
+      sources.emplace_back(Range{0, tally.documents}, tally.tokens, blend.counts()[c],
+                           scenario.seq_len, 1, true);
+      streams.add(sources.back().stream(pooled));
+    } else {
+      streams.add(native_stream({absorb(scenario.seed, c), tally.documents, tally.tokens, pooled},
+                                scenario.seq_len, blend.counts()[c]));
+    }
+  }
+  DistributedArray<u32> given;
+  if (scenario.megatron_order) {
+    given = shuffle_like_megatron(job, streams, sources, 1234, sinks.shuffle);
+  } else {
+    shuffle_windows(job, device, streams, sinks.shuffle);
+  }
+  job.journal.lap("shuffle");
+  Pool pool =
+      scenario.deals ? Pool(job.comm, device, entries, 20) : Pool(job.comm, device, lengths);
+  pack(job, device, streams, pool, scenario.megatron_order ? &given : nullptr,
+       {sinks.order, sinks.positions, sinks.offsets});
+  job.journal.lap("pack");
+}
+
+}  // namespace
+
+void VectorSink::put_values(u64 first, const void* from, u64 width, u64 count) {
+  const std::lock_guard lock(mutex_);
+  if (count != 0 && values.size() < first + count) values.resize(first + count, UINT64_MAX);
+  with_width(width, [&]<class T>(T) {
+    for (u64 i = 0; i < count; ++i) values[first + i] = static_cast<const T*>(from)[i];
+  });
+}
+
+std::vector<Journal::Stage> on_ranks(u64 ranks, const OpenDevice& open,
+                                     const std::function<void(const Job&, const Device&)>& work) {
+  std::vector<Journal::Stage> stages;
+  ThreadRank::run(ranks, [&](const Communicator& comm) {
+    Memory memory(UINT64_MAX, "");
+    Journal journal(false);
+    const Job job{comm, memory, journal, 2, 2};
+    const std::unique_ptr<Device> device = open(job);
+    journal.lap("open");
+    work(job, *device);
+    if (comm.is_root()) stages = journal.stages();
+  });
+  return stages;
+}
+
+Outcome run_scenario(const Scenario& scenario, u64 ranks, const OpenDevice& open) {
+  Sinks sinks;
+  Outcome outcome;
+  outcome.stages = on_ranks(ranks, open, [&](const Job& job, const Device& device) {
+    build(job, device, scenario, sinks);
+  });
+  outcome.arrays["corpus_index"] = std::move(sinks.sources.values);
+  outcome.arrays["corpus_sample"] = std::move(sinks.samples.values);
+  outcome.arrays["order"] = std::move(sinks.order.values);
+  outcome.arrays["row_position"] = std::move(sinks.positions.values);
+  outcome.arrays["row_offset"] = std::move(sinks.offsets.values);
+  outcome.arrays["shuffle"] = std::move(sinks.shuffle.values);
+  return outcome;
+}
+
+std::vector<Scenario> varied_scenarios() {
+  return {
+      {.seed = 1, .corpora = 1, .documents = 40, .samples = 1},
+      {.seed = 2, .corpora = 2, .documents = 60, .samples = 3001, .seq_len = 7},
+      {.seed = 3, .corpora = 14, .documents = 50'000, .samples = 100'003, .deals = true},
+      {.seed = 4,
+       .corpora = 300,
+       .documents = 30'000,
+       .samples = 40'000,
+       .seq_len = 512,
+       .longest = 2000},
+      {.seed = 5, .corpora = 5, .documents = 9000, .samples = 70'000, .seq_len = 1, .longest = 3},
+      {.seed = 6, .corpora = 7, .documents = 20'000, .samples = 90'000, .megatron_order = true}};
+}
+
+}  // namespace corpuscat::testing

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "base/array_sink.hpp"
+#include "cluster/job.hpp"
+#include "index/device.hpp"
+
+// Runs the whole index on generated lengths, with no file, so that devices can be compared.
+namespace corpuscat::testing {
+
+/// Keeps what is put, and grows as needed.
+class VectorSink final : public ArraySink {
+ public:
+  void put_values(u64 first, const void* from, u64 width, u64 count) override;
+  std::vector<u64> values;
+
+ private:
+  std::mutex mutex_;
+};
+
+/// A host device that takes the GPU's paths: its kernels, its grain, and copies in and out.
+class StagedDevice final : public Device {
+ public:
+  explicit StagedDevice(u64 tile) : Device("staged", plain::kernels(), tile) {}
+  bool is_host() const override { return false; }
+};
+
+using OpenDevice = std::function<std::unique_ptr<Device>(const Job&)>;
+
+/// Runs `work` on each of `ranks` ranks, with two threads each. Returns rank 0's stage times.
+std::vector<Journal::Stage> on_ranks(u64 ranks, const OpenDevice& open,
+                                     const std::function<void(const Job&, const Device&)>& work);
+
+struct Scenario {
+  u64 seed = 0;
+  u64 corpora = 3;
+  u64 documents = 1000;  ///< the first corpus has half of them
+  u64 samples = 1000;
+  u64 seq_len = 64;
+  u64 longest = 300;  ///< a tenth of the documents are empty
+  bool deals = false;
+  bool megatron_order = false;
+};
+
+struct Outcome {
+  std::map<std::string, std::vector<u64>> arrays;
+  std::vector<Journal::Stage> stages;
+};
+
+Outcome run_scenario(const Scenario& scenario, u64 ranks, const OpenDevice& open);
+
+/// Small scenarios of every kind.
+std::vector<Scenario> varied_scenarios();
+
+}  // namespace corpuscat::testing

@@ -1,0 +1,146 @@
+#include "index/blend.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "unit/devices.hpp"
+
+namespace corpuscat::testing {
+namespace {
+
+struct Picked {
+  std::vector<u64> sources;
+  std::vector<u64> samples;
+  std::vector<u64> counts;
+  bool operator==(const Picked&) const = default;
+};
+
+/// The rule as it is written. It stops early rather than pass a `supply`.
+Picked by_the_rule(const std::vector<double>& weights, u64 steps,
+                   const std::vector<u64>& supply = {}) {
+  Picked picked{{}, {}, std::vector<u64>(weights.size())};
+  for (u64 i = 0; i < steps; ++i) {
+    u64 winner = 0;
+    double largest = -1e300;
+    for (u64 d = 0; d < weights.size(); ++d) {
+      const double error =
+          weights[d] * static_cast<double>(most(i, 1)) - static_cast<double>(picked.counts[d]);
+      if (weights[d] > 0 && error > largest) std::tie(winner, largest) = std::pair(d, error);
+    }
+    if (!supply.empty() && picked.counts[winner] == supply[winner]) break;
+    picked.sources.push_back(winner);
+    picked.samples.push_back(picked.counts[winner]++);
+  }
+  return picked;
+}
+
+Picked by_chunks(const std::vector<double>& weights, u64 steps, u64 ranks, const OpenDevice& open,
+                 const std::vector<u64>& supply = {}) {
+  VectorSink sources;
+  VectorSink samples;
+  std::vector<u64> counts;
+  on_ranks(ranks, open, [&](const Job& job, const Device& device) {
+    const Blend blend = supply.empty() ? Blend(job, device, weights, steps)
+                                       : Blend::until_spent(job, device, weights, supply);
+    blend.write(job, 0, sources, samples);
+    if (job.comm.rank() == ranks - 1) counts = blend.counts();
+  });
+  return {sources.values, samples.values, counts};
+}
+
+std::vector<double> draw_weights(std::mt19937_64& random, u64 kind, u64 count) {
+  std::uniform_real_distribution<double> unit;
+  std::vector<double> weights(count);
+  for (u64 d = 0; d < count; ++d) {
+    const std::array<double, 7> kinds = {
+        unit(random),
+        1,
+        static_cast<double>(random() % 4),  // ties and zeros
+        std::pow(10, -6 * unit(random)),
+        1 / static_cast<double>(d + 1),
+        d == count / 2 ? 1000.0 : 1.0,
+        1 + 1e-15 * static_cast<double>(random() % 8)};  // ties by rounding
+    weights[d] = kinds.at(kind % kinds.size());
+  }
+  weights[random() % count] += kind % 7 == 2 ? 1 : 0;
+  return normalize(weights);
+}
+
+TEST(Blend, EqualsTheRuleOnEveryInstructionSet) {
+  with_each_instruction_set([](const std::string& name) {
+    std::mt19937_64 random(1);
+    for (u64 kind = 0; kind < 7; ++kind) {
+      for (const u64 count : {1, 2, 14, 33, 97, 300, 1500}) {
+        const std::vector<double> weights = draw_weights(random, kind, count);
+        const u64 steps = 20'000 + random() % 30'000;
+        ASSERT_TRUE(by_chunks(weights, steps, 1 + random() % 3, cpu_device()) ==
+                    by_the_rule(weights, steps))
+            << name << ", kind " << kind << ", " << count << " sources";
+      }
+    }
+  });
+}
+
+TEST(Blend, EqualsTheRuleOnTheGpuPath) {
+  std::mt19937_64 random(2);
+  for (u64 kind = 0; kind < 14; ++kind) {
+    const std::vector<double> weights = draw_weights(random, kind, 1 + random() % 300);
+    ASSERT_TRUE(by_chunks(weights, 50'001, 1 + kind % 5, staged_device()) ==
+                by_the_rule(weights, 50'001))
+        << kind;
+  }
+}
+
+TEST(Blend, TakesAnySmallSize) {
+  const std::vector<double> weights = normalize({3, 0, 1, 1});
+  for (const u64 steps : {0, 1, 2, 3, 7, 1023, 1025}) {
+    for (const u64 ranks : {1, 5})
+      EXPECT_TRUE(by_chunks(weights, steps, ranks, cpu_device()) == by_the_rule(weights, steps))
+          << steps;
+  }
+}
+
+TEST(Blend, ProofRepairsChunksThatForgetSlowly) {
+  std::mt19937_64 random(3);
+  for (int trial = 0; trial < 10; ++trial) {
+    const std::vector<double> weights = draw_weights(random, 3, 50);
+    ASSERT_TRUE(by_chunks(weights, 400'000, 5, cpu_device()) == by_the_rule(weights, 400'000))
+        << trial;
+  }
+}
+
+TEST(Blend, TakesMoreSourcesThanSixteenBitsHold) {
+  std::mt19937_64 random(4);
+  const std::vector<double> weights = draw_weights(random, 0, 70'000);
+  const Picked picked = by_chunks(weights, 6000, 2, cpu_device());
+  EXPECT_TRUE(picked == by_the_rule(weights, 6000));
+  EXPECT_GT(std::ranges::max(picked.sources), UINT16_MAX);
+}
+
+TEST(Blend, StopsWhenTheFirstSourceIsSpent) {
+  std::mt19937_64 random(5);
+  for (u64 kind = 0; kind < 42; ++kind) {
+    const std::vector<double> weights = draw_weights(random, kind, 1 + random() % 40);
+    std::vector<u64> supply;
+    for (const double weight : weights) supply.push_back(weight > 0 ? 1 + random() % 3000 : 0);
+    ASSERT_TRUE(by_chunks(weights, 0, 1 + kind % 3, cpu_device(), supply) ==
+                by_the_rule(weights, UINT64_MAX, supply))
+        << kind;
+  }
+}
+
+TEST(Blend, WeightsThatAreCountsTakeEachSampleOnce) {
+  std::mt19937_64 random(6);
+  for (int trial = 0; trial < 50; ++trial) {
+    std::vector<u64> supply(1 + random() % 60);
+    for (u64& count : supply) count = 1 + random() % (trial % 2 == 0 ? 5 : 5000);
+    const u64 total = std::accumulate(supply.begin(), supply.end(), u64{0});
+    ASSERT_EQ(by_chunks(normalize({supply.begin(), supply.end()}), total, 1, cpu_device()).counts,
+              supply);
+  }
+}
+
+}  // namespace
+}  // namespace corpuscat::testing

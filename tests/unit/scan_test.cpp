@@ -1,0 +1,59 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "scan/filter.hpp"
+#include "scan/task_queue.hpp"
+
+namespace corpuscat {
+namespace {
+
+TEST(Glob, ReadsAsInGitignore) {
+  const std::vector<std::tuple<const char*, const char*, bool>> cases = {
+      {"*.bin", "a/b/x.idx", true},
+      {"x", "a/b/x.idx", true},
+      {"b", "a/b/x.idx", true},
+      {"b/", "a/b/x.idx", true},
+      {"/b", "a/b/x.idx", false},
+      {"a/*/x.idx", "a/b/x.idx", true},
+      {"a/*.idx", "a/b/x.idx", false},
+      {"a/**", "a/b/x.idx", true},
+      {"**/b/**", "b/x.idx", true},
+      {"a/**/x.*", "a/x.idx", true},
+      {"a/**/x.*", "a/b/c/x.idx", true},
+      {"[0-4]?", "a/51.idx", false},
+      {"./a", "a/x.idx", true},
+      {"*x*", "a/y.idx", true},
+      {"y", "a/x.idx", false}};
+  for (const auto& [pattern, path, matches] : cases)
+    EXPECT_EQ(Glob(pattern).matches_shard(path), matches) << pattern << " " << path;
+}
+
+TEST(Filter, SkipsOnlyFoldersThatCanHoldNothing) {
+  Filter filter;
+  filter.add({{"web/2024-*/**"}, {"tmp"}});
+  EXPECT_TRUE(filter.takes_folder("web"));
+  EXPECT_TRUE(filter.takes_folder("web/2024-01"));
+  EXPECT_FALSE(filter.takes_folder("web/2023-01"));
+  EXPECT_FALSE(filter.takes_folder("web/2024-01/tmp"));
+  EXPECT_TRUE(filter.takes_shard("web/2024-01/a.idx"));
+  EXPECT_FALSE(filter.takes_shard("web/a.idx"));
+}
+
+TEST(Gifts, LeaveNoRankAboveItsShare) {
+  std::mt19937_64 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<u64> waiting(1 + random() % 9);
+    for (u64& count : waiting) count = random() % 3 == 0 ? random() % 1000 : 0;
+    std::vector<u64> after = waiting;
+    for (u64 from = 0; from < waiting.size(); ++from) {
+      const std::vector<u64> gifts = plan_gifts(waiting, from);
+      after[from] -= total_of(gifts);
+      for (u64 to = 0; to < gifts.size(); ++to) after[to] += gifts[to];
+    }
+    ASSERT_EQ(std::ranges::max(after), ceil_div(total_of(waiting), waiting.size()));
+  }
+}
+
+}  // namespace
+}  // namespace corpuscat
