@@ -1,0 +1,37 @@
+"""Measures corpuscat beside its peers, in one run, and checks that their outputs agree."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from . import blend, megatron
+
+GROUPS = {
+    "blend": blend.dolma,
+    "blend-shapes": blend.shapes,
+    "native": megatron.native,
+    "export": megatron.export,
+    "reading": megatron.reading,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("./run bench", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
+    parser.add_argument("--work", type=Path, required=True, help="where inputs are kept between runs")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    work = arguments.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for group in arguments.groups or GROUPS:
+        for row in GROUPS[group](work):
+            print(row, flush=True)
+            rows.append({**asdict(row), "ratio": row.ratio})
+    (work / "results.json").write_text(json.dumps(rows, indent=2) + "\n")
+    print(f"The results are in {work / 'results.json'}")
+
+
+main()

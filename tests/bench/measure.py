@@ -1,0 +1,41 @@
+"""Timing, and the table of results."""
+
+import gc
+import os
+import statistics
+import time
+from dataclasses import dataclass
+
+THREADS = len(os.sched_getaffinity(0))
+
+
+def seconds(work, prepare=lambda: None):
+    """The time of one call. `prepare` is not timed, and neither is writing back what came before."""
+    prepare()
+    gc.collect()
+    os.sync()
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def median_seconds(work, prepare=lambda: None, runs=5):
+    return statistics.median(seconds(work, prepare) for _ in range(runs))
+
+
+@dataclass
+class Row:
+    work: str
+    peer_seconds: float
+    our_seconds: float
+    target: float | None
+    note: str = ""
+
+    @property
+    def ratio(self):
+        return self.peer_seconds / self.our_seconds
+
+    def __str__(self):
+        verdict = "" if self.target is None else f"target {self.target:g}x {'met' if self.ratio >= self.target else 'MISSED'}"
+        times = f"peer {self.peer_seconds:.4g} s, corpuscat {self.our_seconds:.4g} s"
+        return f"{self.work}\n    {self.ratio:.1f}x: {'; '.join(filter(None, [times, verdict, self.note]))}"
