@@ -30,6 +30,19 @@ std::string text_of(const Node& node) {
   return node.Scalar();
 }
 
+/// YAML forbids tabs in indentation. They become the spaces that an editor shows.
+std::string without_leading_tabs(const std::string& text) {
+  std::string result;
+  for (const std::string_view line : split_at(text, '\n')) {
+    const std::string_view indent = line.substr(0, line.find_first_not_of(" \t"));
+    u64 column = 0;
+    for (const char blank : indent) column += blank == '\t' ? 8 - column % 8 : 1;
+    result.append(column, ' ').append(line.substr(indent.size())) += '\n';
+  }
+  result.pop_back();
+  return result;
+}
+
 class Reader {
  public:
   explicit Reader(std::string path) : path_(std::move(path)), base_(base_of(path_)) {}
@@ -257,7 +270,7 @@ class Reader {
 Recipe read_recipe(const std::string& path) {
   std::vector<Node> documents;
   try {
-    documents = YAML::LoadAll(read_text_file(path, kLongestRecipe));
+    documents = YAML::LoadAll(without_leading_tabs(read_text_file(path, kLongestRecipe)));
   } catch (const YAML::Exception& error) {
     const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;  // What its depth guard says.
     throw DataError(path, cat("line ", error.mark.line + 1),

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,13 @@ def compare(case, ranks=None):
     try:
         expected = peer.build(case.sizes, case.config(path_to_cache="theirs"))
     except (IndexError, AssertionError) as refusal:
-        cause = "refuses to oversample" if isinstance(refusal, IndexError) else "too small for one sample"
-        assert cause in cli.run("build", "-o", "out.h5", *case.flags(), status=1).stderr
-        return
+        if "build_sample_idx" not in "".join(traceback.format_exception(refusal)):
+            cause = "refuses to oversample" if isinstance(refusal, IndexError) else "too small for one sample"
+            assert cause in cli.run("build", "-o", "out.h5", *case.flags(), status=1).stderr
+            return
+        # Its shuffle ended a partial sample on an empty document. It can still read our cache.
+        case.export(cli.build("out.h5", *case.flags()), "theirs")
+        expected = peer.build(case.sizes, case.config(path_to_cache="theirs"))
     cli.build("out.h5", *case.flags(), ranks=ranks)
     case.export("out.h5", "ours")
     assert cache_files("ours") == cache_files("theirs")
@@ -96,6 +101,11 @@ def check_golden(folder):
             if path.name == "samples.npy":
                 samples = np.load(path)
                 assert np.array_equal(catalog[name][: len(samples)], samples)
+                continue
+            if path.name.startswith("item_"):
+                items = build_datasets("out.h5", case.sizes, case.config())[SPLITS.index(name)]
+                for index, stored_item in enumerate(np.load(path)):
+                    assert np.array_equal(items[index][path.stem[5:]], stored_item), path
                 continue
             source, part = re.fullmatch(r"(?:d(\d+)_)?(.*)", path.name).groups()
             stem = (expected if source is None else expected["datasets"][int(source)])["cache_stem"]

@@ -124,8 +124,9 @@ def test_path_spellings(case, words, spell):
 def test_the_checks_name_the_field(case, change, sizes, field):
     case.export("out.h5", "cache")
     config = case.config(path_to_cache="cache", **change)
-    [beforehand] = megatron.check_cache(config, sizes or case.sizes)
-    assert re.search(field, beforehand)
+    beforehand = megatron.check_cache(config, sizes or case.sizes)
+    assert beforehand
+    assert all(re.search(field, problem) for problem in beforehand)
     peer.build(sizes or case.sizes, config)
     assert re.search(field, export("--check", status=1).stderr)
 

@@ -36,7 +36,7 @@ class Case:
         for name, blend in zip(SPLITS, config.blend_per_split or []):
             words += [f"--{name}-data-path", *words_of(blend)] if blend else []
         for flag, size in zip(["--samples", "--valid-samples", "--test-samples"], self.sizes):
-            words += [] if size is None else [flag, size]
+            words += [] if size is None or (flag, size) == ("--samples", 0) else [flag, size]
         words += [] if config.add_extra_token_to_sequence else ["--no-extra-token"]
         return words + ([] if config.drop_last_partial_validation_sequence else ["--keep-partial-valid"])
 
@@ -73,6 +73,7 @@ def draw(seed):
     }
     if rng.random() < 0.6:
         settings["split"] = str(rng.choice(["100,0,0", "8,1,1", "0.7/0.3", "1,0,1", "0,2,1", "33,33,33"]))
+        sizes[0] = 0 if settings["split"].startswith("0,") else sizes[0]
         settings["blend"] = draw_blend("shared", is_weighted)
     else:
         settings["blend_per_split"] = [draw_blend(name, is_weighted) if name == "train" or rng.random() < 0.7 else None for name in SPLITS]

@@ -1,7 +1,7 @@
 """Opens shards on first use, and keeps a bounded number of them."""
 
 import os
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -43,10 +43,11 @@ class _PlainFile:
 Shard = tuple[memoryview | _PlainFile, np.dtype[Any], int, int, int, memoryview | None]
 
 
-class Shards(OrderedDict[int, Shard]):
+class Shards(dict[int, Shard]):
     """Maps a file's number to its open shard. Past the limit, the one opened longest ago goes.
 
-    A shard closes when its last user lets go of it, so threads need no lock.
+    A shard closes when its last user lets go of it, so threads need no lock, which a fork could
+    leave held. An OrderedDict would need one.
     """
 
     def __init__(self, file: CatalogFile, roots: Sequence[str], use_mmap: bool, limit: int) -> None:
@@ -55,6 +56,7 @@ class Shards(OrderedDict[int, Shard]):
         self._roots = roots
         self._use_mmap = use_mmap
         self._limit = limit
+        self._ages: deque[int] = deque()
         self._paths = Strings(file, "files/path")
         self._table = {
             name: file.view(f"files/{name}")
@@ -81,9 +83,9 @@ class Shards(OrderedDict[int, Shard]):
         if dtype is None:
             raise self._file.damaged(f"file {number}", "its token type is unknown")
         first, end = table["first_extent"][number : number + 2]
-        while len(self) >= self._limit:
-            with suppress(KeyError):  # Another thread was faster.
-                self.popitem(last=False)
+        with suppress(IndexError):  # Another thread was faster.
+            while len(self._ages) >= self._limit:
+                self.pop(self._ages.popleft(), None)
         shard = self[number] = (
             self._open(self.path(number), table["bytes"][number]),
             dtype,
@@ -92,6 +94,7 @@ class Shards(OrderedDict[int, Shard]):
             table["data_offset"][number],
             self._offsets[first:end] if end > first else None,
         )
+        self._ages.append(number)
         return shard
 
     def _open(self, path: str, size: int) -> memoryview | _PlainFile:
