@@ -14,25 +14,21 @@ struct Part {
   void fields(auto& archive) { archive(block, at, bytes); }
 };
 
-/// At most a block of values, in another width. Valid until this thread's next call.
-std::string_view converted(const char* values, u64 from_width, u64 to_width, u64 count) {
-  if (from_width == to_width) return {values, count * to_width};
-  thread_local std::vector<u64> buffer(kChecksumBlockBytes / sizeof(u64));
-  auto* bytes = reinterpret_cast<char*>(buffer.data());
+void convert(const char* values, u64 from_width, u64 to_width, std::string& bytes) {
   with_width(from_width, [&]<class From>(From) {
     with_width(to_width, [&]<class To>(To) {
       const auto* __restrict from = reinterpret_cast<const From*>(values);
-      auto* __restrict to = reinterpret_cast<To*>(bytes);
-      for (u64 i = 0, end = count; i < end; ++i) to[i] = static_cast<To>(from[i]);
+      auto* __restrict to = reinterpret_cast<To*>(bytes.data());
+      for (u64 i = 0, end = bytes.size() / sizeof(To); i < end; ++i)
+        to[i] = static_cast<To>(from[i]);
     });
   });
-  return {bytes, count * to_width};
 }
 
 }  // namespace
 
 BlockWriter::BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes)
-    : file_(file), arrays_(std::move(arrays)), flushes_(flushes), first_blocks_{0} {
+    : file_(file, flushes), arrays_(std::move(arrays)), first_blocks_{0} {
   for (const ArrayPlace& array : arrays_) {
     first_blocks_.push_back(first_blocks_.back() + ceil_div(array.bytes(), kChecksumBlockBytes));
   }
@@ -51,14 +47,15 @@ void BlockWriter::put(u64 array, u64 first, const void* values, u64 width, u64 c
   const u64 per_block = kChecksumBlockBytes / stored;
   if (first + count > arrays_[array].count)
     throw std::logic_error("a write past the end of " + arrays_[array].name);
-  for (u64 done = 0; done < count && !failed_;) {
+  for (u64 done = 0; done < count;) {
     const u64 block = first_blocks_[array] + (first + done) / per_block;
     const u64 at = (first + done) % per_block;
     const u64 size = least(count - done, per_block - at);
-    const std::string_view bytes =
-        converted(static_cast<const char*>(values) + done * width, width, stored, size);
-    if (bytes.size() == extent_of(block).size()) {
-      write_block(block, bytes);
+    const bool is_whole = size * stored == extent_of(block).size();
+    std::string bytes = is_whole ? file_.buffer(size * stored) : std::string(size * stored, '\0');
+    convert(static_cast<const char*>(values) + done * width, width, stored, bytes);
+    if (is_whole) {
+      write_block(block, std::move(bytes));
     } else {
       add_part(block, at * stored, bytes);
     }
@@ -72,31 +69,24 @@ void BlockWriter::add_part(u64 block, u64 at, std::string_view bytes) {
   Partial& partial = place->second;
   if (is_new) {
     partial.missing = extent_of(block).size();
-    partial.bytes.resize(partial.missing);
+    partial.bytes = file_.buffer(partial.missing);
   }
   bytes.copy(&partial.bytes[at], bytes.size());
   partial.filled.push_back({at, at + bytes.size()});
   partial.missing -= bytes.size();
   if (partial.missing != 0) return;
-  const auto whole = partials_.extract(place);
+  auto whole = partials_.extract(place);
   lock.unlock();
-  write_block(block, whole.mapped().bytes);
+  write_block(block, std::move(whole.mapped().bytes));
 }
 
-void BlockWriter::write_block(u64 block, std::string_view bytes) {
+void BlockWriter::write_block(u64 block, std::string bytes) {
   checksums_[block] = hash64(bytes.data(), bytes.size());
   ++written_;
-  const u64 offset = extent_of(block).begin;
-  try {
-    file_.write(offset, bytes);
-    if (flushes_) file_.start_flush(offset, bytes.size());
-  } catch (const DataError& error) {
-    if (!failed_.exchange(true)) faults_ = error.faults();
-  }
+  file_.write(extent_of(block).begin, std::move(bytes));
 }
 
 std::vector<u64> BlockWriter::finish(const Communicator& comm) {
-  fail_together(comm, [&] { throw_if_any(faults_); });
   std::vector<std::vector<Part>> outgoing(comm.size());
   for (const auto& [block, partial] : std::exchange(partials_, {})) {
     for (const Range part : partial.filled) {
@@ -105,7 +95,7 @@ std::vector<u64> BlockWriter::finish(const Communicator& comm) {
     }
   }
   for (const Part& part : all_to_all(comm, outgoing)) add_part(part.block, part.at, part.bytes);
-  fail_together(comm, [&] { throw_if_any(faults_); });
+  fail_together(comm, [&] { file_.drain(); });
   if (sum(comm, written_) != checksums_.size() || !partials_.empty()) {
     throw std::logic_error("the arrays were not filled exactly once");
   }

@@ -7,7 +7,7 @@
 #include "base/errors.hpp"
 #include "catalog/format.hpp"
 #include "cluster/communicator.hpp"
-#include "storage/file.hpp"
+#include "storage/write_behind.hpp"
 
 namespace corpuscat {
 
@@ -15,7 +15,7 @@ namespace corpuscat {
 /// parts waits in memory, so no two ranks ever write to one page.
 class BlockWriter {
  public:
-  /// With `flushes`, each block starts its way to disk at once.
+  /// With `flushes`, blocks go to disk while later ones are computed.
   BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes);
 
   /// As `ArraySink::put_values`. It does not throw: ranks must stay in step until `finish`.
@@ -38,18 +38,16 @@ class BlockWriter {
   /// The block's bytes in the file.
   Range extent_of(u64 block) const;
   void add_part(u64 block, u64 at, std::string_view bytes);
-  void write_block(u64 block, std::string_view bytes);
+  void write_block(u64 block, std::string bytes);
 
-  const File& file_;
+  WriteBehind file_;
   std::vector<ArrayPlace> arrays_;
-  bool flushes_;
   std::vector<u64> first_blocks_;
   std::vector<u64> checksums_;
   std::atomic<u64> written_ = 0;
-  std::atomic<bool> failed_ = false;
+
   std::mutex mutex_;
   std::map<u64, Partial> partials_;
-  std::vector<Fault> faults_;
 };
 
 }  // namespace corpuscat

@@ -28,17 +28,16 @@ u64 find_pieces(const CatalogFile& catalog, const FileTable& files, const SplitT
     const u64 document = corpus_start + segment->order[position];
     const u64 file = files.file_of(document, corpus_files);
     const u64 in_file = document - files.first_document[file];
-    const u64 before = in_file == 0 ? 0 : files.document_end[document - 1];
-    const u64 length = files.document_end[document] - before;
+    const Range tokens = files.tokens_in_file(file, in_file);
+    const u64 length = tokens.size();
     const u64 count = least(wanted, length - skip);
     const u64 width = width_of(static_cast<TokenType>(files.token_type[file]));
     const Range extents = files.first_extent.range(file);
     const u64 first_byte =
-        skip * width + (extents.empty() ? files.data_offset[file] + before * width
+        skip * width + (extents.empty() ? files.data_offset[file] + tokens.begin * width
                                         : files.extent_offset[extents.begin + in_file]);
     const u64 size = files.bytes[file];
-    if (skip > length || length > UINT32_MAX || first_byte > size ||
-        count * width > size - first_byte) {
+    if (skip > length || first_byte > size || count * width > size - first_byte) {
       catalog.damaged(cat("document ", document), "it does not lie in its shard");
     }
     if (count > 0)

@@ -18,7 +18,9 @@ FileTable::FileTable(const CatalogFile& file)
       data_offset(file.array("files/data_offset")),
       first_document(file.array("files/first_document")),
       first_extent(file.array("files/first_extent")),
+      first_wrap(file.array("files/first_wrap")),
       document_end(file.array("documents/end")),
+      document_wrap(file.array("documents/wrap")),
       extent_offset(file.array("documents/offset")) {}
 
 u64 FileTable::file_of(u64 document, Range files) const {
@@ -27,6 +29,23 @@ u64 FileTable::file_of(u64 document, Range files) const {
     low += first_document[low + left / 2] <= document ? left / 2 : 0;
   }
   return low;
+}
+
+Range FileTable::tokens_in_file(u64 file, u64 in_file) const {
+  const u64 document = first_document[file] + in_file;
+  const u64 low = in_file == 0 ? 0 : document_end[document - 1];
+  const Range wraps = first_wrap.range(file);
+  u64 wrap = wraps.begin;
+  for (u64 end = wraps.end; wrap < end;) {
+    const u64 middle = (wrap + end) / 2;
+    if (document_wrap[middle] < in_file) {
+      wrap = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  const u64 begin = (wrap - wraps.begin) << 32 | low;
+  return {begin, begin + static_cast<u32>(document_end[document] - low)};
 }
 
 u64 FileTable::tokens_of(Range files) const {

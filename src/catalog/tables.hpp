@@ -11,6 +11,8 @@ struct FileTable {
   /// The file that holds a document, which is numbered among all documents.
   u64 file_of(u64 document, Range files) const;
   u64 tokens_of(Range files) const;
+  /// Which of its file's tokens are those of the file's document number `in_file`.
+  Range tokens_in_file(u64 file, u64 in_file) const;
 
   Strings roots;
   Strings corpus_name;
@@ -18,7 +20,9 @@ struct FileTable {
   Strings path;
   Array root, bytes, tokens, fingerprint, token_type, is_repeat, data_offset, first_document,
       first_extent;
+  Array first_wrap;
   Array document_end;
+  Array document_wrap;
   Array extent_offset;
 };
 

@@ -35,12 +35,10 @@ void write_rows(const std::string& path, const MegatronRun& run, const Dataset& 
   const Range part = segment.first_row.range(*dataset.source);
   const Range positions = segment.first_position.range(*dataset.source);
   // A row past the last token is (last place, its length - extra): -1 if that document is empty.
-  const u64 first =
-      run.files.first_document[run.files.corpus_first_file[dataset.split->corpus[*dataset.source]]];
-  const u64 last = segment.order[positions.end - 1];
-  const bool ends_below_zero = run.catalog.manifest().at("extra_token") &&
-                               run.files.document_end[first + last] ==
-                                   (last == 0 ? 0 : run.files.document_end[first + last - 1]);
+  const u64 file = run.files.corpus_first_file[dataset.split->corpus[*dataset.source]];
+  const bool ends_below_zero =
+      run.catalog.manifest().at("extra_token") &&
+      run.files.tokens_in_file(file, segment.order[positions.end - 1]).empty();
   write_npy<T>(path, part.size(), 2, [&](Range rows, T* out) {
     const Range stored{part.begin + rows.begin, part.begin + rows.end};
     copy_out(segment.row_position, stored, out, 2);

@@ -8,16 +8,20 @@ namespace corpuscat {
 namespace {
 
 void shuffle_source(const MegatronSource& source, NumpyShuffler shuffler, std::span<u32> documents,
-                    std::span<u32> samples) {
+                    std::span<u32> samples, u64 threads) {
   const auto shuffle_apart = [&](std::span<u32> values, u64 cut) {
-    shuffler.shuffle(values.first(cut));
-    shuffler.shuffle(values.subspan(cut));
+    shuffler.shuffle(values.first(cut), threads);
+    shuffler.shuffle(values.subspan(cut), threads);
   };
   const u64 each = source.sequences.size();
-  for (u64 epoch = 0; epoch < source.epochs; ++epoch) {
-    const auto part = documents.subspan(epoch * each, each);
-    std::iota(part.begin(), part.end(), static_cast<u32>(source.sequences.begin));
-  }
+  parallel_for(threads, threads, [&](u64 thread) {
+    const Range part = share(documents.size(), thread, threads);
+    for (u64 at = part.begin; at < part.end;) {
+      const auto run = documents.subspan(at, least(part.end - at, each - at % each));
+      std::iota(run.begin(), run.end(), static_cast<u32>(source.sequences.begin + at % each));
+      at += run.size();
+    }
+  });
   shuffle_apart(documents, documents.size() - (source.before_last_epoch ? each : 0));
   std::iota(samples.begin(), samples.end(), 0);
   shuffle_apart(samples, source.before_last_epoch.value_or(samples.size()));
@@ -81,7 +85,10 @@ DistributedArray<u32> shuffle_like_megatron(const Job& job, const Streams& strea
         to_send.push_back({stream.first_position, documents});
       }
       const Buffer<u32> samples(job.memory, stream.shuffled);
-      shuffle_source(sources[owned.begin + i], shuffler, documents, samples.span());
+      // A source gets the share of the threads that it has of this rank's work.
+      const u64 threads =
+          least(job.threads, ceil_div(job.threads * stream.positions(), mine.size()));
+      shuffle_source(sources[owned.begin + i], shuffler, documents, samples.span(), threads);
       sample_order.put(stream.first_shuffled, samples.data(), samples.size());
     });
   });

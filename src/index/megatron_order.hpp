@@ -26,7 +26,8 @@ struct MegatronSource {
 /// Collective. Runs Megatron's two shuffles for every source. Puts the samples' order, and returns
 /// the documents' order, spread as `pack` takes it.
 ///
-/// A shuffle is sequential, so each source is one task, for the rank that holds its first position.
+/// Its draws are sequential, so each source is one task, for the rank that holds its first
+/// position.
 DistributedArray<u32> shuffle_like_megatron(const Job& job, const Streams& streams,
                                             const std::vector<MegatronSource>& sources, u32 seed,
                                             ArraySink& sample_order);

@@ -40,6 +40,8 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
   ShardFacts largest;
   for (const Shard& shard : shards) {
     largest.tokens = most(largest.tokens, shard.facts.tokens);
+    largest.documents = most(largest.documents, shard.facts.documents);
+    first_wraps_.push_back(first_wraps_.back() + (shard.facts.tokens >> 32));
     if (!shard.facts.is_packed) largest.bytes = most(largest.bytes, shard.facts.bytes);
     if (shard.is_repeat) continue;
     ++files;
@@ -47,7 +49,10 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
     total.tokens += shard.facts.tokens;
     total.bytes += shard.facts.bytes;
   }
-  ends_ = &writer.declare("documents/end", inventory.documents, largest.tokens);
+  ends_ = &writer.declare("documents/end", inventory.documents, least(largest.tokens, UINT32_MAX));
+  wraps_ = &writer.declare("documents/wrap", first_wraps_.back(), largest.documents);
+  writer.add_table("files/first_wrap", first_wraps_.size(),
+                   [this](u64 f) { return first_wraps_[f]; });
   offsets_ = &writer.declare("documents/offset", inventory.extents, largest.bytes);
   manifest["features"].push_back("format:megatron");
   manifest.update({{"files", files},
@@ -100,7 +105,7 @@ void FileArrays::write(const Job& job) const {
 void FileArrays::write_ends(Range documents, u64 carried) const {
   constexpr u64 kBatch = u64{1} << 16;
   if (documents.empty()) return;
-  std::vector<u64> ends(least(kBatch, documents.size()));
+  std::vector<u32> ends(least(kBatch, documents.size()));
   auto shard = shard_of(documents.begin);
   for (u64 at = documents.begin; at < documents.end;) {
     const u64 count = least(kBatch - at % kBatch, documents.end - at);
@@ -108,7 +113,14 @@ void FileArrays::write_ends(Range documents, u64 carried) const {
     for (u64 i = 0; i < count;) {
       for (; at + i >= shard->first_document + shard->facts.documents; ++shard) carried = 0;
       const u64 stop = least(count, shard->first_document + shard->facts.documents - at);
-      for (; i < stop; ++i) ends[i] = carried += lengths[i];
+      for (; i < stop; ++i) {
+        carried += lengths[i];
+        ends[i] = static_cast<u32>(carried);
+        if (ends[i] >= lengths[i]) continue;
+        const u64 in_shard = at + i - shard->first_document;
+        wraps_->put(first_wraps_[shard - inventory_.shards.begin()] + (carried >> 32) - 1,
+                    &in_shard, 1);
+      }
     }
     ends_->put(at, ends.data(), count);
     at += count;

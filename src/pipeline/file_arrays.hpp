@@ -20,7 +20,9 @@ class FileArrays {
   std::vector<Shard>::const_iterator shard_of(u64 document) const;
 
   const Inventory& inventory_;
+  std::vector<u64> first_wraps_{0};
   ArraySink* ends_ = nullptr;
+  ArraySink* wraps_ = nullptr;
   ArraySink* offsets_ = nullptr;
 };
 

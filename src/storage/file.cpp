@@ -111,11 +111,6 @@ void File::reserve(u64 bytes) const {
   }
 }
 
-void File::start_flush(u64 offset, u64 bytes) const {
-  sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(bytes),
-                  SYNC_FILE_RANGE_WRITE);
-}
-
 void File::flush() const {
   if (fdatasync(descriptor_) != 0 && errno != EINVAL) fail("", "write");
 }

@@ -50,8 +50,7 @@ class File {
   void write(u64 offset, std::string_view text) const { write(offset, text.data(), text.size()); }
   /// Sets the size and, where the file system can, claims the space, so that no write will fail.
   void reserve(u64 bytes) const;
-  /// Asks for a range to go to disk, without waiting for it.
-  void start_flush(u64 offset, u64 bytes) const;
+
   void flush() const;
   /// Network file systems report some write errors only here.
   void close();

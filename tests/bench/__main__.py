@@ -18,8 +18,12 @@ GROUPS = {
 
 def main():
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
-    parser.add_argument("--work", type=Path, required=True, help="where inputs are kept between runs")
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)"
+    )
+    parser.add_argument(
+        "--work", type=Path, required=True, help="where inputs are kept between runs"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")

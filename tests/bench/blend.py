@@ -4,6 +4,7 @@ import statistics
 import subprocess
 
 import numpy as np
+
 from support import peer
 
 from . import data
@@ -14,7 +15,12 @@ def compare(work, title, weights, steps, target):
     weights = weights / weights.sum()
     sources, samples = np.zeros(steps, np.int16), np.zeros(steps, np.int64)
     runs = 1 if steps * len(weights) > 2e9 else 3
-    theirs = median_seconds(lambda: peer.helpers.build_blending_indices(sources, samples, weights, len(weights), steps, False), runs=runs)
+    theirs = median_seconds(
+        lambda: peer.helpers.build_blending_indices(
+            sources, samples, weights, len(weights), steps, False
+        ),
+        runs=runs,
+    )
     weights.tofile(work / "weights")
     command = ["time_blend", work / "weights", str(steps), str(THREADS), work / "blend"]
     ours = statistics.median(float(subprocess.check_output(command)) for _ in range(5))
@@ -32,6 +38,8 @@ def dolma(work):
 
 def shapes(work):
     yield compare(work, "256 equal weights", np.ones(256), 20_000_000, 30)
-    yield compare(work, "1 large and 1,000 equal weights", np.array([1000.0] + [1.0] * 1000), 10_000_000, 30)
+    yield compare(
+        work, "1 large and 1,000 equal weights", np.array([1000.0] + [1.0] * 1000), 10_000_000, 30
+    )
     yield compare(work, "30,000 Zipf weights", 1 / np.arange(1, 30_001), 1_000_000, 30)
     yield compare(work, "50 weights over six decades", np.logspace(0, -6, 50), 50_000_000, 10)

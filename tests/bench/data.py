@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+
 from support.cli import SHARED
 from support.shards import write_index, write_sparse
 
@@ -12,7 +13,9 @@ DOLMA = SHARED / "golden/dolma-v1.7.txt"
 def dolma():
     """The 2,419 file weights of Dolma v1.7 and its 14 corpus weights, or made-up ones like them."""
     if DOLMA.exists():
-        rows = [(float(w), corpus) for w, _, corpus in map(str.split, DOLMA.read_text().splitlines())]
+        rows = [
+            (float(w), corpus) for w, _, corpus in map(str.split, DOLMA.read_text().splitlines())
+        ]
     else:
         print("The Dolma list is not here, so its weights are made up.")
         rng = np.random.default_rng(0)
@@ -37,7 +40,9 @@ def shards(folder, weights, documents, real_tokens=False):
             sizes = lengths(rng, max(100, int(np.ceil(weight * documents))))
             if real_tokens:
                 write_index(prefix, sizes)
-                rng.integers(0, 50_000, sizes.sum(dtype=np.int64), np.uint16).tofile(f"{prefix}.bin")
+                rng.integers(0, 50_000, sizes.sum(dtype=np.int64), np.uint16).tofile(
+                    f"{prefix}.bin"
+                )
             else:
                 write_sparse(prefix, sizes)
         (folder / "done").touch()

@@ -36,6 +36,10 @@ class Row:
         return self.peer_seconds / self.our_seconds
 
     def __str__(self):
-        verdict = "" if self.target is None else f"target {self.target:g}x {'met' if self.ratio >= self.target else 'MISSED'}"
+        verdict = (
+            ""
+            if self.target is None
+            else f"target {self.target:g}x {'met' if self.ratio >= self.target else 'MISSED'}"
+        )
         times = f"peer {self.peer_seconds:.4g} s, corpuscat {self.our_seconds:.4g} s"
         return f"{self.work}\n    {self.ratio:.1f}x: {'; '.join(filter(None, [times, verdict, self.note]))}"

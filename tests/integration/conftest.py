@@ -1,6 +1,7 @@
 import os
 
 import pytest
+
 from support.shards import write_random
 
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from support import cli
 from support.shards import write_random, write_shard, write_sparse
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support import cli, slurm
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import cli, peer
-from support.megatron_case import Case, assert_same_item, folder_state, fresh_item
-from support.shards import write_random
 
 import corpuscat
 from corpuscat import megatron
+from support import cli, peer
+from support.megatron_case import Case, assert_same_item, folder_state, fresh_item
+from support.shards import write_random
 
 
 @pytest.fixture
@@ -33,16 +33,27 @@ def settings_from(line):
     parser = argparse.ArgumentParser()
     for name in "data-path", "train-data-path", "valid-data-path", "test-data-path":
         parser.add_argument(f"--{name}", nargs="*")
-    for name in "split", "data-args-path", "per-split-data-args-path", "data-cache-path", "per-dataset-sequences-path":
+    for name in (
+        "split",
+        "data-args-path",
+        "per-split-data-args-path",
+        "data-cache-path",
+        "per-dataset-sequences-path",
+    ):
         parser.add_argument(f"--{name}")
     for name, kind in ("seq-length", int), ("seed", int), ("mid-level-dataset-surplus", float):
         parser.add_argument(f"--{name}", type=kind)
     parser.add_argument("--dataloader-fast-cache-load", action="store_true")
     flags = parser.parse_args(shlex.split(line))
-    shared = Path(flags.data_args_path).read_text().split() if flags.data_args_path else flags.data_path
+    shared = (
+        Path(flags.data_args_path).read_text().split() if flags.data_args_path else flags.data_path
+    )
     apart = [flags.train_data_path, flags.valid_data_path, flags.test_data_path]
     if flags.per_split_data_args_path:
-        apart = [text and text.split() for text in json.loads(Path(flags.per_split_data_args_path).read_text()).values()]
+        apart = [
+            text and text.split()
+            for text in json.loads(Path(flags.per_split_data_args_path).read_text()).values()
+        ]
     return peer.config(
         blend=get_blend_from_list(shared),
         blend_per_split=None if shared else [get_blend_from_list(words) for words in apart],
@@ -57,10 +68,17 @@ def settings_from(line):
 
 
 @pytest.mark.parametrize("per_split", [False, True])
-@pytest.mark.parametrize("names", [["a $b'", "caf\u00e9"], list("abcdefghijklmnopqrst")], ids=["odd", "many"])
+@pytest.mark.parametrize(
+    "names", [["a $b'", "caf\u00e9"], list("abcdefghijklmnopqrst")], ids=["odd", "many"]
+)
 def test_megatron_builds_nothing_with_the_printed_flags(per_split, names):
-    blend = ([str(write_random(f"data/{name}", d, 200)) for d, name in enumerate(names)], [1.0 + d for d in range(len(names))])
-    data = {"blend_per_split": [blend, blend, None]} if per_split else {"blend": blend, "split": "8,2"}
+    blend = (
+        [str(write_random(f"data/{name}", d, 200)) for d, name in enumerate(names)],
+        [1.0 + d for d in range(len(names))],
+    )
+    data = (
+        {"blend_per_split": [blend, blend, None]} if per_split else {"blend": blend, "split": "8,2"}
+    )
     case = Case([800, 90, 5], {**data, "sequence_length": 16, "mid_level_dataset_surplus": 0.5})
     config = settings_from(case.export(cli.build("out.h5", *case.flags()), "my cache").stdout)
     before = folder_state("my cache")
@@ -72,7 +90,14 @@ def test_megatron_builds_nothing_with_the_printed_flags(per_split, names):
 
 
 def test_sequence_counts_are_not_offered_for_mixed_token_types():
-    case = Case([50, None, None], {"blend": ([str(write_random(t, 1, dtype=t)) for t in ("u2", "i4")], None), "split": "1", "sequence_length": 8})
+    case = Case(
+        [50, None, None],
+        {
+            "blend": ([str(write_random(t, 1, dtype=t)) for t in ("u2", "i4")], None),
+            "split": "1",
+            "sequence_length": 8,
+        },
+    )
     result = case.export(cli.build("out.h5", *case.flags()), "cache")
     assert "sequences-path" not in result.stdout
     assert "do not pass" in result.stderr
@@ -104,11 +129,22 @@ def test_the_identity_of_a_real_tokenizer(case):
     assert_same_item(megatron.build_datasets("out.h5", case.sizes, config)[0][3], theirs[3])
 
 
-@pytest.mark.parametrize(("words", "spell"), [(["--absolute-paths"], os.path.abspath), (["--relative-to", "data/x"], lambda p: f"../{p[5:]}")])
+@pytest.mark.parametrize(
+    ("words", "spell"),
+    [
+        (["--absolute-paths"], os.path.abspath),
+        (["--relative-to", "data/x"], lambda p: f"../{p[5:]}"),
+    ],
+)
 def test_path_spellings(case, words, spell):
     case.export("out.h5", "cache", *words)
     prefixes, weights = case.settings["blend"]
-    assert megatron.check_cache(case.config(blend=([*map(spell, prefixes)], weights)), case.sizes, "cache") == []
+    assert (
+        megatron.check_cache(
+            case.config(blend=([*map(spell, prefixes)], weights)), case.sizes, "cache"
+        )
+        == []
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,8 +152,20 @@ def test_path_spellings(case, words, spell):
     [
         ({"random_seed": 1}, None, "random_seed is 1 in Megatron, and 1234 in the export"),
         ({"split": "80,10,10"}, None, "split is .80,10,10. in Megatron"),
-        ({"blend": (["./data/a", "data/b"], [0.3, 0.7])}, None, r"dataset_path\S* is ../data/a. in Megatron"),
-        ({"tokenizer": peer.Tokenizer(unique_identifiers={"class": "tests.Tokenizer", "tokenizer_path": "x", "n": "1"})}, None, "tokenizer.tokenizer_path is .x. in Megatron"),
+        (
+            {"blend": (["./data/a", "data/b"], [0.3, 0.7])},
+            None,
+            r"dataset_path\S* is ../data/a. in Megatron",
+        ),
+        (
+            {
+                "tokenizer": peer.Tokenizer(
+                    unique_identifiers={"class": "tests.Tokenizer", "tokenizer_path": "x", "n": "1"}
+                )
+            },
+            None,
+            "tokenizer.tokenizer_path is .x. in Megatron",
+        ),
         ({}, [600, 40, 20], r"num_samples is \d+ in Megatron"),
     ],
 )
@@ -133,7 +181,9 @@ def test_the_checks_name_the_field(case, change, sizes, field):
 
 def test_the_check_sees_what_the_cache_names_do_not(case):
     case.export("out.h5", "cache")
-    [problem] = megatron.check_cache(case.config(add_extra_token_to_sequence=False), case.sizes, "cache")
+    [problem] = megatron.check_cache(
+        case.config(add_extra_token_to_sequence=False), case.sizes, "cache"
+    )
     assert problem.startswith("add_extra_token_to_sequence is False")
 
 
@@ -152,8 +202,12 @@ def test_the_provider_needs_no_other_rank(case, monkeypatch):
     assert provider(case.sizes, vp_stage=1) == [None] * 3
     assert sorted(Path().rglob("*")) == before
     assert [(len(d), d.split) for d in ours] == [(len(d), d.split) for d in theirs]
-    loader = torch.utils.data.DataLoader(pickle.loads(pickle.dumps(ours[1])), batch_size=8, num_workers=2)
-    for batch, expected in zip(loader, torch.utils.data.DataLoader(theirs[1], batch_size=8), strict=True):
+    loader = torch.utils.data.DataLoader(
+        pickle.loads(pickle.dumps(ours[1])), batch_size=8, num_workers=2
+    )
+    for batch, expected in zip(
+        loader, torch.utils.data.DataLoader(theirs[1], batch_size=8), strict=True
+    ):
         assert_same_item(batch, expected)
 
 
@@ -167,12 +221,16 @@ def test_the_builder_stands_in_for_megatrons(case, monkeypatch):
 
 
 def test_the_provider_in_native_order(corpora):
-    samples = corpuscat.open(cli.build("out.h5", "--data", "data", "--seq-len", 16, "--samples", 99))["train"]
+    samples = corpuscat.open(
+        cli.build("out.h5", "--data", "data", "--seq-len", 16, "--samples", 99)
+    )["train"]
     config = peer.config(sequence_length=16, tokenizer=peer.Tokenizer(pad=2**40))
     train, valid, test = megatron.build_datasets("out.h5", [99, 10, 10], config)
     assert (len(train), valid, test) == (99, None, None)
     assert train[5]["tokens"].tolist() + [train[5]["labels"][-1]] == samples[5].tolist()
-    with pytest.raises(corpuscat.CatalogError, match="wants 100 train samples, but the catalog has 99"):
+    with pytest.raises(
+        corpuscat.CatalogError, match="wants 100 train samples, but the catalog has 99"
+    ):
         megatron.build_datasets("out.h5", [100, 0, 0], config)
 
 

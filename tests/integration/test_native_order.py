@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import corpuscat
 from support import cli, model, peer
 from support.shards import (
     TYPE_CODES,
@@ -15,8 +17,6 @@ from support.shards import (
     write_shard,
     write_sparse,
 )
-
-import corpuscat
 
 
 def assert_equals_model(path, split, expected):

@@ -16,10 +16,10 @@ import numpy as np
 import pytest
 import torch
 import xxhash
-from support import cli
-from support.shards import write_random
 
 import corpuscat
+from support import cli
+from support.shards import write_random, write_sparse
 
 
 @pytest.fixture
@@ -231,3 +231,24 @@ def test_a_catalog_of_format_version_1_still_opens():
         cli.info(cli.build("again.h5", folder / "recipe.yaml"))["snapshot_id"]
         == catalog.snapshot_id
     )
+
+
+def test_a_shard_of_more_than_2_to_the_32_tokens():
+    """Each document is one sample long, so a mark at its start shows where the reader looked."""
+    length, count = 2**20, 3 * 2**12 + 5
+    write_sparse("data/a/x", [length] * count, "u1")
+    wanted = [0, 4095, 4096, 4097, 8192, count - 1]
+    with open("data/a/x.bin", "r+b") as file:
+        for mark, document in enumerate(wanted, 1):
+            os.pwrite(file.fileno(), bytes([mark]), document * length)
+    catalog = corpuscat.open(
+        cli.build("out.h5", "--data", "data", "--seq-len", length, "--samples", count, ranks=3)
+    )
+    assert catalog.array("documents/wrap").tolist() == [4095, 8191, 12287]
+    documents = catalog.array("splits/train/0/order")[
+        catalog.array("splits/train/0/shuffle")
+    ].tolist()
+    for mark, document in enumerate(wanted, 1):
+        index = documents.index(document)
+        assert catalog["train"][index][0] == mark
+        assert cli.read_in_cpp("out.h5", "train", "", "", str(index))[0][1][0] == mark

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import cli
-from support.shards import write_random, write_shard
 
 import corpuscat
+from support import cli
+from support.shards import write_random, write_shard
 
 LIST = '0.25 data/web/2024/00 web\n0.25 data/web/2024/01 web\n0.5 "data/code/part 1" code\n'
 RECIPE = """\

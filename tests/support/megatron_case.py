@@ -16,7 +16,9 @@ SPLITS = ["train", "valid", "test"]
 
 def words_of(blend):
     prefixes, weights = blend
-    return prefixes if weights is None else [word for pair in zip(weights, prefixes) for word in pair]
+    return (
+        prefixes if weights is None else [word for pair in zip(weights, prefixes) for word in pair]
+    )
 
 
 @dataclass
@@ -29,7 +31,14 @@ class Case:
 
     def flags(self):
         config = self.config()
-        words = ["--order", "megatron", "--seq-length", config.sequence_length, "--seed", config.random_seed]
+        words = [
+            "--order",
+            "megatron",
+            "--seq-length",
+            config.sequence_length,
+            "--seed",
+            config.random_seed,
+        ]
         words += ["--surplus", config.mid_level_dataset_surplus]
         if config.blend:
             words += ["--split", config.split, "--data-path", *words_of(config.blend)]
@@ -38,11 +47,23 @@ class Case:
         for flag, size in zip(["--samples", "--valid-samples", "--test-samples"], self.sizes):
             words += [] if size is None or (flag, size) == ("--samples", 0) else [flag, size]
         words += [] if config.add_extra_token_to_sequence else ["--no-extra-token"]
-        return words + ([] if config.drop_last_partial_validation_sequence else ["--keep-partial-valid"])
+        return words + (
+            [] if config.drop_last_partial_validation_sequence else ["--keep-partial-valid"]
+        )
 
     def export(self, catalog, folder, *words, **options):
         identity = json.dumps(self.config().tokenizer.unique_identifiers)
-        return cli.run("export", "megatron-cache", catalog, "--dir", folder, "--tokenizer-json", identity, *words, **options)
+        return cli.run(
+            "export",
+            "megatron-cache",
+            catalog,
+            "--dir",
+            folder,
+            "--tokenizer-json",
+            identity,
+            *words,
+            **options,
+        )
 
 
 def draw(seed):
@@ -52,7 +73,11 @@ def draw(seed):
     def draw_blend(name, is_weighted):
         count = int(rng.choice([1, 1, 2, 3, 5, 12, 40]))
         prefixes = [
-            str(write_random(f"{name}/s{d}", rng, rng.integers(60, 200), rng.choice(list(TYPE_CODES)), 40))
+            str(
+                write_random(
+                    f"{name}/s{d}", rng, rng.integers(60, 200), rng.choice(list(TYPE_CODES)), 40
+                )
+            )
             for d in range(count)
         ]
         if count > 2:
@@ -61,7 +86,10 @@ def draw(seed):
         return prefixes, weights.astype(float).tolist() if is_weighted else None
 
     is_weighted = rng.random() < 0.6
-    sizes = [int(rng.integers(1, top)) if is_weighted or rng.random() < 0.6 else None for top in (1500, 200, 50)]
+    sizes = [
+        int(rng.integers(1, top)) if is_weighted or rng.random() < 0.6 else None
+        for top in (1500, 200, 50)
+    ]
     settings = {
         "random_seed": int(rng.integers(2**32)),
         "sequence_length": int(rng.choice([1, 3, 16, 37])),
@@ -69,14 +97,27 @@ def draw(seed):
         "drop_last_partial_validation_sequence": bool(rng.random() < 0.5),
         "mid_level_dataset_surplus": float(rng.choice([0.005, 0.3])),
         "tokenizer": peer.Tokenizer(eod=int(rng.integers(3)), pad=int(rng.choice([-1, 2, 5]))),
-        **{name: bool(rng.random() < 0.4) for name in ("reset_position_ids", "reset_attention_mask", "eod_mask_loss", "create_attention_mask")},
+        **{
+            name: bool(rng.random() < 0.4)
+            for name in (
+                "reset_position_ids",
+                "reset_attention_mask",
+                "eod_mask_loss",
+                "create_attention_mask",
+            )
+        },
     }
     if rng.random() < 0.6:
-        settings["split"] = str(rng.choice(["100,0,0", "8,1,1", "0.7/0.3", "1,0,1", "0,2,1", "33,33,33"]))
+        settings["split"] = str(
+            rng.choice(["100,0,0", "8,1,1", "0.7/0.3", "1,0,1", "0,2,1", "33,33,33"])
+        )
         sizes[0] = 0 if settings["split"].startswith("0,") else sizes[0]
         settings["blend"] = draw_blend("shared", is_weighted)
     else:
-        settings["blend_per_split"] = [draw_blend(name, is_weighted) if name == "train" or rng.random() < 0.7 else None for name in SPLITS]
+        settings["blend_per_split"] = [
+            draw_blend(name, is_weighted) if name == "train" or rng.random() < 0.7 else None
+            for name in SPLITS
+        ]
     return Case(sizes, settings)
 
 

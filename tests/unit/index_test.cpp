@@ -50,7 +50,8 @@ TEST(Bijection, SendsNeighboursAnywhere) {
 TEST(NumpyShuffler, DrawsAsTheMersenneTwisterDoes) {
   std::mt19937 engine(1234);
   NumpyShuffler shuffler(1234);
-  for (const u64 size : {0, 1, 2, 3, 625, 4097, 65'536, 65'537, 300'001}) {
+  for (const u64 size :
+       {0, 1, 2, 3, 625, 4097, 65'536, 65'537, 300'001, 2'097'152, 5'000'003, 10}) {
     std::vector<u32> expected(size);
     std::iota(expected.begin(), expected.end(), 0);
     std::vector<u32> values = expected;
@@ -59,7 +60,7 @@ TEST(NumpyShuffler, DrawsAsTheMersenneTwisterDoes) {
       while (partner > i) partner = engine() & (UINT32_MAX >> std::countl_zero(i));
       std::swap(expected[i], expected[partner]);
     }
-    shuffler.shuffle(values);
+    shuffler.shuffle(values, 3);
     ASSERT_EQ(values, expected) << size;
   }
 }

@@ -17,6 +17,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace corpuscat::simd::HWY_NAMESPACE {
 
+/// The lanes that are set in each mask. Highway 1.0's Compress copies its own table at every call.
+constexpr auto kSetLanes = [] {
+  std::array<std::array<u32, kLanes>, 1 << kLanes> table{};
+  for (u32 mask = 0; mask < table.size(); ++mask) {
+    for (u32 rest = mask, i = 0; rest != 0; rest &= rest - 1)
+      table[mask][i++] = std::countr_zero(rest);
+  }
+  return table;
+}();
+
 class FilteredBlend {
  public:
   FilteredBlend(const BlendSources& sources, const BlendChunks& work, u64 chunk)
@@ -105,7 +115,7 @@ class FilteredBlend {
     Doubles counts;  ///< of the source whose turn it is
     Doubles errors;
     std::vector<u32> classes;
-    std::vector<u64> parents;  ///< each entry's place one level up
+    std::vector<u32> parents;  ///< each entry's place one level up
   };
 
   /// Records a pick of the class at `slot`. Returns 1 if its round is complete, and else 0.
@@ -184,16 +194,15 @@ class FilteredBlend {
         level.size <= child.capacity ? kFarBelow : find_threshold(level, child);
     if (std::abs(threshold) < -kFarBelow) child.threshold = threshold;
 
-    const hn::RebindToUnsigned<Tag> whole;
+    const hn::Rebind<u32, Tag> whole;
     const double* weights = level.weights.data();
     const double* counts = level.counts.data();
     const double* errors = level.errors.data();
-    u64* parents = child.parents.data();
+    u32* parents = child.parents.data();
     const Vector bar = splat(threshold);
     const Vector start = splat(first);
     Vector at_first = splat(above.at(first));
     Vector at_last = splat(above.at(last));
-    auto places = hn::Iota(whole, 0);
     u64 size = 0;
     for (u64 i = 0, end = level.size; i < end; i += kLanes) {
       const Vector late = load(errors + i);
@@ -201,9 +210,9 @@ class FilteredBlend {
       const auto taken = hn::Ge(late, bar);
       at_first = hn::IfThenElse(taken, at_first, hn::Max(at_first, early));
       at_last = hn::IfThenElse(taken, at_last, hn::Max(at_last, late));
-      hn::StoreU(hn::Compress(places, hn::RebindMask(whole, taken)), whole, parents + size);
+      const auto lanes = hn::LoadU(whole, kSetLanes[bits_of(taken)].data());
+      hn::StoreU(hn::Add(lanes, hn::Set(whole, static_cast<u32>(i))), whole, parents + size);
       size += hn::CountTrue(Tag(), taken);
-      places = hn::Add(places, hn::Set(whole, kLanes));
     }
     for (u64 i = 0; i < size; ++i) {
       child.weights[i] = weights[parents[i]];

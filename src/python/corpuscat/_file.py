@@ -53,7 +53,7 @@ class CatalogFile:
         end = len(self._bytes) - _FOOTER.size
         size, crc, version, magic = _FOOTER.unpack(self._bytes[end:])
         if magic != b"corpusct":
-            if self._bytes[:4] != b"\x89HDF":
+            if self._map[:4] != b"\x89HDF":
                 raise CatalogError(f"{self.path}: byte 0: not a corpuscat catalog")
             raise CatalogError(
                 f"{self.path}: byte {len(self._bytes)}: an HDF5 file without a catalog's footer: "

@@ -39,8 +39,9 @@ class _PlainFile:
 
 
 # A tuple, as the reader unpacks one for each piece of each sample: the bytes, the token type and
-# its width, the first document's number, and where the first token or each document starts.
-Shard = tuple[memoryview | _PlainFile, np.dtype[Any], int, int, int, memoryview | None]
+# its width, the first document's number, where the first token or each document starts, and the
+# documents at which the count of tokens wraps.
+Shard = tuple[memoryview | _PlainFile, np.dtype[Any], int, int, int, memoryview | None, memoryview]
 
 
 class Shards(dict[int, Shard]):
@@ -67,9 +68,11 @@ class Shards(dict[int, Shard]):
                 "data_offset",
                 "first_document",
                 "first_extent",
+                "first_wrap",
             )
         }
         self._offsets = file.view("documents/offset")
+        self._wraps = file.view("documents/wrap")
 
     def path(self, number: int) -> str:
         path = self._paths[number]
@@ -93,6 +96,7 @@ class Shards(dict[int, Shard]):
             table["first_document"][number],
             table["data_offset"][number],
             self._offsets[first:end] if end > first else None,
+            self._wraps[table["first_wrap"][number] : table["first_wrap"][number + 1]],
         )
         self._ages.append(number)
         return shard

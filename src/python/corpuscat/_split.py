@@ -1,6 +1,6 @@
 """Turns a corpus's sample number into tokens. This is the trainer's hot path."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from typing import Any
 
 import numpy as np
@@ -80,16 +80,19 @@ class Split:
         base = first_document[low]
         several_files = high - low > 1
         if not several_files:
-            data, dtype, width, first, origin, offsets = shards[low]
+            data, dtype, width, first, origin, offsets, wraps = shards[low]
         parts: list[memoryview | bytes] = []
         dtypes = []
         for document in segment.order[start : segment.first_position[corpus + 1]]:
             document += base
             if several_files:
                 file = bisect_right(first_document, document, low, high) - 1
-                data, dtype, width, first, origin, offsets = shards[file]
+                data, dtype, width, first, origin, offsets, wraps = shards[file]
             before = ends[document - 1] if document != first else 0
             count = ends[document] - before - skip
+            if wraps:
+                count &= 0xFFFFFFFF
+                before += bisect_left(wraps, document - first) << 32
             if count:
                 if count > wanted:
                     count = wanted

@@ -1,0 +1,71 @@
+#include "storage/write_behind.hpp"
+
+namespace corpuscat {
+namespace {
+constexpr u64 kMostWaiting = 32;
+constexpr u64 kFlushBytes = u64{16} << 20;
+}  // namespace
+
+WriteBehind::WriteBehind(const File& file, bool flushes)
+    : file_(file), writer_([this](const std::stop_token& stop) { keep_writing(stop); }) {
+  if (flushes)
+    flusher_ = std::jthread([this](const std::stop_token& stop) { keep_flushing(stop); });
+}
+
+std::string WriteBehind::buffer(u64 size) {
+  std::string bytes;
+  if (const std::lock_guard lock(mutex_); !spare_.empty()) {
+    bytes = std::move(spare_.back());
+    spare_.pop_back();
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+void WriteBehind::write(u64 offset, std::string bytes) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return waiting_.size() < kMostWaiting; });
+  if (faults_.empty()) waiting_.emplace_back(offset, std::move(bytes));
+  changed_.notify_all();
+}
+
+void WriteBehind::drain() {
+  flusher_ = {};  // A write error is reported to only one flush, so that one must not be missed.
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return waiting_.empty(); });
+  throw_if_any(faults_);
+}
+
+void WriteBehind::attempt(std::unique_lock<std::mutex>& lock, const std::function<void()>& call) {
+  std::vector<Fault> faults;
+  lock.unlock();
+  try {
+    call();
+  } catch (const DataError& error) {
+    faults = error.faults();
+  }
+  lock.lock();
+  if (faults_.empty()) faults_ = std::move(faults);
+}
+
+void WriteBehind::keep_writing(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !waiting_.empty(); })) {
+    auto& next = waiting_.front();
+    attempt(lock, [&] { file_.write(next.first, next.second); });
+    if ((unflushed_ += next.second.size()) >= kFlushBytes) has_much_unflushed_.notify_one();
+    spare_.push_back(std::move(next.second));
+    waiting_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+void WriteBehind::keep_flushing(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (has_much_unflushed_.wait(lock, stop, [&] { return unflushed_ >= kFlushBytes; })) {
+    unflushed_ = 0;
+    attempt(lock, [&] { file_.flush(); });
+  }
+}
+
+}  // namespace corpuscat
