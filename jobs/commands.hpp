@@ -12,7 +12,10 @@ int run_build(const Words& words);
 int run_scan(const Words& words);
 int run_info(const Words& words);
 int run_files(const Words& words);
+int run_merge_index(const Words& words);
 int run_export(const Words& words);
+int run_export_fms(const Words& words);
+int run_export_mosaic(const Words& words);
 int run_export_megatron(const Words& words);
 
 }  // namespace corpuscat

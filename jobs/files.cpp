@@ -28,15 +28,16 @@ int run_files(const Words& words) {
   for (const auto& [f, corpus] : rows) {
     const u64 documents = files.first_document.range(f).size();
     if (!as_json) {
-      std::cout << files.bytes[f] << '\t' << documents << '\t' << files.tokens[f] << '\t'
-                << printable(files.path[f]) << '\n';
+      std::cout << files.bytes[f] << '\t' << documents << '\t' << files.tokens_of({f, f + 1})
+                << '\t' << printable(files.path[f]) << '\n';
       continue;
     }
     std::cout << std::exchange(separator, ",\n")
               << json_line({{"path", files.path[f]},
                             {"bytes", files.bytes[f]},
                             {"documents", documents},
-                            {"tokens", files.tokens[f]},
+                            {"tokens", files.tokens_of({f, f + 1})},
+                            {"format", name_of(files.format_of(f))},
                             {"root", files.roots[files.root[f]]},
                             {"corpus", files.corpus_name[corpus]}});
   }

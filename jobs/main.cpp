@@ -24,6 +24,7 @@ constexpr std::array kCommands = {
     Command{"scan", run_scan, "Write a catalog that holds the file table alone"},
     Command{"info", run_info, "Describe a catalog: its corpora, splits and mixture"},
     Command{"files", run_files, "List a catalog's shards"},
+    Command{"merge-index", run_merge_index, "Merge the index.json files of MosaicML partitions"},
     Command{"export", run_export, "Write another tool's index files from a catalog"},
 };
 

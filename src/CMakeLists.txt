@@ -30,14 +30,24 @@ endfunction()
 corpuscat_kernels(cpu index/kernels.cpp CORPUSCAT_SIMD THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_TBB)
 target_link_libraries(corpuscat_kernels_cpu PRIVATE TBB::tbb)
 
-corpuscat_sources(core_sources cluster/*.cpp export/*.cpp formats/*.cpp index/*.cpp pipeline/*.cpp plan/*.cpp
+corpuscat_sources(core_sources cluster/*.cpp export/*.cpp formats/*.cpp formats/detail/*.cpp mosaic/*.cpp index/*.cpp pipeline/*.cpp plan/*.cpp
                   recipe/*.cpp scan/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl)\\.cpp$")
+list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl|parquet_module)\\.cpp$")
 add_library(corpuscat_core STATIC ${core_sources} ${writer_sources} $<TARGET_OBJECTS:corpuscat_kernels_cpu>)
 target_include_directories(corpuscat_core PUBLIC .)
 target_link_libraries(corpuscat_core
   PUBLIC corpuscat_reader nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE MPI::MPI_CXX HDF5::HDF5 TBB::tbb hwy::hwy yaml-cpp::yaml-cpp OpenSSL::Crypto)
+  PRIVATE MPI::MPI_CXX HDF5::HDF5 TBB::tbb hwy::hwy yaml-cpp::yaml-cpp OpenSSL::Crypto
+          LibArchive::LibArchive BZip2::BZip2 PkgConfig::CODECS ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+if(TARGET corpuscat::parquet)
+  add_library(corpuscat_parquet MODULE formats/parquet_module.cpp formats/detail/columns.cpp formats/detail/extents.cpp)
+  target_include_directories(corpuscat_parquet PRIVATE .)
+  target_link_libraries(corpuscat_parquet PRIVATE corpuscat_reader corpuscat::parquet)
+  set_target_properties(corpuscat_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                                                     INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS corpuscat_parquet DESTINATION lib/corpuscat)
+endif()
 
 if(CORPUSCAT_HAS_CUDA)
   corpuscat_kernels(gpu index/kernels.cu)

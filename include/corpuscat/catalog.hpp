@@ -27,6 +27,9 @@ struct Sample {
   /// Where each document's part of `tokens` starts, and then where the last one ends. Anything
   /// after that is padding.
   std::vector<std::uint64_t> boundaries;
+  /// In place of tokens, a document that is not tokenised: a JSONL line without its end, a column's
+  /// value, a Mosaic JSON or XSV line, or a sample's members as a piece of tar.
+  std::string bytes;
 };
 
 /// A sequence of samples: one split, or what one corpus supplies to it.

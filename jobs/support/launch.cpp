@@ -24,7 +24,7 @@ void add_job_flags(Flags& flags) {
             "Do not wait for the disk. A power cut may then lose old and new catalog");
   flags.group("Machine");
   flags.add("threads", "N", "Threads of each rank (default: its share of the cores)");
-  flags.add("io-threads", "N", "File system calls that each rank keeps in flight (default: 128)");
+  flags.add("io-threads", "N", "File system calls that each rank keeps in flight (default: 256)");
   flags.add("memory", "SIZE",
             "RAM of each rank for large arrays, such as 8G or 30% (default: half its share)");
   flags.add("scratch", "DIR", "Where arrays go past that (default: beside the output)");
@@ -80,7 +80,7 @@ int launch(Flags& flags, const Words& words,
     Journal journal(comm->is_root());
     const Job job{*comm, memory, journal,
                   flags.count("threads", {1, 4097}).value_or(default_threads(comm->local_size())),
-                  flags.count("io-threads", {1, 4097}).value_or(128)};
+                  flags.count("io-threads", {1, 4097}).value_or(256)};
     work(job, output);
     sum_up(job, flags, output.path);
     return 0;

@@ -93,9 +93,14 @@ void apply_values(Recipe& recipe, const Flags& flags) {
       flags.value(other->second, apply);
     flags.value(flag_of(setting.key), apply);
   }
-  for (const std::string key : {"name", "vocab_size", "eod_id", "pad_id"}) {
+  for (const std::string key : kTokenizerKeys) {
     flags.value(key == "name" ? "tokenizer" : flag_of(key), [&](std::string_view text) {
-      return set_tokenizer_field(recipe.tokenizer, key, text);
+      return set_tokenizer_field(recipe.tokenizer, key, text), true;
+    });
+  }
+  for (const std::string key : kLayoutKeys) {
+    flags.value(flag_of(key), [&](std::string_view text) {
+      return set_layout_field(recipe.layout, key, text), true;
     });
   }
   if (flags.has("include")) recipe.globs.include = flags.all("include");
@@ -129,6 +134,11 @@ void add_data_flags(Flags& flags) {
   flags.add("vocab-size", "N", "Its number of tokens");
   flags.add("eod-id", "N", "Its end-of-document token");
   flags.add("pad-id", "N", "Its padding token");
+  flags.add("bos-id", "N", "Its begin token. A flat array's document then ends only before one");
+  flags.add("token-column", "NAME", "The column that holds tokens, where a file leaves a doubt");
+  flags.add("text-column", "NAME", "The column that holds text or bytes");
+  flags.add("token-type", "TYPE",
+            "uint16, uint32, int64 and so on, for files that do not record it");
 }
 
 void add_run_flags(Flags& flags) {

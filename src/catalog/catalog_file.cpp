@@ -64,7 +64,9 @@ void CatalogFile::read_directory(std::string_view text) {
   auto directory = nlohmann::ordered_json::parse(text);
   snapshot_id_ = directory.at("snapshot_id");
   manifest_ = std::move(directory.at("manifest"));
-  const std::set<std::string> features = {"format:megatron", "packing:concat"};
+  const std::set<std::string> features = {"format:arrow",    "format:flat",    "format:jsonl",
+                                          "format:megatron", "format:mosaic",  "format:parquet",
+                                          "format:tar",      "packing:concat", "packing:none"};
   for (const auto& feature : manifest_.at("features")) {
     if (features.contains(feature)) continue;
     throw DataError(path_, "",

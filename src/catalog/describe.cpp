@@ -47,8 +47,9 @@ Json describe_split(const FileTable& files, const SplitTable& split) {
                        {"weight", last.weight.as_double(c)},
                        {"samples", split.drawn(c)},
                        {"documents", last.documents[c]},
-                       {"tokens", last.tokens[c]},
-                       {"epochs", ratio(tokens_served, last.tokens[c])}});
+                       {"tokens", last.seq_len == 0 ? Json() : Json(last.tokens[c])},
+                       {"epochs", last.seq_len == 0 ? ratio(split.drawn(c), last.documents[c])
+                                                    : ratio(tokens_served, last.tokens[c])}});
   }
   return {{"samples", split.corpus_index.size()},
           {"seq_len", last.seq_len},
@@ -101,8 +102,11 @@ std::string headline(const CatalogFile& catalog) {
   }
   for (const SplitTable& split : split_tables(catalog)) {
     text += cat(std::left, std::setw(9), printable(split.name), " ",
-                counted(split.corpus_index.size(), "sample"), " at sequence length ",
-                with_commas(split.segments.back().seq_len), "\n");
+                counted(split.corpus_index.size(), "sample"),
+                split.segments.back().seq_len == 0
+                    ? " of one document"
+                    : " at sequence length " + with_commas(split.segments.back().seq_len),
+                "\n");
   }
   return text;
 }
@@ -115,7 +119,7 @@ std::string mixture_tables(const CatalogFile& catalog) {
   std::vector<Row> rows = {{"corpus", "files", "documents", "tokens"}};
   for (const Json& corpus : facts.at("corpora")) {
     rows.push_back({name_of(corpus), with_commas(corpus["files"]), with_commas(corpus["documents"]),
-                    with_commas(corpus["tokens"])});
+                    corpus["tokens"].is_null() ? "text" : with_commas(corpus["tokens"])});
   }
   std::string text = aligned(rows);
   for (const auto& [name, split] : facts["splits"].items()) {

@@ -1,20 +1,56 @@
 #include "catalog/pieces.hpp"
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
-#include "formats/shard.hpp"
 
 namespace corpuscat {
+namespace {
+
+/// At most `wanted` tokens of a document, after its first `skip`.
+Piece piece_of(const CatalogFile& catalog, const FileTable& files, Range corpus_files, u64 document,
+               u64 skip, u64 wanted) {
+  const u64 file = files.file_of(document, corpus_files);
+  if (files.compression_of(file) != Compression::kNone) {
+    throw DataError(
+        files.full_path(file), "",
+        "the C++ reader serves only shards that are stored raw; read this one from Python");
+  }
+  const u64 in_file = document - files.first_document[file];
+  const Range tokens = files.tokens_in_file(file, in_file);
+  const Range extents = files.first_extent.range(file);
+  TokenType type = files.type_of(file);
+  u64 start = extents.empty() ? files.data_offset[file] + tokens.begin * width_of(type)
+                              : files.extent_offset[extents.begin + in_file];
+  if (type == TokenType::kPerDocument) {
+    type = static_cast<TokenType>(start >> kTypeShift);
+    start &= (u64{1} << kTypeShift) - 1;
+  }
+  const u64 width = width_of(type);
+  if (skip > tokens.size() || start > files.bytes[file] ||
+      tokens.size() * width > files.bytes[file] - start) {
+    catalog.damaged(cat("document ", document), "it does not lie in its shard");
+  }
+  const u64 end = skip + least(wanted, tokens.size() - skip);
+  return {file, in_file, {skip, end}, {start + skip * width, start + end * width}, type};
+}
+
+}  // namespace
 
 u64 find_pieces(const CatalogFile& catalog, const FileTable& files, const SplitTable& split,
                 u64 number, u64 sample, u64 extra, std::vector<Piece>& pieces) {
   auto segment = split.segments.rbegin();
   while (segment + 1 != split.segments.rend() && segment->first_sample[number] > sample) ++segment;
-  const u64 row =
-      segment->first_row[number] +
-      segment->shuffle[segment->first_shuffled[number] + sample - segment->first_sample[number]];
+  sample -= segment->first_sample[number];
   const Range positions = segment->first_position.range(number);
   const Range corpus_files = files.corpus_first_file.range(split.corpus[number]);
   const u64 corpus_start = files.first_document[corpus_files.begin];
+  if (segment->seq_len == 0) {
+    pieces = {piece_of(catalog, files, corpus_files,
+                       corpus_start + segment->order[positions.begin + sample], 0, UINT64_MAX)};
+    return pieces[0].tokens.size();
+  }
+  const u64 row =
+      segment->first_row[number] + segment->shuffle[segment->first_shuffled[number] + sample];
   const u64 start = positions.begin + segment->row_position[row];
   // Documents lie far apart, so ask for the first few at once and not one cache miss at a time.
   for (u64 position = start; position < least(start + 8, positions.end); ++position) {
@@ -25,25 +61,10 @@ u64 find_pieces(const CatalogFile& catalog, const FileTable& files, const SplitT
   u64 skip = segment->row_offset[row];
   u64 wanted = segment->seq_len + extra;
   for (u64 position = start; wanted > 0 && position < positions.end; ++position, skip = 0) {
-    const u64 document = corpus_start + segment->order[position];
-    const u64 file = files.file_of(document, corpus_files);
-    const u64 in_file = document - files.first_document[file];
-    const Range tokens = files.tokens_in_file(file, in_file);
-    const u64 length = tokens.size();
-    const u64 count = least(wanted, length - skip);
-    const u64 width = width_of(static_cast<TokenType>(files.token_type[file]));
-    const Range extents = files.first_extent.range(file);
-    const u64 first_byte =
-        skip * width + (extents.empty() ? files.data_offset[file] + tokens.begin * width
-                                        : files.extent_offset[extents.begin + in_file]);
-    const u64 size = files.bytes[file];
-    if (skip > length || first_byte > size || count * width > size - first_byte) {
-      catalog.damaged(cat("document ", document), "it does not lie in its shard");
-    }
-    if (count > 0)
-      pieces.push_back(
-          {file, in_file, {skip, skip + count}, {first_byte, first_byte + count * width}});
-    wanted -= count;
+    const Piece piece = piece_of(catalog, files, corpus_files,
+                                 corpus_start + segment->order[position], skip, wanted);
+    if (!piece.tokens.empty()) pieces.push_back(piece);
+    wanted -= piece.tokens.size();
   }
   return segment->seq_len + extra;
 }

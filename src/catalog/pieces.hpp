@@ -10,10 +10,11 @@ struct Piece {
   u64 document = 0;  ///< its number in the file
   Range tokens;      ///< of the document
   Range bytes;       ///< of the file
+  TokenType type = TokenType::kU8;
 };
 
 /// Replaces `pieces` by those of the `sample`th sample that corpus `number` of a split supplies.
-/// Returns how many tokens the sample has, with any padding.
+/// Returns how many tokens the sample has, with any padding. An unpacked sample is one piece.
 u64 find_pieces(const CatalogFile& catalog, const FileTable& files, const SplitTable& split,
                 u64 number, u64 sample, u64 extra, std::vector<Piece>& pieces);
 

@@ -54,10 +54,12 @@ bool widen(TokenType type, const char* from, u64 count, i64* to) {
       return widen<std::int16_t>(from, count, to), true;
     case TokenType::kI32:
       return widen<std::int32_t>(from, count, to), true;
+    case TokenType::kU64:
     case TokenType::kI64:
       return widen<i64>(from, count, to), true;
+    default:
+      return false;
   }
-  return false;
 }
 
 void check_index(u64 index, u64 size) {
@@ -139,13 +141,24 @@ void Dataset::read(std::uint64_t index, Sample& sample) const {
   sample.tokens.resize(find_pieces(catalog.file, catalog.files, *state_->split, corpus_index(index),
                                    corpus_sample(index), catalog.extra, pieces));
   sample.boundaries.assign(1, 0);
+  sample.bytes.clear();
+  if (!pieces.empty() && !is_tokens(pieces[0].type)) {
+    const auto shard = catalog.shards.open(pieces[0].file);
+    sample.tokens.clear();
+    sample.bytes.assign(shard->bytes(pieces[0].bytes, scratch), pieces[0].bytes.size());
+    if (catalog.files.format_of(pieces[0].file) == Format::kJsonl) {
+      sample.bytes.resize(least(sample.bytes.size(), sample.bytes.find('\n')));
+      if (sample.bytes.ends_with('\r')) sample.bytes.pop_back();
+    }
+    return;
+  }
   std::shared_ptr<const OpenShard> shard;
   for (u64 p = 0; p < pieces.size(); ++p) {
     const Piece& piece = pieces[p];
     if (p == 0 || piece.file != pieces[p - 1].file) shard = catalog.shards.open(piece.file);
     const u64 filled = sample.boundaries.back();
-    if (!widen(static_cast<TokenType>(catalog.files.token_type[piece.file]),
-               shard->bytes(piece.bytes, scratch), piece.tokens.size(), &sample.tokens[filled])) {
+    if (!widen(piece.type, shard->bytes(piece.bytes, scratch), piece.tokens.size(),
+               sample.tokens.data() + filled)) {
       catalog.file.damaged(cat("file ", piece.file), "its token type is unknown");
     }
     sample.boundaries.push_back(filled + piece.tokens.size());

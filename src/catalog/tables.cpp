@@ -1,5 +1,6 @@
 #include "catalog/tables.hpp"
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 
 namespace corpuscat {
@@ -18,6 +19,8 @@ FileTable::FileTable(const CatalogFile& file)
       data_offset(file.array("files/data_offset")),
       first_document(file.array("files/first_document")),
       first_extent(file.array("files/first_extent")),
+      format(file.array("files/format")),
+      compression(file.has("files/compression") ? file.array("files/compression") : Array()),
       first_wrap(file.array("files/first_wrap")),
       document_end(file.array("documents/end")),
       document_wrap(file.array("documents/wrap")),
@@ -48,10 +51,14 @@ Range FileTable::tokens_in_file(u64 file, u64 in_file) const {
   return {begin, begin + static_cast<u32>(document_end[document] - low)};
 }
 
-u64 FileTable::tokens_of(Range files) const {
-  u64 total = 0;
-  for (u64 f = files.begin; f < files.end; ++f) total += tokens[f];
-  return total;
+std::string FileTable::full_path(u64 file) const { return join(roots[root[file]], path[file]); }
+
+nlohmann::ordered_json FileTable::tokens_of(Range files) const {
+  std::optional<u64> total;
+  for (u64 f = files.begin; f < files.end; ++f) {
+    if (is_tokens(type_of(f))) total = total.value_or(0) + tokens[f];
+  }
+  return total ? nlohmann::ordered_json(*total) : nlohmann::ordered_json();
 }
 
 SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "catalog/catalog_file.hpp"
+#include "formats/shard.hpp"
 
 // The arrays of a catalog, by name. docs/format.md says what each holds.
 namespace corpuscat {
@@ -10,7 +11,15 @@ struct FileTable {
   u64 size() const { return path.size(); }
   /// The file that holds a document, which is numbered among all documents.
   u64 file_of(u64 document, Range files) const;
-  u64 tokens_of(Range files) const;
+  TokenType type_of(u64 file) const { return static_cast<TokenType>(token_type[file]); }
+  Format format_of(u64 file) const { return static_cast<Format>(format[file]); }
+  Compression compression_of(u64 file) const {
+    return compression.size() == 0 ? Compression::kNone
+                                   : static_cast<Compression>(compression[file]);
+  }
+  std::string full_path(u64 file) const;
+  /// Null if all the files hold text.
+  nlohmann::ordered_json tokens_of(Range files) const;
   /// Which of its file's tokens are those of the file's document number `in_file`.
   Range tokens_in_file(u64 file, u64 in_file) const;
 
@@ -20,6 +29,8 @@ struct FileTable {
   Strings path;
   Array root, bytes, tokens, fingerprint, token_type, is_repeat, data_offset, first_document,
       first_extent;
+  Array format;
+  Array compression;
   Array first_wrap;
   Array document_end;
   Array document_wrap;

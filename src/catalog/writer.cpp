@@ -5,6 +5,7 @@
 #include "base/paths.hpp"
 #include "catalog/hdf5_layout.hpp"
 #include "cluster/collectives.hpp"
+#include "formats/formats.hpp"
 
 namespace corpuscat {
 namespace {
@@ -13,15 +14,10 @@ constexpr u64 kSnapshotIdBytes = 32;
 
 std::string unsigned_type(u64 largest) { return "u" + std::to_string(width_for(largest)); }
 
-void check_target(const std::string& path) {
-  if (path.ends_with(".idx") || path.ends_with(".bin")) {
+const std::string& unlike_a_shard(const std::string& path) {
+  if (role_of(name_of(path)) != Role::kStray)
     throw DataError(path, "", "a catalog must not have the name of a shard");
-  }
-  const Status status = status_of(path);
-  if (status.kind == Status::Kind::kFolder || path.ends_with('/'))
-    throw DataError(path, "", "a folder; name a file in it");
-  if (status.error == 0 && status.kind != Status::Kind::kFile)
-    throw DataError(path, "", "not a regular file");
+  return path;
 }
 
 }  // namespace
@@ -39,25 +35,20 @@ class CatalogWriter::Sink final : public ArraySink {
 };
 
 CatalogWriter::CatalogWriter(const Job& job, std::string path, bool durable)
-    : job_(job), path_(std::move(path)), durable_(durable) {
-  fail_together(job.comm, [&] {
-    if (!job.comm.is_root()) return;
-    check_target(path_);
-    draft_path_ = absolute(draft_.emplace(path_).path());
-    remove_on_signal(draft_path_);
-  });
-  draft_path_ = broadcast(job.comm, draft_path_);
-  remove_on_signal(draft_path_);  // A launcher may kill rank 0 outright, and signal only the rest.
-}
+    : job_(job),
+      path_(std::move(path)),
+      durable_(durable),
+      draft_(job.comm, unlike_a_shard(path_)) {}
 
-CatalogWriter::~CatalogWriter() { remove_on_signal(""); }
+CatalogWriter::~CatalogWriter() = default;
 
 ArraySink& CatalogWriter::declare(std::string name, u64 count, u64 largest) {
   arrays_.push_back({std::move(name), unsigned_type(largest), count});
   return *sinks_.emplace_back(std::make_unique<Sink>(*this, arrays_.size() - 1));
 }
 
-void CatalogWriter::add_filled(ArrayPlace place, std::function<void(ArraySink&, Range)> fill) {
+void CatalogWriter::add_filled(const ArrayPlace& place,
+                               std::function<void(ArraySink&, Range)> fill) {
   ArraySink& sink = declare("", 0, 0);
   arrays_.back() = place;
   // Whole blocks go to the ranks in turn, so small tables need no exchange.
@@ -84,14 +75,14 @@ void CatalogWriter::add_table(std::string name, u64 count,
 
 void CatalogWriter::add_doubles(std::string name, std::vector<double> values) {
   ArrayPlace place{std::move(name), "f8", values.size()};
-  add_filled(std::move(place), [values = std::move(values)](ArraySink& sink, Range range) {
+  add_filled(place, [values = std::move(values)](ArraySink& sink, Range range) {
     sink.put(range.begin, &values[range.begin], range.size());
   });
 }
 
 void CatalogWriter::add_text(std::string name, std::string text) {
   ArrayPlace place{std::move(name), "text", text.size()};
-  add_filled(std::move(place), [text = std::move(text)](ArraySink& sink, Range range) {
+  add_filled(place, [text = std::move(text)](ArraySink& sink, Range range) {
     sink.put(range.begin, &text[range.begin], range.size());
   });
 }
@@ -117,23 +108,15 @@ void CatalogWriter::lay_out(nlohmann::ordered_json manifest) {
 
   std::vector<u64> offsets;
   fail_together(job_.comm, [&] {
-    if (!draft_) return;
-    lay_out_hdf5(draft_path_, path_, arrays_);
+    if (!job_.comm.is_root()) return;
+    lay_out_hdf5(draft_.path(), path_, arrays_);
     for (const ArrayPlace& array : arrays_) offsets.push_back(array.offset);
-    directory_offset_ = ceil_div(status_of(draft_path_).size, kPageBytes) * kPageBytes;
-    file().reserve(directory_offset_ + directory(std::string(kSnapshotIdBytes, '0')).size() +
-                   sizeof(Footer));
+    directory_offset_ = ceil_div(status_of(draft_.path()).size, kPageBytes) * kPageBytes;
   });
   offsets = broadcast(job_.comm, std::move(offsets));
   for (u64 i = 0; i < arrays_.size(); ++i) arrays_[i].offset = offsets[i];
-  fail_together(job_.comm, [&] {
-    try {
-      if (!draft_) shared_.emplace(File::reopen(draft_path_)).call_it(path_);
-    } catch (const DataError& error) {
-      throw DataError(path_, "",
-                      error.faults()[0].cause + "; all ranks must share this file system");
-    }
-  });
+  draft_.share(directory_offset_ + directory(std::string(kSnapshotIdBytes, '0')).size() +
+               sizeof(Footer));
   blocks_.emplace(file(), std::vector(arrays_.begin(), arrays_.begin() + static_cast<i64>(hashed)),
                   durable_);
   parallel_for(fills_.size(), job_.threads, [&](u64 i) { fills_[i](); });
@@ -163,10 +146,7 @@ std::string CatalogWriter::publish() {
   std::string snapshot_id = hasher.hex128();
 
   fail_together(job_.comm, [&] {
-    if (shared_) {
-      if (durable_) shared_->flush();
-      return shared_->close();
-    }
+    if (!job_.comm.is_root()) return;
     file().write(arrays_[arrays_.size() - 2].offset, checksums.data(),
                  checksums.size() * sizeof(u64));
     file().write(arrays_.back().offset, snapshot_id);
@@ -175,9 +155,7 @@ std::string CatalogWriter::publish() {
     file().write(directory_offset_, text);
     file().write(directory_offset_ + text.size(), &footer, sizeof footer);
   });
-  fail_together(job_.comm, [&] {
-    if (draft_) draft_->publish(durable_);
-  });
+  draft_.publish(durable_);
   return snapshot_id;
 }
 

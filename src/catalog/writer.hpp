@@ -8,7 +8,7 @@
 #include "base/array_sink.hpp"
 #include "catalog/block_writer.hpp"
 #include "cluster/job.hpp"
-#include "storage/draft.hpp"
+#include "cluster/shared_draft.hpp"
 
 namespace corpuscat {
 
@@ -39,16 +39,14 @@ class CatalogWriter {
  private:
   class Sink;
 
-  void add_filled(ArrayPlace place, std::function<void(ArraySink&, Range)> fill);
+  void add_filled(const ArrayPlace& place, std::function<void(ArraySink&, Range)> fill);
   std::string directory(const std::string& snapshot_id) const;
-  const File& file() const { return draft_ ? draft_->file() : *shared_; }
+  const File& file() const { return draft_.file(); }
 
   const Job& job_;
   std::string path_;
   bool durable_;
-  std::optional<Draft> draft_;  ///< on rank 0
-  std::optional<File> shared_;  ///< the same file, on the others
-  std::string draft_path_;
+  SharedDraft draft_;
   nlohmann::ordered_json manifest_;
   std::vector<ArrayPlace> arrays_;
   std::vector<std::unique_ptr<Sink>> sinks_;

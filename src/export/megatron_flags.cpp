@@ -15,9 +15,7 @@ using Json = MegatronRun::Json;
 using Words = std::vector<std::string>;
 
 std::string save(const std::string& folder, const char* name, const std::string& text) {
-  Draft draft(join(folder, name));
-  draft.file().write(0, text);
-  draft.publish(false);
+  save_text(join(folder, name), text);
   return join(folder, name);
 }
 

@@ -21,7 +21,7 @@ MegatronRun::MegatronRun(const CatalogFile& catalog, const Json& tokenizer,
   facts = Json::parse(catalog.array("location/megatron").bytes());
   for (u64 c = 0; c < files.corpus_name.size(); ++c) {
     const u64 file = files.corpus_first_file[c];
-    std::string path = join(files.roots[files.root[file]], files.path[file]);
+    std::string path = files.full_path(file);
     if (!is_utf8(path))
       throw DataError(path, "", "Megatron's cache cannot name a path that is not UTF-8");
     path.resize(path.size() - 4);

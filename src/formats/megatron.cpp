@@ -1,12 +1,14 @@
-#include "formats/megatron.hpp"
+
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/errors.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 
 namespace corpuscat {
 namespace {
@@ -157,9 +159,11 @@ class Probe {
 
 }  // namespace
 
-ShardFacts probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
-                          DocumentStore& store, ShardDocuments& documents) {
-  return Probe(index, data_path, data_bytes).run(store, documents);
+Probed probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
+                      const ProbeContext& context) {
+  Probed probed;
+  probed.facts = Probe(index, data_path, data_bytes).run(context.store, probed.documents);
+  return probed;
 }
 
 }  // namespace corpuscat

@@ -1,46 +1,134 @@
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/types.hpp"
 
+// Catalogs store the numbers of the three enums here.
 namespace corpuscat {
 
-/// Catalogs store these numbers.
-enum class Format : u8 { kMegatron = 1 };
+enum class Format : u8 {
+  kMegatron = 1,
+  kArrowBatches,  ///< a record batch is a document
+  kArrowRows,
+  kParquet,
+  kMds,
+  kMosaicJson,
+  kMosaicXsv,
+  kFlat,
+  kJsonl,
+  kTar,
+};
 
-/// Catalogs store these numbers: the width in bytes, plus 128 if the type is signed.
+/// As a catalog's features name it.
+constexpr const char* name_of(Format format) {
+  switch (format) {
+    case Format::kMegatron:
+      return "megatron";
+    case Format::kArrowBatches:
+    case Format::kArrowRows:
+      return "arrow";
+    case Format::kParquet:
+      return "parquet";
+    case Format::kMds:
+    case Format::kMosaicJson:
+    case Format::kMosaicXsv:
+      return "mosaic";
+    case Format::kFlat:
+      return "flat";
+    case Format::kJsonl:
+      return "jsonl";
+    case Format::kTar:
+      return "tar";
+  }
+  return "unknown";
+}
+
+/// The low four bits are the width in bytes.
 enum class TokenType : u8 {
   kU8 = 1,
   kU16 = 2,
   kU32 = 4,
+  kU64 = 8,
   kI8 = 129,
   kI16 = 130,
   kI32 = 132,
-  kI64 = 136
+  kI64 = 136,
+  kPerDocument = 16,  ///< the top byte of each document's offset has its type
+  kBytes = 33,        ///< not tokens: lengths are in bytes
+  kText = 65,         ///< likewise, and the bytes are UTF-8
 };
 
 constexpr u64 width_of(TokenType type) { return static_cast<u64>(type) & 15; }
+constexpr bool is_tokens(TokenType type) {
+  return type != TokenType::kBytes && type != TokenType::kText;
+}
+constexpr TokenType integer_type(u64 width, bool is_signed) {
+  return static_cast<TokenType>(width + (is_signed ? 128 : 0));
+}
+/// "uint16", "int64" and so on.
+inline std::optional<TokenType> integer_type_named(std::string_view name) {
+  const bool is_signed = !name.starts_with('u');
+  for (const u64 width : {1, 2, 4, 8}) {
+    if (name.substr(is_signed ? 0 : 1) == "int" + std::to_string(8 * width))
+      return integer_type(width, is_signed);
+  }
+  return std::nullopt;
+}
+
+inline constexpr u64 kTypeShift = 56;
+
+enum class Compression : u8 {
+  kNone,
+  kGzip,  ///< These five cover the whole file. Extents are in what it unpacks to.
+  kZstd,
+  kBrotli,
+  kBzip2,
+  kSnappy,
+  kByRows,  ///< There are no extents. Arrow's library finds a document by its number.
+};
+
+/// What a file may not say about itself.
+struct ShardOptions {
+  std::optional<std::string> token_column;
+  std::optional<std::string> text_column;
+  std::optional<TokenType> token_type;
+  std::optional<u64> eod_id;
+  std::optional<u64> bos_id;
+  bool is_type_inferred = false;  ///< from the vocabulary, which tells only for flat arrays
+
+  bool operator==(const ShardOptions&) const = default;
+};
 
 /// What a probe learns of a shard as a whole.
 struct ShardFacts {
-  u64 bytes = 0;  ///< of the file that holds the tokens
+  u64 bytes = 0;  ///< of the file that holds the documents
   u64 documents = 0;
-  u64 tokens = 0;
+  u64 tokens = 0;  ///< the sum of the lengths
   u64 fingerprint = 0;
   u64 data_offset = 0;  ///< where a packed shard's first document starts
   u64 groups = 0;       ///< Megatron's count of document boundaries, which only its cache needs
   u32 longest = 0;
   Format format = Format::kMegatron;
   TokenType token_type = TokenType::kU8;
-  bool is_packed = true;  ///< each document starts where the one before ends
+  Compression compression = Compression::kNone;
+  bool is_packed = true;       ///< each document starts where the one before ends
+  bool has_loose_end = false;  ///< tokens follow the last document
 };
 
 /// What a probe learns of each document.
 struct ShardDocuments {
   std::span<u32> lengths;
   std::span<u64> offsets;  ///< in bytes; empty if the shard is packed
+};
+
+struct Probed {
+  ShardFacts facts;
+  ShardDocuments documents;
+  std::string column;
 };
 
 /// Lends a probe the memory for its results.
@@ -55,6 +143,12 @@ class DocumentStore {
 
  private:
   virtual void* take_bytes(u64 bytes) = 0;
+};
+
+struct ProbeContext {
+  const ShardOptions& options;
+  DocumentStore& store;
+  u64 threads = 1;  ///< for one huge file
 };
 
 }  // namespace corpuscat

@@ -64,7 +64,7 @@ class Packer {
  private:
   u64 rows_before(u64 position, u64 tokens) const {
     const Stream& stream = *on_host_.find(&Stream::first_position, position);
-    if (position == stream.first_position) return stream.first_row;
+    if (position == stream.first_position || stream.rows == 0) return stream.first_row;
     const u64 reached = most(tokens - stream.first_token, on_host_.extra) - on_host_.extra;
     return stream.first_row + least(stream.rows, 1 + reached / on_host_.seq_len);
   }
@@ -97,6 +97,10 @@ void Streams::add(const Stream& stream) {
 
 Stream native_stream(Stream corpus, u64 seq_len, u64 samples) {
   if (samples == 0) return corpus;
+  if (seq_len == 0) {
+    corpus.epochs = ceil_div(samples, corpus.documents);
+    return corpus;
+  }
   const Window last(samples - 1, corpus.tokens, seq_len);
   corpus.shuffled = samples;
   corpus.rows = last.first + last.size;

@@ -19,7 +19,8 @@ struct Streams {
 };
 
 /// The stream from which native order can draw `samples` samples, with only the windows that they
-/// need. `corpus` has the key, documents, tokens and pool_start.
+/// need. `corpus` has the key, documents, tokens and pool_start. A `seq_len` of zero makes each
+/// document a sample, which needs no rows.
 Stream native_stream(Stream corpus, u64 seq_len, u64 samples);
 
 /// Where a split's arrays go.

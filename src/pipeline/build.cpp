@@ -30,7 +30,7 @@ Json start_manifest(CatalogWriter& writer, const Recipe& recipe) {
 
 /// Refuses a budget that cannot fit before any time is spent on it.
 void check_room(const Job& job, const Recipe& recipe, const std::string& path) {
-  constexpr u64 kFewestBytesPerSample = 5;
+  constexpr u64 kFewestBytesPerSample = 3;
   const u64 samples = recipe.order == Order::kNative ? recipe.samples[0].value_or(0) : 0;
   fail_together(job.comm, [&] {
     const auto room =
@@ -65,13 +65,13 @@ void build_catalog(const Job& job, const Recipe& recipe, const std::string& devi
   if (recipe.order == Order::kNative) {
     ordering = std::make_unique<NativeOrdering>(job, *device, recipe, inventory);
   } else {
-    make_shards_corpora(inventory, job.journal);
+    fail_together(job.comm, [&] { make_shards_corpora(inventory, job.journal); });
     auto megatron = std::make_unique<MegatronOrdering>(job, *device, recipe, inventory);
     writer.add_text("location/megatron", text_of(megatron_facts(recipe, inventory, *megatron)));
     ordering = std::move(megatron);
   }
   const FileArrays files(writer, inventory, manifest);
-  manifest["features"].push_back("packing:concat");
+  manifest["features"].push_back(recipe.packs ? "packing:concat" : "packing:none");
   manifest.update({{"order", recipe.order == Order::kNative ? "native" : "megatron"},
                    {"seed", recipe.seed},
                    {"extra_token", recipe.extra_token}});

@@ -1,6 +1,25 @@
 #include "pipeline/file_arrays.hpp"
 
+#include <set>
+
 namespace corpuscat {
+namespace {
+
+void add_format_strings(CatalogWriter& writer, const Inventory& inventory, bool suits_fms) {
+  const auto& shards = inventory.shards;
+  writer.add_strings("files/column", shards.size(),
+                     [&](u64 f) -> std::string_view { return shards[f].column; });
+  writer.add_strings("files/entry", shards.size(),
+                     [&](u64 f) -> std::string_view { return shards[f].entry; });
+  if (!suits_fms) return;
+  for (const auto& [name, paths] : {std::pair("location/skipped", &inventory.skipped),
+                                    std::pair("location/folder_link", &inventory.folder_links)}) {
+    writer.add_strings(name, paths->size(),
+                       [list = paths](u64 i) -> std::string_view { return (*list)[i]; });
+  }
+}
+
+}  // namespace
 
 FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
                        nlohmann::ordered_json& manifest)
@@ -35,6 +54,7 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
   add_starts("files/first_document", &Shard::first_document, inventory.documents);
   add_starts("files/first_extent", &Shard::first_extent, inventory.extents);
 
+  std::set<std::string> formats;
   u64 files = 0;
   ShardFacts total;
   ShardFacts largest;
@@ -42,11 +62,15 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
     largest.tokens = most(largest.tokens, shard.facts.tokens);
     largest.documents = most(largest.documents, shard.facts.documents);
     first_wraps_.push_back(first_wraps_.back() + (shard.facts.tokens >> 32));
-    if (!shard.facts.is_packed) largest.bytes = most(largest.bytes, shard.facts.bytes);
+    formats.insert(name_of(shard.facts.format));
+    const bool is_in_file = shard.facts.compression == Compression::kNone &&
+                            shard.facts.token_type != TokenType::kPerDocument;
+    if (!shard.facts.is_packed)
+      largest.bytes = most(largest.bytes, is_in_file ? shard.facts.bytes : UINT64_MAX);
     if (shard.is_repeat) continue;
     ++files;
     total.documents += shard.facts.documents;
-    total.tokens += shard.facts.tokens;
+    total.tokens += is_tokens(shard.facts.token_type) ? shard.facts.tokens : 0;
     total.bytes += shard.facts.bytes;
   }
   ends_ = &writer.declare("documents/end", inventory.documents, least(largest.tokens, UINT32_MAX));
@@ -54,7 +78,11 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
   writer.add_table("files/first_wrap", first_wraps_.size(),
                    [this](u64 f) { return first_wraps_[f]; });
   offsets_ = &writer.declare("documents/offset", inventory.extents, largest.bytes);
-  manifest["features"].push_back("format:megatron");
+  for (const std::string& format : formats) manifest["features"].push_back("format:" + format);
+  if (formats != std::set<std::string>{"megatron"}) {
+    add_fact("files/compression", &ShardFacts::compression);
+    add_format_strings(writer, inventory, formats.contains("arrow") || formats.contains("parquet"));
+  }
   manifest.update({{"files", files},
                    {"documents", total.documents},
                    {"tokens", total.tokens},

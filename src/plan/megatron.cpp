@@ -54,6 +54,11 @@ std::string obstacle(const MegatronSource& source, bool weighs_by_length,
 }  // namespace
 
 void make_shards_corpora(Inventory& inventory, Journal& journal) {
+  for (const Shard& shard : inventory.shards) {
+    if (shard.facts.format == Format::kMegatron) continue;
+    throw DataError(inventory.full_path(shard), "",
+                    "Megatron order takes only Megatron shards; use native order, or --exclude it");
+  }
   if (inventory.corpora.size() == inventory.shards.size()) return;
   journal.note(
       "note: in Megatron order each shard is a source, and a corpus's weight is shared by tokens");

@@ -6,7 +6,7 @@
 namespace corpuscat {
 
 /// Makes each shard a corpus, as Megatron knows only prefixes. A corpus's weight is shared among
-/// its shards by their tokens.
+/// its shards by their tokens. Throws DataError for a shard of another format.
 void make_shards_corpora(Inventory& inventory, Journal& journal);
 
 /// Megatron's bounds of the three shares, as fractions of a prefix's sequences.

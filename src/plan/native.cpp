@@ -41,13 +41,33 @@ void warn_of_lost_weights(const Inventory& inventory, const Corpus& corpus, Jour
           "% of the tokens. Only their sum counts; make a file a corpus of its own to weigh it"));
 }
 
-u64 samples_in(const Stream& stream, u64 seq_len) { return (most(stream.tokens, 1) - 1) / seq_len; }
+/// In one pass.
+u64 samples_in(const Stream& stream, u64 seq_len) {
+  return seq_len == 0 ? stream.documents : (most(stream.tokens, 1) - 1) / seq_len;
+}
+
+void refuse_text(const Inventory& inventory) {
+  std::vector<Fault> faults;
+  for (const Corpus& corpus : inventory.corpora) {
+    const auto shards =
+        std::span(inventory.shards).subspan(corpus.shards.begin, corpus.shards.size());
+    const auto is_text = [](const Shard& shard) { return !is_tokens(shard.facts.token_type); };
+    const auto count = static_cast<u64>(std::ranges::count_if(shards, is_text));
+    if (count == 0) continue;
+    faults.push_back(
+        {inventory.full_path(*std::ranges::find_if(shards, is_text)), "",
+         cat("text cannot be packed, and corpus '", corpus.name, "' has ", counted(count, "shard"),
+             " of it; give --packing none, or --exclude them")});
+  }
+  throw_if_any(std::move(faults));
+}
 
 }  // namespace
 
 NativeOrdering::NativeOrdering(const Job& job, const Device& device, const Recipe& recipe,
                                const Inventory& inventory)
     : job_(job), device_(device), recipe_(recipe), inventory_(inventory) {
+  if (recipe.packs) fail_together(job.comm, [&] { refuse_text(inventory); });
   for (const Corpus& corpus : inventory.corpora)
     warn_of_lost_weights(inventory, corpus, job.journal);
   if (recipe.split && std::ranges::count(*recipe.split, 0.0) < 2) deal_documents();
@@ -108,20 +128,21 @@ std::vector<Stream> NativeOrdering::supplies(const SplitRequest& request) const 
 
 std::vector<double> NativeOrdering::weigh(const SplitRequest& request,
                                           std::vector<Fault>& faults) const {
-  const u64 seq_len = *recipe_.seq_len;
+  const u64 seq_len = recipe_.seq_len.value_or(0);
   const u64 faults_before = faults.size();
   std::vector<double> weights;
   for (const Stream& stream : supplies(request)) {
     const Corpus& corpus = inventory_.corpora[request.corpora.begin + weights.size()];
     const u64 samples = samples_in(stream, seq_len);
     // One pass ends with every sample taken only if the weights are the sample counts themselves.
-    weights.push_back(
-        corpus.weight.value_or(static_cast<double>(request.samples ? stream.tokens : samples)));
+    weights.push_back(corpus.weight.value_or(
+        static_cast<double>(request.samples && recipe_.packs ? stream.tokens : samples)));
     if (samples > 0 || corpus.weight == 0 || request.samples == 0) continue;
     weights.back() = 0;
-    const std::string cause = cat("corpus '", corpus.name, "' is too small for one sample: it has ",
-                                  counted(stream.tokens, "token"), " in the ", request.name,
-                                  " split, and a sample takes ", with_commas(seq_len + 1));
+    const std::string cause =
+        cat("corpus '", corpus.name, "' is too small for one sample: it has ",
+            recipe_.packs ? counted(stream.tokens, "token") : "no document", " in the ",
+            request.name, " split, and a sample takes ", with_commas(seq_len + 1));
     if (recipe_.skip_small) {
       job_.journal.warn("corpora that are too small", cause + "; it is left out there");
     } else {
@@ -131,13 +152,13 @@ std::vector<double> NativeOrdering::weigh(const SplitRequest& request,
   if (std::ranges::max(weights) == 0 && faults.size() == faults_before && request.samples != 0) {
     faults.push_back(inventory_.corpora[request.corpora.begin].origin.fault(cat(
         "the ", request.name, " split is too small for one sample: no corpus with a weight has ",
-        counted(seq_len + 1, "token"), " in it")));
+        counted(seq_len + 1, recipe_.packs ? "token" : "document"), " in it")));
   }
   return weights;
 }
 
 SplitPlan NativeOrdering::plan(const SplitRequest& request, std::vector<double> weights) const {
-  const u64 seq_len = *recipe_.seq_len;
+  const u64 seq_len = recipe_.seq_len.value_or(0);
   const std::vector<Stream> streams = supplies(request);
   std::vector<u64> supply;
   for (u64 c = 0; c < streams.size(); ++c)

@@ -26,6 +26,20 @@ bool Recipe::has_split(u64 number) const {
   });
 }
 
+ShardOptions Recipe::options_of(const CorpusRecipe* corpus) const {
+  const Layout& own = corpus != nullptr ? corpus->layout : layout;
+  const Layout& columns = own.token_column || own.text_column ? own : layout;
+  ShardOptions options{columns.token_column, columns.text_column, std::nullopt, tokenizer.eod_id,
+                       tokenizer.bos_id};
+  if (const auto& name = own.token_type ? own.token_type : layout.token_type) {
+    options.token_type = integer_type_named(*name);
+  } else if (tokenizer.vocab_size > 0) {
+    options.token_type = integer_type(width_for(*tokenizer.vocab_size - 1), false);  // OLMo's rule
+    options.is_type_inferred = true;
+  }
+  return options;
+}
+
 Source source_at(std::string_view typed, std::string_view base, Origin origin) {
   if (typed.empty()) origin.fail("the path is empty");
   if (typed.find('\0') != std::string_view::npos) origin.fail("the path holds a zero byte");

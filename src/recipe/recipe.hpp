@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/errors.hpp"
-#include "base/types.hpp"
+#include "formats/shard.hpp"
 
 namespace corpuscat {
 
@@ -28,6 +28,19 @@ struct Tokenizer {
   std::optional<u64> vocab_size;
   std::optional<u64> eod_id;
   std::optional<u64> pad_id;
+  std::optional<u64> bos_id;
+};
+
+inline constexpr std::array<const char*, 5> kTokenizerKeys = {"name", "vocab_size", "eod_id",
+                                                              "pad_id", "bos_id"};
+inline constexpr std::array<const char*, 3> kLayoutKeys = {"token_column", "text_column",
+                                                           "token_type"};
+
+/// Where the documents are in files that do not say.
+struct Layout {
+  std::optional<std::string> token_column;
+  std::optional<std::string> text_column;
+  std::optional<std::string> token_type;
 };
 
 struct Globs {
@@ -49,6 +62,7 @@ struct CorpusRecipe {
   std::vector<Source> sources;
   Globs globs;
   Tokenizer tokenizer;
+  Layout layout;
   Origin origin;
 };
 
@@ -71,6 +85,7 @@ struct Recipe {
   std::vector<Mixture> mixtures;
   Globs globs;
   Tokenizer tokenizer;
+  Layout layout;
   std::optional<u64> seq_len;
   std::array<std::optional<u64>, 3> samples;
   std::optional<u64> tokens;  ///< `resolve` turns it into `samples[0]`
@@ -78,6 +93,7 @@ struct Recipe {
   std::optional<std::array<double, 3>> split;
   std::string split_text;  ///< as typed: Megatron's cache names depend on it
   Order order = Order::kNative;
+  bool packs = true;  ///< otherwise a sample is one document
   bool skip_small = false;
   std::optional<double> surplus;
   bool extra_token = true;
@@ -87,6 +103,8 @@ struct Recipe {
   Mixture& mixture(const std::string& split_name);
   /// Whether the split gets any data.
   bool has_split(u64 number) const;
+  /// What the probes need to know of a corpus's files, or of a tree's if it is null.
+  ShardOptions options_of(const CorpusRecipe* corpus) const;
 };
 
 /// The source that `typed` names, from the folder `base`. A trailing ".bin" or ".idx" is dropped.

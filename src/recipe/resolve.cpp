@@ -21,6 +21,7 @@ class TokenizerAgreement {
     merge(corpus, "vocab_size", &Tokenizer::vocab_size);
     merge(corpus, "eod_id", &Tokenizer::eod_id);
     merge(corpus, "pad_id", &Tokenizer::pad_id);
+    merge(corpus, "bos_id", &Tokenizer::bos_id);
   }
 
  private:
@@ -204,7 +205,13 @@ void resolve_data(Recipe& recipe, Journal& journal) {
 }
 
 void resolve_run(Recipe& recipe) {
-  if (!recipe.seq_len)
+  if (!recipe.packs) {
+    if (recipe.tokens)
+      throw UsageError("with --packing none a sample is a document; give --samples, not --tokens");
+    if (recipe.order == Order::kMegatron) throw UsageError("--packing none needs --order native");
+    recipe.seq_len.reset();
+  }
+  if (recipe.packs && !recipe.seq_len)
     throw UsageError("the sequence length is missing; give --seq-len, or seq_len in the recipe");
   if (recipe.tokens)
     recipe.samples[0] = ceil_div(*std::exchange(recipe.tokens, {}), *recipe.seq_len);
@@ -216,7 +223,7 @@ void resolve_run(Recipe& recipe) {
   u64 largest = std::ranges::max(recipe.samples).value_or(0);
   for (const Mixture& mixture : recipe.mixtures)
     largest = most(largest, mixture.samples.value_or(0));
-  if (largest > least(kMostSamples, kMostTokens / *recipe.seq_len)) {
+  if (largest > least(kMostSamples, kMostTokens / recipe.seq_len.value_or(1))) {
     throw UsageError(cat("a split of ", with_commas(largest),
                          " samples is past the limit of 2^40 samples or 2^60 tokens"));
   }

@@ -30,9 +30,10 @@ void set_split(Recipe& recipe, Text text) {
   recipe.split_text = text;
 }
 
-void set_packing(Recipe& /*recipe*/, Text text) {
-  if (text != "concat")
-    throw BadValue(cat("'", text, "' is not supported; the only packing is concat"));
+void set_packing(Recipe& recipe, Text text) {
+  if (text != "concat" && text != "none")
+    throw BadValue(cat("'", text, "' is not supported; the packings are concat and none"));
+  recipe.packs = text == "concat";
 }
 
 }  // namespace
@@ -59,7 +60,9 @@ std::span<const Setting> settings() {
          r.samples[2] = parse_count(t, {0, kMostSamples + 1});
        }},
       {"order", "NAME", "native (default), or megatron for Megatron-Core's samples", set_order},
-      {"packing", "NAME", "concat (default): join documents and cut them evenly", set_packing},
+      {"packing", "NAME",
+       "concat (default) joins documents and cuts them evenly; none serves one as a sample",
+       set_packing},
       {"skip_small", nullptr, "Leave a corpus out of a split where it cannot fill one sample",
        [](Recipe& r, Text t) { r.skip_small = parse_switch(t); }},
       {"surplus", "X", "Megatron order: the mid-level dataset surplus (default: 0.005)",
@@ -72,7 +75,7 @@ std::span<const Setting> settings() {
   return all;
 }
 
-bool set_tokenizer_field(Tokenizer& tokenizer, Text key, Text text) {
+void set_tokenizer_field(Tokenizer& tokenizer, Text key, Text text) {
   constexpr Range kIds{0, u64{1} << 62};
   if (key == "name") {
     if (text.empty() || !is_utf8(text)) throw BadValue("a tokenizer's name must be UTF-8 text");
@@ -84,9 +87,16 @@ bool set_tokenizer_field(Tokenizer& tokenizer, Text key, Text text) {
   } else if (key == "pad_id") {
     tokenizer.pad_id = parse_count(text, kIds);
   } else {
-    return false;
+    tokenizer.bos_id = parse_count(text, kIds);
   }
-  return true;
+}
+
+void set_layout_field(Layout& layout, Text key, Text text) {
+  if (!is_utf8(text)) throw BadValue("a name must be UTF-8 text");
+  if (key == "token_type" && !integer_type_named(text))
+    throw BadValue(cat("'", text, "' is not a type such as uint16, uint32 or int64"));
+  (key == "token_type" ? layout.token_type
+                       : (key == "token_column" ? layout.token_column : layout.text_column)) = text;
 }
 
 }  // namespace corpuscat

@@ -21,7 +21,8 @@ struct Setting {
 
 std::span<const Setting> settings();
 
-/// Sets the tokenizer's field `key`. Returns false if it has no such field. Throws BadValue.
-bool set_tokenizer_field(Tokenizer& tokenizer, std::string_view key, std::string_view text);
+/// These set the field of one of `kTokenizerKeys` or `kLayoutKeys`. They throw BadValue.
+void set_tokenizer_field(Tokenizer& tokenizer, std::string_view key, std::string_view text);
+void set_layout_field(Layout& layout, std::string_view key, std::string_view text);
 
 }  // namespace corpuscat

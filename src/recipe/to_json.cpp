@@ -17,6 +17,12 @@ void put_globs(Json& object, const Globs& globs) {
   if (!globs.exclude.empty()) object["exclude"] = globs.exclude;
 }
 
+void put_layout(Json& object, const Layout& layout) {
+  put(object, "token_column", layout.token_column);
+  put(object, "text_column", layout.text_column);
+  put(object, "token_type", layout.token_type);
+}
+
 Json source_json(const Source& source) {
   std::string path;
   for (const char letter : source.path) path.append(letter == '$' ? 2 : 1, letter);
@@ -34,6 +40,7 @@ void put_mixture(Json& object, const Mixture& mixture) {
       entry["paths"].push_back(source_json(source));
     }
     put_globs(entry, corpus.globs);
+    put_layout(entry, corpus.layout);
     object["corpora"].push_back(std::move(entry));
   }
   if (mixture.is_validation_set()) put(object, "samples", mixture.samples);
@@ -47,6 +54,7 @@ Json to_json(const Tokenizer& tokenizer) {
   put(object, "vocab_size", tokenizer.vocab_size);
   put(object, "eod_id", tokenizer.eod_id);
   put(object, "pad_id", tokenizer.pad_id);
+  put(object, "bos_id", tokenizer.bos_id);
   return object;
 }
 
@@ -65,6 +73,8 @@ Json to_json(const Recipe& recipe) {
   if (Json tokenizer = to_json(recipe.tokenizer); !tokenizer.is_null())
     object["tokenizer"] = tokenizer;
   put_globs(object, recipe.globs);
+  put_layout(object, recipe.layout);
+  if (!recipe.packs) object["packing"] = "none";
   for (const Mixture& mixture : recipe.mixtures) {
     const char* group = mixture.is_validation_set() ? "validation" : "blends";
     put_mixture(mixture.split.empty() ? object : object[group][mixture.split], mixture);

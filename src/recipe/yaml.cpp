@@ -51,6 +51,7 @@ class Reader {
     Mixture shared;
     Keys keys = mixture_keys(shared);
     keys.merge(glob_keys(recipe_.globs));
+    keys.merge(layout_keys(recipe_.layout));
     for (const Setting& setting : settings()) {
       keys[setting.key] = [&](const Node& node) { setting.apply(recipe_, text_of(node)); };
     }
@@ -140,7 +141,7 @@ class Reader {
 
   void read_tokenizer(const Node& node, Tokenizer& tokenizer) {
     Keys keys;
-    for (const char* key : {"name", "vocab_size", "eod_id", "pad_id"}) {
+    for (const char* key : kTokenizerKeys) {
       keys[key] = [&, key](const Node& value) {
         set_tokenizer_field(tokenizer, key, text_of(value));
       };
@@ -157,8 +158,16 @@ class Reader {
     return {{"include", into(globs.include)}, {"exclude", into(globs.exclude)}};
   }
 
+  static Keys layout_keys(Layout& layout) {
+    Keys keys;
+    for (const char* key : kLayoutKeys)
+      keys[key] = [&, key](const Node& value) { set_layout_field(layout, key, text_of(value)); };
+    return keys;
+  }
+
   Keys corpus_keys(CorpusRecipe& corpus) {
     Keys keys = glob_keys(corpus.globs);
+    keys.merge(layout_keys(corpus.layout));
     keys["path"] = keys["paths"] = [&](const Node& node) {
       each(node, [&](const Node& item) { corpus.sources.push_back(read_source(item)); });
     };
@@ -228,8 +237,10 @@ class Reader {
     node.IsMap() ? read_map(node, keys) : keys["path"](node);
     if (!only.sources.empty()) {
       mixture.corpora.push_back(std::move(only));
-    } else if (node.IsMap() && (node["include"] || node["exclude"] || node["tokenizer"])) {
-      throw BadValue("include, exclude and tokenizer need a path beside them");
+    } else if (node.IsMap() && faults_.size() == before) {
+      for (const auto& entry : corpus_keys(only)) {
+        if (node[entry.first]) throw BadValue(cat(entry.first, " needs a path beside it"));
+      }
     }
     if (mixture.empty() && faults_.size() == before) throw BadValue("no data is named");
     recipe_.mixtures.push_back(std::move(mixture));

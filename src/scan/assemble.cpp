@@ -6,15 +6,12 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 
 namespace corpuscat {
 namespace {
 
 u64 file_key(u32 holder, u32 slot) { return u64{holder} << 32 | slot; }
-
-std::string data_path(std::string index_path) {
-  return index_path.replace(index_path.size() - 3, 3, "bin");
-}
 
 class Assembler {
  public:
@@ -58,7 +55,7 @@ class Assembler {
 
  private:
   std::string shown(const Find& find) const {
-    return join(inventory_.roots[find.site->root], data_path(find.path));
+    return join(inventory_.roots[find.site->root], find.path);
   }
 
   static double weight_left(const CorpusRecipe& corpus, std::span<const Find> finds) {
@@ -86,23 +83,27 @@ class Assembler {
     for (Find& find : finds) {
       const Find* kept = best[file_key(find.probe->holder, find.probe->slot)];
       if (kept == &find) continue;
-      journal_.warn(
-          "files reached twice",
-          shown(find) == shown(*kept)
-              ? cat(shown(find), " is reached twice; it counts once")
-              : cat(shown(find), " is the same file as ", shown(*kept), "; it counts once"));
+      const bool is_same_name = shown(find) == shown(*kept);
+      if (!is_same_name && is_taken_by_fms(name_of(find.path)))
+        inventory_.skipped.push_back(shown(find));
       find.probe = nullptr;
+      if (is_same_name && find.entry != nullptr) continue;  // A merged index lists it again.
+      journal_.warn("files reached twice",
+                    is_same_name ? cat(shown(find), " is reached twice; it counts once")
+                                 : cat(shown(find), " is the same file as ", shown(*kept),
+                                       "; it counts once"));
     }
-    const auto dropped = std::ranges::remove(finds, nullptr, &Find::probe);
-    return finds.first(finds.size() - dropped.size());
+    return {finds.begin(), std::remove_if(finds.begin(), finds.end(),
+                                          [](const Find& find) { return find.probe == nullptr; })};
   }
 
   void add_corpus(Corpus corpus, std::span<Find> finds) {
     auto& shards = inventory_.shards;
     corpus.shards = {shards.size(), shards.size() + finds.size()};
     for (Find& find : finds) {
-      shards.push_back({data_path(std::move(find.path)), find.site->root, find.probe->facts,
-                        find.site->source, false, find.probe->holder, find.probe->slot});
+      shards.push_back({std::move(find.path), find.site->root, find.probe->facts, find.site->source,
+                        false, find.probe->holder, find.probe->slot, find.probe->column,
+                        find.entry == nullptr ? "" : *find.entry});
     }
     std::sort(shards.end() - static_cast<i64>(finds.size()), shards.end(),
               [](const Shard& a, const Shard& b) {
@@ -158,9 +159,9 @@ Inventory assemble(const Recipe& recipe, const Sites& sites, std::vector<Find> f
          ++site) {
       const u64 before = count;
       while (count < rest.size() && rest[count].site == &*site) ++count;
-      if (count > before || site->is_prefix) continue;
+      if (count > before || !site->shard.empty()) continue;
       faults.push_back(site->source->origin.fault(
-          cat("no shard (.idx and .bin) ", site->filter.is_empty() ? "is" : "passes the globs",
+          cat("no shard of a known format ", site->filter.is_empty() ? "is" : "passes the globs",
               " in ", site->source->path)));
     }
     if (first.corpus == nullptr) {

@@ -9,9 +9,10 @@ namespace corpuscat {
 /// A good shard that a site led to.
 struct Find {
   const Site* site = nullptr;
-  std::string path;  ///< of its index, below the site's root
+  std::string path;  ///< of its data, below the site's root
   u64 links = 0;     ///< to folders, on the way
   const Probe* probe = nullptr;
+  const std::string* entry = nullptr;
 };
 
 /// Sorts finds into corpora, and drops those that one corpus or one mixture's trees reached twice.

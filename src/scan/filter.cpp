@@ -41,10 +41,11 @@ Glob::Match Glob::match(std::string_view path) const {
                                                                     : Match::kPerhapsBelow;
 }
 
-bool Glob::matches_shard(std::string_view index_path) const {
-  const std::string prefix(index_path.substr(0, index_path.size() - 4));
-  return match(index_path) == Match::kYes || match(prefix) == Match::kYes ||
-         match(prefix + ".bin") == Match::kYes;
+bool Glob::matches_shard(std::string_view path) const {
+  if (match(path) == Match::kYes) return true;
+  if (!path.ends_with(".idx")) return false;
+  const std::string prefix(path.substr(0, path.size() - 4));
+  return match(prefix) == Match::kYes || match(prefix + ".bin") == Match::kYes;
 }
 
 void Filter::add(const Globs& globs) {
@@ -62,8 +63,8 @@ bool Filter::takes_folder(std::string_view path) const {
              include_, [&](const auto& group) { return std::ranges::any_of(group, may_reach); });
 }
 
-bool Filter::takes_shard(std::string_view index_path) const {
-  const auto matches = [&](const Glob& glob) { return glob.matches_shard(index_path); };
+bool Filter::takes_shard(std::string_view path) const {
+  const auto matches = [&](const Glob& glob) { return glob.matches_shard(path); };
   return std::ranges::none_of(exclude_, matches) &&
          std::ranges::all_of(
              include_, [&](const auto& group) { return std::ranges::any_of(group, matches); });

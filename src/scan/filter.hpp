@@ -16,8 +16,8 @@ class Glob {
 
   explicit Glob(std::string_view pattern);
   Match match(std::string_view path) const;
-  /// A shard answers to each of its files' names, and to its prefix.
-  bool matches_shard(std::string_view index_path) const;
+  /// A Megatron shard answers to each of its files' names, and to its prefix.
+  bool matches_shard(std::string_view path) const;
 
  private:
   std::vector<std::string> parts_;
@@ -31,7 +31,7 @@ class Filter {
 
   bool is_empty() const { return exclude_.empty() && include_.empty(); }
   bool takes_folder(std::string_view path) const;
-  bool takes_shard(std::string_view index_path) const;
+  bool takes_shard(std::string_view path) const;
 
  private:
   std::vector<Glob> exclude_;

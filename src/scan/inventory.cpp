@@ -21,9 +21,11 @@ void Inventory::add_up() {
 }
 
 Range Inventory::corpora_of(u64 mixture) const {
-  const auto found = std::ranges::equal_range(corpora, mixture, {}, &Corpus::mixture);
-  return {static_cast<u64>(found.begin() - corpora.begin()),
-          static_cast<u64>(found.end() - corpora.begin())};
+  const auto first_of = [&](u64 number) {
+    return static_cast<u64>(std::ranges::lower_bound(corpora, number, {}, &Corpus::mixture) -
+                            corpora.begin());
+  };
+  return {first_of(mixture), first_of(mixture + 1)};
 }
 
 std::string Inventory::full_path(const Shard& shard) const {

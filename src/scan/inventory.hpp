@@ -16,6 +16,8 @@ struct Shard {
   bool is_repeat = false;          ///< an earlier corpus has the same file
   u32 holder = 0;                  ///< the rank that probed it
   u32 slot = 0;
+  std::string column;
+  std::string entry;  ///< a Mosaic shard's, from its index
 
   u64 first_document = 0;
   u64 first_extent = 0;
@@ -37,6 +39,10 @@ struct Inventory {
   std::vector<std::string> roots;
   std::vector<Corpus> corpora;  ///< mixture after mixture
   std::vector<Shard> shards;    ///< corpus after corpus, and by path within each
+  /// Where fms-fsdp's own walk would differ: the files that it would take and the folders, with a
+  /// last slash, that were left out, and the links to folders.
+  std::vector<std::string> skipped;
+  std::vector<std::string> folder_links;
   u64 documents = 0;
   u64 extents = 0;
   DistributedArray<u32> lengths;

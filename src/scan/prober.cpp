@@ -1,16 +1,16 @@
 #include "scan/prober.hpp"
 
 #include <cerrno>
+#include <nlohmann/json.hpp>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
-#include "formats/megatron.hpp"
+#include "formats/formats.hpp"
 
 namespace corpuscat {
 namespace {
 
-std::string data_path_of(const std::string& index_path) {
-  return index_path.substr(0, index_path.size() - 4) + ".bin";
-}
+bool is_megatron(const Lead& lead) { return lead.entry == nullptr && lead.path.ends_with(".idx"); }
 
 void require_file(const std::string& path, const Status& status, const char* if_missing) {
   if (status.kind == Status::Kind::kFile) return;
@@ -20,48 +20,96 @@ void require_file(const std::string& path, const Status& status, const char* if_
       status.error == ENOENT ? if_missing : cat("cannot open: ", system_reason(status.error)));
 }
 
+void identify_megatron(const Lead& lead, bool is_link, Probe& probe) {
+  const std::string data_path = lead.data_path(probe);
+  Status data = status_of(data_path, is_link);
+  probe.may_have_other_names = is_link || data.kind == Status::Kind::kLink || data.has_other_names;
+  if (data.kind == Status::Kind::kLink) data = status_of(data_path);
+  if (probe.may_have_other_names) {
+    const Status index = status_of(lead.path);
+    require_file(lead.path, index, "missing: there is no such index, or it is a broken link");
+    probe.identity[0] = index.identity;
+  }
+  require_file(data_path, data, "missing: its .idx is there, but this file is not");
+  probe.identity[1] = data.identity;
+  probe.facts.bytes = data.size;
+}
+
+void identify_file(const Lead& lead, Probe& probe) {
+  Status status = status_of(lead.path);
+  probe.is_zipped = lead.entry != nullptr && status.error == ENOENT;
+  if (probe.is_zipped) status = status_of(lead.data_path(probe));
+  require_file(lead.data_path(probe), status,
+               lead.entry != nullptr ? "missing, though an index.json lists it"
+                                     : "missing, or a broken link");
+  probe.may_have_other_names = true;
+  probe.identity[0] = status.identity;
+}
+
+void keep_faults(const Lead& lead, const DataError& error, Probe& probe) {
+  const std::string stem = lead.path.substr(0, lead.path.rfind('.') + 1);
+  probe.state = Probe::State::kDone;
+  probe.faults = error.faults();
+  for (Fault& fault : probe.faults) {
+    if (!stem.empty() && fault.path.starts_with(stem)) fault.path.erase(0, stem.size() - 1);
+  }
+}
+
 }  // namespace
 
-Probe Prober::meet(const std::string& index_path, bool is_link) {
-  Probe probe;
-  probe.state = Probe::State::kIdentified;
+std::string Lead::data_path(const Probe& probe) const {
+  if (is_megatron(*this)) return path.substr(0, path.size() - 4) + ".bin";
+  if (!probe.is_zipped) return path;
+  const auto shard = nlohmann::json::parse(*entry, nullptr, false);
+  const auto zip = shard.is_object() ? shard.value("zip_data", nlohmann::json()) : nlohmann::json();
+  const std::string name = zip.is_object() ? zip.value("basename", "") : "";
+  return name.empty() || name.find('/') != std::string::npos ? path : join(parent_of(path), name);
+}
+
+u32 Prober::number_of(const ShardOptions& options) {
+  const auto number = static_cast<u32>(std::ranges::find(options_, options) - options_.begin());
+  if (number == options_.size()) options_.push_back(options);
+  return number;
+}
+
+Probe Prober::meet(const Lead& lead, bool is_link) {
+  Probe probe{.state = Probe::State::kIdentified, .options = lead.options};
   try {
-    const std::string data_path = data_path_of(index_path);
-    Status data = status_of(data_path, is_link);
-    probe.may_have_other_names =
-        is_link || data.kind == Status::Kind::kLink || data.has_other_names;
-    if (data.kind == Status::Kind::kLink) data = status_of(data_path);
-    if (probe.may_have_other_names) {
-      const Status index = status_of(index_path);
-      require_file(index_path, index, "missing: there is no such index, or it is a broken link");
-      probe.identity[0] = index.identity;
+    if (is_megatron(lead)) {
+      identify_megatron(lead, is_link, probe);
+    } else {
+      probe.identity[2] = lead.options;  // Under other options, a file has other documents.
+      if (is_link) identify_file(lead, probe);
     }
-    require_file(data_path, data, "missing: its .idx is there, but this file is not");
-    probe.identity[1] = data.identity;
-    probe.facts.bytes = data.size;
+    if (!probe.may_have_other_names) finish(lead, probe);
   } catch (const DataError& error) {
-    probe.faults = error.faults();
-    probe.state = Probe::State::kDone;
-    return probe;
+    keep_faults(lead, error, probe);
   }
-  if (!probe.may_have_other_names) finish(index_path, probe);
   return probe;
 }
 
-void Prober::finish(const std::string& index_path, Probe& probe) {
+void Prober::finish(const Lead& lead, Probe& probe) {
   probe.state = Probe::State::kDone;
   try {
-    const File index = File::open(index_path);
-    probe.identity[0] = index.status().identity;
-    ShardDocuments documents;
-    probe.facts =
-        probe_megatron(index, data_path_of(index_path), probe.facts.bytes, *this, documents);
-    const std::lock_guard lock(mutex_);
+    const File file = File::open(probe.is_zipped ? lead.data_path(probe) : lead.path);
+    probe.identity[0] = file.status().identity;
+    const ProbeContext context{options_[lead.options], *this, job_.threads};
+    Probed probed;
+    if (is_megatron(lead)) {
+      probed = probe_megatron(file, lead.data_path(probe), probe.facts.bytes, context);
+    } else {
+      probe.may_have_other_names = probe.may_have_other_names || file.status().has_other_names;
+      probed = lead.entry != nullptr ? probe_mosaic(file, *lead.entry, context)
+                                     : probe_for(name_of(lead.path))(file, context);
+    }
+    probe.facts = probed.facts;
+    probe.column = std::move(probed.column);
     probe.holder = static_cast<u32>(job_.comm.rank());
+    const std::lock_guard lock(mutex_);
     probe.slot = static_cast<u32>(held_.size());
-    held_.push_back(documents);
+    held_.push_back(probed.documents);
   } catch (const DataError& error) {
-    probe.faults = error.faults();
+    keep_faults(lead, error, probe);
   }
 }
 

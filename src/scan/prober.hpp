@@ -16,15 +16,30 @@ struct Probe {
 
   State state = State::kUnseen;
   bool may_have_other_names = false;
-  std::array<u64, 2> identity{};
+  bool is_zipped = false;  ///< a Mosaic shard of which only the compressed file is there
+  u32 options = 0;
+  std::array<u64, 3> identity{};
   ShardFacts facts;
   u32 holder = 0;
   u32 slot = 0;
+  std::string column;
+  /// A path that begins with a dot follows the shard's stem, whichever name that has.
   std::vector<Fault> faults;
 
   void fields(auto& archive) {
-    archive(state, may_have_other_names, identity, facts, holder, slot, faults);
+    archive(state, may_have_other_names, is_zipped, options, identity, facts, holder, slot, column,
+            faults);
   }
+};
+
+/// One way to a shard.
+struct Lead {
+  std::string path;  ///< of a Megatron shard's index, a Mosaic shard's plain data, or the file
+  u32 options = 0;
+  const std::string* entry = nullptr;  ///< a Mosaic shard's, from its index
+
+  /// The file that holds the documents.
+  std::string data_path(const Probe& probe) const;
 };
 
 /// Probes shards, and holds their documents. Thread-safe. Bad data goes into `Probe::faults`.
@@ -32,11 +47,14 @@ class Prober final : private DocumentStore {
  public:
   explicit Prober(const Job& job) : job_(job) {}
 
-  /// Probes a shard at once if no other name can lead to it. Otherwise it is only identified, as
-  /// another rank may have met the same file.
-  Probe meet(const std::string& index_path, bool is_link);
+  /// The number of these options, for a `Lead`. Call it before probing begins.
+  u32 number_of(const ShardOptions& options);
+
+  /// Probes a shard at once, unless it is likely that another rank meets the same file under
+  /// another name. Then it is only identified.
+  Probe meet(const Lead& lead, bool is_link);
   /// Probes a shard that was identified.
-  void finish(const std::string& index_path, Probe& probe);
+  void finish(const Lead& lead, Probe& probe);
 
   const ShardDocuments& documents(u32 slot) const { return held_[slot]; }
 
@@ -44,6 +62,7 @@ class Prober final : private DocumentStore {
   void* take_bytes(u64 bytes) override;
 
   const Job& job_;
+  std::vector<ShardOptions> options_;
   std::mutex mutex_;
   std::deque<ShardDocuments> held_;
   std::vector<Allocation> blocks_;

@@ -5,18 +5,15 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "scan/assemble.hpp"
+#include "scan/notes.hpp"
 #include "scan/settle.hpp"
 #include "scan/walk.hpp"
 
 namespace corpuscat {
 namespace {
 
-/// A probe names the path that it opened. The user knows the file by the path that led to it.
-Fault as_reached(Fault fault, const std::string& index_path) {
-  if (fault.path.ends_with(".idx") || fault.path.ends_with(".bin")) {
-    fault.path =
-        index_path.substr(0, index_path.size() - 4) + fault.path.substr(fault.path.size() - 4);
-  }
+Fault as_reached(Fault fault, const std::string& path) {
+  if (fault.path.starts_with('.')) fault.path.insert(0, path, 0, path.rfind('.'));
   return fault;
 }
 
@@ -25,28 +22,44 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober) {
   std::vector<WalkRoot> folders;
   std::vector<const Site*> folder_sites;
   for (const Site& site : sites.list) {
+    const u32 options = prober.number_of(site.options);
     if (site.real_folder.empty()) continue;
-    folders.push_back({site.source->path, site.real_folder, site.filter});
+    folders.push_back({site.source->path, site.real_folder, {site.filter, options}});
     folder_sites.push_back(&site);
   }
   Walk walk(job, folders, prober);
 
   std::vector<Find> finds;
   std::vector<Sighting> sightings;
-  const auto add = [&](const Site& site, std::string path, u64 links, Probe& probe) {
-    finds.push_back({&site, std::string(below(path, sites.roots[site.root])), links, &probe});
-    sightings.push_back({std::move(path), &probe});
+  std::deque<Probe> own_probes;
+  const auto add = [&](const Site& site, Lead lead, u64 links, Probe* probe) {
+    if (probe == nullptr || probe->options != lead.options ||
+        probe->state == Probe::State::kUnseen) {
+      // A Megatron shard that is already probed is found again by its identity.
+      probe = &own_probes.emplace_back();
+    }
+    finds.push_back({&site, "", links, probe, lead.entry});
+    sightings.push_back({std::move(lead), probe});
   };
   for (const Reached& shard : walk.shards) {
-    add(*folder_sites[shard.root], join(folders[shard.root].path, shard.path), shard.links,
-        *shard.probe);
+    const Site& site = *folder_sites[shard.root];
+    Lead lead{join(site.source->path, shard.path), folders[shard.root].lens.options};
+    if (shard.entry->kind == Entry::Kind::kMosaicShard) {
+      lead = {absolute(lead.path), lead.options, &shard.entry->detail};
+      if (!is_within(lead.path, sites.roots[site.root]) || shard.entry->name.starts_with('/') ||
+          lead.path.find('\0') != std::string::npos) {
+        walk.faults.push_back(
+            {site.source->path, "",
+             cat("an index.json here lists '", shard.entry->name, "', which is outside it")});
+        continue;
+      }
+    }
+    add(site, std::move(lead), shard.links, &shard.entry->probe);
   }
-  std::deque<Probe> of_prefixes;
   for (const Site& site : sites.list) {
-    if (!site.is_prefix) continue;
-    std::string path = site.source->path + ".idx";
-    if (site.filter.takes_shard(below(path, sites.roots[site.root]))) {
-      add(site, std::move(path), 0, of_prefixes.emplace_back());
+    if (site.shard.empty()) continue;
+    if (site.filter.takes_shard(below(site.shard, sites.roots[site.root]))) {
+      add(site, {site.shard, prober.number_of(site.options)}, 0, nullptr);
     } else {
       ++walk.filtered;
     }
@@ -59,11 +72,18 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober) {
     faults.insert(faults.end(), walk.faults.begin(), walk.faults.end());
     for (const Sighting& sighting : sightings) {
       for (const Fault& fault : sighting.probe->faults)
-        faults.push_back(as_reached(fault, sighting.path));
+        faults.push_back(as_reached(fault, sighting.lead.path));
     }
     throw_if_any(std::move(faults));
+    for (u64 i = 0; i < finds.size(); ++i) {
+      finds[i].path =
+          below(sightings[i].lead.data_path(*finds[i].probe), sites.roots[finds[i].site->root]);
+    }
     inventory = assemble(recipe, sites, std::move(finds), job.journal);
   });
+  std::ranges::move(walk.skipped, std::back_inserter(inventory.skipped));
+  inventory.folder_links = std::move(walk.folder_links);
+  note_choices(inventory, job.journal);
   if (walk.strays != 0)
     job.journal.note(cat("skipped ", counted(walk.strays, "hidden or stray file")));
   if (std::ranges::any_of(sites.list, [](const Site& site) { return !site.filter.is_empty(); })) {

@@ -5,7 +5,7 @@
 namespace corpuscat {
 
 struct Sighting {
-  std::string path;  ///< of the index
+  Lead lead;
   Probe* probe = nullptr;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 #include "scan/spread.hpp"
 #include "storage/file.hpp"
 
@@ -12,38 +13,45 @@ namespace {
 
 struct Finding {
   std::string real_folder;
+  std::string shard;
   std::vector<Fault> faults;
 
-  void fields(auto& archive) { archive(real_folder, faults); }
+  void fields(auto& archive) { archive(real_folder, shard, faults); }
 };
 
 Finding look_at(const Site& site) {
   const std::string& path = site.source->path;
   const Status index = status_of(path + ".idx", false);
   const bool has_index = index.error == 0 && index.kind != Status::Kind::kFolder;
-  if (has_index && site.corpus != nullptr) return {};
+  if (has_index && site.corpus != nullptr) return {"", path + ".idx"};
   const Status status = status_of(path);
   if (status.kind == Status::Kind::kFolder) {
-    if (std::string real = real_path(path); !real.empty()) return {std::move(real), {}};
+    if (std::string real = real_path(path); !real.empty()) return {std::move(real)};
   }
-  if (has_index) return {};
+  if (has_index) return {"", path + ".idx"};
+  if (status.error == 0 && role_of(name_of(path)) == Role::kShard) return {"", path};
 
   const Origin& origin = site.source->origin;
-  const auto refuse = [&](const std::string& cause) { return Finding{"", {origin.fault(cause)}}; };
+  const auto refuse = [&](const std::string& cause) {
+    return Finding{"", "", {origin.fault(cause)}};
+  };
   if (status.error == 0)
-    return refuse(cat(path, " is neither a folder nor the prefix of an .idx file"));
+    return refuse(cat(
+        path, name_of(path) == "index.json"
+                  ? " is an index; name its folder"
+                  : " is not a folder, a shard of a known format, or the prefix of an .idx file"));
   if (status.error != ENOENT)
     return refuse(cat("cannot open ", path, ": ", system_reason(status.error)));
   if (status_of(path + ".bin").error == 0)
     return refuse(cat(path, ".idx is missing, though its .bin is there"));
-  return refuse(cat("there is no folder ", path, ", and no ", path, ".idx"));
+  return refuse(cat("there is no folder or file ", path, ", and no ", path, ".idx"));
 }
 
 void choose_roots(Sites& sites) {
   std::optional<std::string_view> common;
   for (Site& site : sites.list) {
     const std::string_view path = site.source->path;
-    const std::string_view folder = site.is_prefix ? parent_of(path) : path;
+    const std::string_view folder = site.shard.empty() ? path : parent_of(path);
     if (site.corpus == nullptr) {
       site.root = std::ranges::find(sites.roots, folder) - sites.roots.begin();
       if (site.root == sites.roots.size()) sites.roots.emplace_back(folder);
@@ -68,6 +76,7 @@ Sites find_sites(const Job& job, const Recipe& recipe) {
     site.source = &source;
     site.mixture = mixture;
     site.corpus = corpus;
+    site.options = recipe.options_of(corpus);
     site.filter.add(recipe.globs);
     if (corpus != nullptr) site.filter.add(corpus->globs);
   };
@@ -80,7 +89,7 @@ Sites find_sites(const Job& job, const Recipe& recipe) {
   std::vector<Finding> findings =
       spread(job, sites.list.size(), [&](u64 i) { return look_at(sites.list[i]); });
   for (u64 i = 0; i < findings.size(); ++i) {
-    sites.list[i].is_prefix = findings[i].real_folder.empty() && findings[i].faults.empty();
+    sites.list[i].shard = std::move(findings[i].shard);
     sites.list[i].real_folder = std::move(findings[i].real_folder);
     std::ranges::move(findings[i].faults, std::back_inserter(sites.faults));
   }

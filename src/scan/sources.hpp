@@ -13,7 +13,8 @@ struct Site {
   const CorpusRecipe* corpus = nullptr;  ///< null for a tree
   Filter filter;
   std::string real_folder;  ///< empty unless it is a folder
-  bool is_prefix = false;   ///< neither, if it does not exist
+  std::string shard;        ///< empty unless it is one shard: its file, or its Megatron index
+  ShardOptions options;
   u64 root = 0;
 };
 

@@ -1,19 +1,20 @@
 #include "scan/walk.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <unordered_set>
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 
 namespace corpuscat {
 
 Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, Prober& prober)
     : job_(job), roots_(roots) {
-  std::vector<Filter> filters;
+  std::vector<Lens> lenses;
   for (const WalkRoot& root : roots) {
-    unlisted_.push_back({filters.size(), "", root.real, {}});
-    filters.push_back(root.filter);
+    unlisted_.push_back({lenses.size(), "", root.real, {}});
+    lenses.push_back(root.lens);
   }
   // Links wait until all that needs fewer links is done, so a folder goes by its plainest name.
   while (!unlisted_.empty() || !past_links_.empty()) {
@@ -22,9 +23,10 @@ Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, Prober& prober)
     for (const Stop& stop : stops) {
       if (!listings_.contains(stop.real)) wanted[stop.real].push_back({stop.root, stop.path});
     }
-    if (!wanted.empty()) crawl(job, wanted, filters, prober, listings_);
+    if (!wanted.empty()) crawl(job, wanted, lenses, prober, listings_);
     for (const Stop& stop : stops) visit(stop);
   }
+  warn_of_lone_data();
 }
 
 std::string Walk::shown(u64 root, const std::string& path) const {
@@ -33,13 +35,14 @@ std::string Walk::shown(u64 root, const std::string& path) const {
 
 bool Walk::is_first_visit(const Stop& stop) {
   // Under another name, a glob may take other files. The bound keeps a maze of links short.
-  const u64 allowed = roots_[stop.root].filter.is_empty() ? 1 : 16;
+  const u64 allowed = roots_[stop.root].lens.filter.is_empty() ? 1 : 16;
   auto& [first_path, count] =
       visits_.try_emplace({stop.root, &listings_.at(stop.real)}, stop.path, 0).first->second;
   if (++count <= allowed) return true;
   job_.journal.warn("folders reached twice",
                     cat(shown(stop.root, stop.path), " is the same folder as ",
                         shown(stop.root, first_path), "; its files count once"));
+  skipped.push_back(shown(stop.root, stop.path) + "/");
   return false;
 }
 
@@ -53,34 +56,66 @@ void Walk::visit(const Stop& stop) {
                       cat("cannot list the folder: ", system_reason(listing.error))});
   }
   strays += listing.strays;
-  const Filter& filter = roots_[stop.root].filter;
+  const Filter& filter = roots_[stop.root].lens.filter;
   for (Entry& entry : listing.entries) {
     std::string path = join(stop.path, entry.name);
-    const bool is_shard = entry.kind == Entry::Kind::kShard || entry.kind == Entry::Kind::kLoneData;
-    if (!filter.is_empty() && !(is_shard ? filter.takes_shard(path) : filter.takes_folder(path))) {
-      ++filtered;
+    const bool is_folder =
+        entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kLinkToFolder;
+    if (filter.is_empty() || entry.kind == Entry::Kind::kBadIndex ||
+        (is_folder ? filter.takes_folder(path) : filter.takes_shard(path))) {
+      take(stop, entry, std::move(path));
       continue;
     }
-    switch (entry.kind) {
-      case Entry::Kind::kShard:
-        shards.push_back({stop.root, std::move(path), stop.left.size(), &entry.probe});
-        break;
-      case Entry::Kind::kFolder:
-        visit({stop.root, std::move(path), join(stop.real, entry.name), stop.left});
-        break;
-      case Entry::Kind::kLinkToFolder:
-        follow(stop, entry, path);
-        break;
-      case Entry::Kind::kLoneData:
-        job_.journal.warn(".bin files without an index",
-                          cat(shown(stop.root, path), " has no .idx beside it and is left out"));
-        break;
-      case Entry::Kind::kBrokenLink:
-        job_.journal.warn(
-            "broken links",
-            cat(shown(stop.root, path), " is a symlink that cannot be followed: ", entry.detail));
-        break;
+    ++filtered;
+    if (entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kHiddenFolder) {
+      skipped.push_back(shown(stop.root, path) + "/");
+    } else if (!is_folder && is_taken_by_fms(entry.name)) {
+      skipped.push_back(shown(stop.root, path));
     }
+  }
+}
+
+void Walk::take(const Stop& stop, Entry& entry, std::string path) {
+  switch (entry.kind) {
+    case Entry::Kind::kShard:
+    case Entry::Kind::kMosaicShard:
+      return shards.push_back({stop.root, std::move(path), stop.left.size(), &entry});
+    case Entry::Kind::kFolder:
+      return visit({stop.root, std::move(path), join(stop.real, entry.name), stop.left});
+    case Entry::Kind::kLinkToFolder:
+      folder_links.push_back(shown(stop.root, path));
+      return follow(stop, entry, path);
+    case Entry::Kind::kBadIndex:
+      return faults.push_back(
+          {shown(stop.root, path), entry.probe.faults[0].place, entry.probe.faults[0].cause});
+    case Entry::Kind::kLoneData:
+      return lone_data_.push_back(shown(stop.root, path));
+    case Entry::Kind::kHiddenFolder:
+      return skipped.push_back(shown(stop.root, path) + "/");
+    case Entry::Kind::kStray:
+      return skipped.push_back(shown(stop.root, path));
+    case Entry::Kind::kBrokenLink:
+      return job_.journal.warn(
+          "broken links",
+          cat(shown(stop.root, path), " is a symlink that cannot be followed: ", entry.detail));
+  }
+}
+
+void Walk::warn_of_lone_data() {
+  if (lone_data_.empty()) return;
+  std::unordered_set<std::string> listed;
+  for (const Reached& shard : shards) {
+    if (shard.entry->kind == Entry::Kind::kMosaicShard)
+      listed.insert(shown(shard.root, shard.path));
+  }
+  for (const std::string& path : lone_data_) {
+    std::string plain = path;  // A merged index may list it, without ".meta" or a codec's name.
+    while (!listed.contains(plain) && name_of(plain).find('.') != std::string_view::npos)
+      plain.resize(plain.rfind('.'));
+    if (listed.contains(plain)) continue;
+    job_.journal.warn("data without an index",
+                      cat(path, " has no ", path.ends_with(".bin") ? ".idx" : "index.json",
+                          " beside it and is left out"));
   }
 }
 

@@ -8,14 +8,14 @@ namespace corpuscat {
 struct WalkRoot {
   std::string path;  ///< as the recipe has it
   std::string real;
-  Filter filter;
+  Lens lens;
 };
 
 struct Reached {
   u64 root = 0;
-  std::string path;  ///< of its index, below the root
+  std::string path;  ///< below the root
   u64 links = 0;     ///< to folders, on the way
-  Probe* probe = nullptr;
+  Entry* entry = nullptr;
 };
 
 /// Finds the shards below each root as a user would, following links. Every rank does the same on
@@ -25,11 +25,14 @@ class Walk {
   /// Collective.
   Walk(const Job& job, const std::vector<WalkRoot>& roots, Prober& prober);
 
-  /// Their probes belong to the walk, and may be unfinished.
+  /// Their entries belong to the walk, and may be unfinished.
   std::vector<Reached> shards;
   std::vector<Fault> faults;
   u64 strays = 0;
   u64 filtered = 0;  ///< files and folders that a glob left out
+  /// As in `Inventory`.
+  std::vector<std::string> skipped;
+  std::vector<std::string> folder_links;
 
  private:
   struct Stop {
@@ -40,6 +43,8 @@ class Walk {
   };
 
   void visit(const Stop& stop);
+  void take(const Stop& stop, Entry& entry, std::string path);
+  void warn_of_lone_data();
   void follow(const Stop& stop, const Entry& link, const std::string& path);
   bool is_first_visit(const Stop& stop);
   std::string shown(u64 root, const std::string& path) const;
@@ -48,6 +53,7 @@ class Walk {
   const std::vector<WalkRoot>& roots_;
   Listings listings_;
   std::map<std::pair<u64, const Listing*>, std::pair<std::string, u64>> visits_;
+  std::vector<std::string> lone_data_;
   std::vector<Stop> unlisted_;
   std::vector<Stop> past_links_;
 };

@@ -9,6 +9,7 @@
 #include <climits>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <random>
 
 #include "base/errors.hpp"
@@ -27,11 +28,13 @@ extern "C" void remove_and_die(int number) {
   std::raise(number);
 }
 
+/// fms-fsdp would take a draft with "csv" in its name for the count file.
 std::string draft_name(const std::string& target) {
   static const u64 process = u64{std::random_device()()} << 32;
   static std::atomic<u64> drafts = 0;
-  return join(parent_of(target), cat(".", name_of(target).substr(0, 200), ".", std::hex,
-                                     process + drafts++, ".draft"));
+  return join(parent_of(target),
+              cat(".", name_of(target).substr(0, least(200, name_of(target).rfind(".csv"))), ".",
+                  std::hex, process + drafts++, ".draft"));
 }
 
 File create_for(const std::string& path, const std::string& target) {
@@ -66,6 +69,14 @@ void Draft::publish(bool durable) {
   if (folder < 0) return;
   fsync(folder);
   close(folder);
+}
+
+void save_text(const std::string& path, std::string_view text) {
+  std::error_code error;  // If this fails, so does the draft, with the cause.
+  std::filesystem::create_directories(parent_of(path), error);
+  Draft draft(path);
+  draft.file().write(0, text);
+  draft.publish(true);
 }
 
 void remove_on_signal(const std::string& path) {

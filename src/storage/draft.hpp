@@ -29,6 +29,9 @@ class Draft {
   bool published_ = false;
 };
 
+/// Writes a small file through a draft, and makes its folder if there is none.
+void save_text(const std::string& path, std::string_view text);
+
 /// Removes `path` if a signal ends the process, as Slurm's does at a time limit. It takes the place
 /// of the path given before; an empty one cancels that.
 void remove_on_signal(const std::string& path);

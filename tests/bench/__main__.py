@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from . import blend, megatron
+from . import blend, formats, megatron, merge
 
 GROUPS = {
     "blend": blend.dolma,
@@ -13,6 +13,10 @@ GROUPS = {
     "native": megatron.native,
     "export": megatron.export,
     "reading": megatron.reading,
+    "scan": formats.scan,
+    "jsonl": formats.jsonl,
+    "fms": formats.fms,
+    "merge": merge.merge,
 }
 
 

@@ -184,7 +184,7 @@ def test_a_split_too_small_for_a_sample(corpora):
 
 def test_an_empty_tree():
     os.makedirs("data/a")
-    assert "no shard (.idx and .bin) is in" in refused(*BUILD, ranks=2)[0]
+    assert "no shard of a known format is in" in refused(*BUILD, ranks=2)[0]
 
 
 def test_a_budget_that_no_disk_holds_is_refused_at_once(corpora):

@@ -14,6 +14,7 @@ int main(int count, char** words) try {
     for (const auto boundary : sample.boundaries) std::cout << boundary << ' ';
     std::cout << '\n';
     for (const auto token : sample.tokens) std::cout << token << ' ';
+    for (const unsigned char byte : sample.bytes) std::cout << int{byte} << ' ';
     std::cout << '\n';
   }
   return 0;

@@ -7,6 +7,7 @@
 from ._catalog import Catalog, open
 from ._dataset import Dataset, Sample
 from ._file import CatalogError
+from ._merge import merge_index
 
-__all__ = ["Catalog", "CatalogError", "Dataset", "Sample", "open"]
+__all__ = ["Catalog", "CatalogError", "Dataset", "Sample", "merge_index", "open"]
 __version__ = "0.1.0"

@@ -25,6 +25,7 @@ class Catalog(Mapping[str, Dataset]):
         root: Path | Sequence[Path] | None = None,
         mmap: bool = True,
         max_open: int | None = None,
+        cache_bytes: int = 1 << 30,
     ) -> None:
         if max_open is not None and max_open < 1:
             raise ValueError("max_open must be at least 1")
@@ -39,8 +40,10 @@ class Catalog(Mapping[str, Dataset]):
             if len(given) != len(self.roots):
                 raise CatalogError(f"{self.path}: give one folder for each of {self.roots}")
             self.roots = [os.path.join(os.getcwd(), folder) for folder in given]
-        self._options = None if root is None else self.roots, mmap, max_open
-        self._shards = Shards(file, self.roots, mmap, max_open or (4096 if mmap else 128))
+        self._options = None if root is None else self.roots, mmap, max_open, cache_bytes
+        self._shards = Shards(
+            file, self.roots, mmap, max_open or (4096 if mmap else 128), cache_bytes
+        )
         self._splits = {facts["name"]: facts for facts in self.manifest["splits"]}
 
     def __getitem__(self, split: str) -> Dataset:
@@ -93,6 +96,7 @@ def open(
     root: Path | Sequence[Path] | None = None,
     mmap: bool = True,
     max_open: int | None = None,
+    cache_bytes: int = 1 << 30,
 ) -> Catalog:
     """Opens a catalog. No shard is touched until a sample needs it.
 
@@ -100,5 +104,6 @@ def open(
         root: where the shards are now, if they moved: a folder for each of `Catalog.roots`.
         mmap: False reads shards by plain reads, for file systems that refuse many mappings.
         max_open: the most shards to keep: by default 4,096 mappings, or 128 descriptors.
+        cache_bytes: the most to keep of decoded Parquet and compressed shards.
     """
-    return Catalog(path, root, mmap, max_open)
+    return Catalog(path, root, mmap, max_open, cache_bytes)

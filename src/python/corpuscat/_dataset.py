@@ -13,7 +13,8 @@ from ._split import Split
 if TYPE_CHECKING:
     from ._catalog import Catalog
 
-Tokens = NDArray[np.int64]
+# An int64 array. Only `--packing none` can also give a str, bytes or a dict.
+Tokens = Any
 
 
 class Sample(NamedTuple):
@@ -24,7 +25,7 @@ class Sample(NamedTuple):
 
 
 class Dataset(Sequence[Tokens]):
-    """`dataset[i]` is `seq_len + 1` tokens, in a new int64 array.
+    """`dataset[i]` is `seq_len + 1` tokens, in a new int64 array, or one whole document.
 
     It is a map-style dataset for PyTorch. A pickle holds only the path and the snapshot id.
     """
@@ -62,6 +63,8 @@ class Dataset(Sequence[Tokens]):
         if isinstance(index, slice):
             return [self[number] for number in range(self._size)[index]]
         corpus, sample = self.locate(index)
+        if not self.seq_len:
+            return self._split.document(corpus, sample)
         return self._split.read(corpus, sample, self._padding)
 
     def __iter__(self) -> Iterator[Tokens]:
@@ -71,7 +74,11 @@ class Dataset(Sequence[Tokens]):
         """A sample with its document boundaries, for attention masks."""
         corpus, sample = self.locate(index)
         boundaries = [0]
-        tokens = self._split.read(corpus, sample, self._padding, boundaries)
+        if self.seq_len:
+            tokens = self._split.read(corpus, sample, self._padding, boundaries)
+        else:
+            tokens = self[index]
+            boundaries += [len(tokens)] if isinstance(tokens, np.ndarray) else []
         return Sample(tokens, np.array(boundaries, np.int64), self.corpus_names[corpus])
 
     @cached_property

@@ -5,12 +5,20 @@ import mmap
 import os
 import struct
 import zlib
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 FORMAT_VERSION = 1
-FEATURES = frozenset({"format:megatron", "packing:concat"})
+FEATURES = {
+    *(
+        f"format:{name}"
+        for name in ("arrow", "flat", "jsonl", "megatron", "mosaic", "parquet", "tar")
+    ),
+    "packing:concat",
+    "packing:none",
+}
 
 _FOOTER = struct.Struct("<QII8s")
 _CODES: dict[str, Literal["B", "H", "I", "Q"]] = {
@@ -109,4 +117,8 @@ class Strings:
         return os.fsdecode(bytes(self._text[self._starts[number] : self._starts[number + 1]]))
 
     def all(self) -> list[str]:
-        return [self[number] for number in range(len(self))]
+        data, starts = bytes(self._text), self._starts.tolist()
+        if not data.isascii():
+            return [self[number] for number in range(len(self))]
+        text = data.decode()
+        return [text[start:end] for start, end in pairwise(starts)]

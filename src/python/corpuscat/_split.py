@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._documents import Document
 from ._file import CatalogFile
 from ._shards import Shards
 
@@ -46,6 +47,16 @@ class Split:
         """How many samples a corpus supplies in all."""
         last = self._segments[0]
         return last.first_sample[corpus] + last.samples[corpus]
+
+    def document(self, corpus: int, sample: int) -> Document:
+        """A sample of a split that is not packed."""
+        segment = next(one for one in self._segments if sample >= one.first_sample[corpus])
+        position = segment.first_position[corpus] + sample - segment.first_sample[corpus]
+        low, high = self._first_file[self.corpus[corpus] : self.corpus[corpus] + 2]
+        document = self._first_document[low] + segment.order[position]
+        return self._shards.document(
+            bisect_right(self._first_document, document, low, high) - 1, document
+        )
 
     def read(
         self, corpus: int, sample: int, padding: int, boundaries: list[int] | None = None

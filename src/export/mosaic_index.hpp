@@ -1,0 +1,11 @@
+#pragma once
+
+#include "catalog/catalog_file.hpp"
+
+namespace corpuscat {
+
+/// An `index.json` for the catalog's Mosaic shards, corpus after corpus, to lie in `folder`.
+/// Throws DataError if there is none, or if their columns differ.
+std::string mosaic_index(const CatalogFile& catalog, const std::string& folder);
+
+}  // namespace corpuscat

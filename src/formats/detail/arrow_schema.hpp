@@ -1,0 +1,26 @@
+#pragma once
+
+#include "formats/detail/flatbuffer.hpp"
+#include "formats/shard.hpp"
+
+namespace corpuscat {
+
+/// The column of an Arrow file that holds the documents, and where a record batch keeps it.
+struct ArrowColumn {
+  std::string name;
+  TokenType type = TokenType::kText;
+  bool is_flat = false;  ///< the whole batch is one document
+  u64 offset_width = 0;  ///< of a list or string; zero if the list has a fixed size
+  u64 fixed_size = 0;
+
+  /// How many of each a batch has before this column's.
+  u64 nodes_before = 0;
+  u64 buffers_before = 0;
+  u64 views_before = 0;
+};
+
+/// Throws Malformed or DataError.
+ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
+                              const ShardOptions& options);
+
+}  // namespace corpuscat

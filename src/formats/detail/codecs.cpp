@@ -1,0 +1,230 @@
+#include "formats/detail/codecs.hpp"
+
+#include <brotli/decode.h>
+#include <bzlib.h>
+#include <lz4frame.h>
+#include <snappy.h>
+#define ZLIB_CONST
+#include <zlib.h>
+#include <zstd.h>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+
+namespace corpuscat {
+
+class Codec {
+ public:
+  Codec() = default;
+  Codec(const Codec&) = delete;
+  Codec& operator=(const Codec&) = delete;
+  virtual ~Codec() = default;
+
+  /// Moves `in` and `out` past what it used. Returns false if the data is damaged.
+  virtual bool step(std::string_view& in, std::span<char>& out) = 0;
+  bool is_between_members = false;
+};
+
+namespace {
+
+constexpr u64 kPiece = u64{1} << 17;
+
+class Gzip final : public Codec {
+ public:
+  Gzip() { inflateInit2(&stream_, 16 + MAX_WBITS); }
+  ~Gzip() override { inflateEnd(&stream_); }
+
+  bool step(std::string_view& in, std::span<char>& out) override {
+    if (is_between_members) {
+      in.remove_prefix(least(in.size(), in.find_first_not_of('\0')));  // Tape padding is allowed.
+      if (in.empty()) return true;
+      inflateReset(&stream_);
+    }
+    stream_.next_in = reinterpret_cast<const Bytef*>(in.data());
+    stream_.avail_in = in.size();
+    stream_.next_out = reinterpret_cast<Bytef*>(out.data());
+    stream_.avail_out = out.size();
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    in.remove_prefix(in.size() - stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    is_between_members = status == Z_STREAM_END;
+    return is_between_members || status == Z_OK || status == Z_BUF_ERROR;
+  }
+
+ private:
+  z_stream stream_{};
+};
+
+class Bzip2 final : public Codec {
+ public:
+  Bzip2() { BZ2_bzDecompressInit(&stream_, 0, 0); }
+  ~Bzip2() override { BZ2_bzDecompressEnd(&stream_); }
+
+  bool step(std::string_view& in, std::span<char>& out) override {
+    if (is_between_members) {
+      BZ2_bzDecompressEnd(&stream_);
+      BZ2_bzDecompressInit(&stream_, 0, 0);
+    }
+    stream_.next_in = const_cast<char*>(in.data());
+    stream_.avail_in = in.size();
+    stream_.next_out = out.data();
+    stream_.avail_out = out.size();
+    const int status = BZ2_bzDecompress(&stream_);
+    in.remove_prefix(in.size() - stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    is_between_members = status == BZ_STREAM_END;
+    return is_between_members || status == BZ_OK;
+  }
+
+ private:
+  bz_stream stream_{};
+};
+
+class Zstd final : public Codec {
+ public:
+  ~Zstd() override { ZSTD_freeDCtx(context_); }
+
+  bool step(std::string_view& in, std::span<char>& out) override {
+    ZSTD_inBuffer from{in.data(), in.size(), 0};
+    ZSTD_outBuffer to{out.data(), out.size(), 0};
+    const size_t status = ZSTD_decompressStream(context_, &to, &from);
+    in.remove_prefix(from.pos);
+    out = out.subspan(to.pos);
+    is_between_members = status == 0;
+    return ZSTD_isError(status) == 0;
+  }
+
+ private:
+  ZSTD_DCtx* context_ = ZSTD_createDCtx();
+};
+
+class Brotli final : public Codec {
+ public:
+  ~Brotli() override { BrotliDecoderDestroyInstance(state_); }
+
+  bool step(std::string_view& in, std::span<char>& out) override {
+    if (is_between_members) return false;
+    size_t in_left = in.size();
+    size_t out_left = out.size();
+    const auto* from = reinterpret_cast<const u8*>(in.data());
+    auto* to = reinterpret_cast<u8*>(out.data());
+    const auto status =
+        BrotliDecoderDecompressStream(state_, &in_left, &from, &out_left, &to, nullptr);
+    in.remove_prefix(in.size() - in_left);
+    out = out.last(out_left);
+    is_between_members = status == BROTLI_DECODER_RESULT_SUCCESS;
+    return status != BROTLI_DECODER_RESULT_ERROR;
+  }
+
+ private:
+  BrotliDecoderState* state_ = BrotliDecoderCreateInstance(nullptr, nullptr, nullptr);
+};
+
+class Lz4 final : public Codec {
+ public:
+  Lz4() { LZ4F_createDecompressionContext(&context_, LZ4F_VERSION); }
+  ~Lz4() override { LZ4F_freeDecompressionContext(context_); }
+
+  bool step(std::string_view& in, std::span<char>& out) override {
+    size_t taken = in.size();
+    size_t given = out.size();
+    const size_t status = LZ4F_decompress(context_, out.data(), &given, in.data(), &taken, nullptr);
+    in.remove_prefix(taken);
+    out = out.subspan(given);
+    is_between_members = status == 0;
+    return LZ4F_isError(status) == 0;
+  }
+
+ private:
+  LZ4F_dctx* context_ = nullptr;
+};
+
+std::unique_ptr<Codec> codec_for(Compression compression) {
+  if (compression == Compression::kGzip) return std::make_unique<Gzip>();
+  if (compression == Compression::kZstd) return std::make_unique<Zstd>();
+  if (compression == Compression::kBzip2) return std::make_unique<Bzip2>();
+  if (compression == Compression::kBrotli) return std::make_unique<Brotli>();
+  return nullptr;
+}
+
+}  // namespace
+
+Compression sniff_compression(const File& file) {
+  std::string start(least(4, file.status().size), '\0');
+  file.read(0, start.data(), start.size());
+  if (start.starts_with("\x1f\x8b")) return Compression::kGzip;
+  if (start == "\x28\xb5\x2f\xfd" || start.ends_with("\x2a\x4d\x18")) return Compression::kZstd;
+  return start.starts_with("BZh") && !file.path().ends_with(".tar") ? Compression::kBzip2
+                                                                    : Compression::kNone;
+}
+
+Unpacker::Unpacker(const File& file, Compression compression)
+    : file_(file), codec_(codec_for(compression)) {}
+
+Unpacker::~Unpacker() = default;
+
+std::string_view Unpacker::next() {
+  while (true) {
+    if (unread_.empty()) {
+      input_.resize(least(kPiece, file_.status().size - offset_));
+      file_.read(offset_, input_.data(), input_.size());
+      offset_ += input_.size();
+      unread_ = input_;
+    }
+    if (!codec_) return std::exchange(unread_, {});
+    const bool is_at_end = unread_.empty();
+    if (is_at_end && codec_->is_between_members) return {};
+    output_.resize(kPiece);
+    std::span<char> room = output_;
+    if (!codec_->step(unread_, room)) {
+      throw DataError(file_.path(), cat("byte ", offset_ - unread_.size()),
+                      "the compressed data is damaged");
+    }
+    if (room.size() < kPiece) return {output_.data(), kPiece - room.size()};
+    if (is_at_end && !codec_->is_between_members) {
+      throw DataError(file_.path(), cat("byte ", offset_),
+                      "truncated: the compressed data ends too soon");
+    }
+  }
+}
+
+std::string unpack_whole(const File& file, Compression compression, u64 limit) {
+  const auto check = [&](u64 size) {
+    if (size > limit)
+      throw DataError(file.path(), "", cat("it unpacks to more than ", counted(limit, "byte")));
+  };
+  std::string whole;
+  Unpacker unpacker(file, compression);
+  for (std::string_view piece; !(piece = unpacker.next()).empty();) {
+    whole += piece;
+    check(compression == Compression::kSnappy ? whole.size() / 2 : whole.size());
+  }
+  if (compression != Compression::kSnappy) return whole;
+  size_t size = 0;
+  if (!snappy::IsValidCompressedBuffer(whole.data(), whole.size()) ||
+      !snappy::GetUncompressedLength(whole.data(), whole.size(), &size)) {
+    throw DataError(file.path(), "", "the compressed data is damaged");
+  }
+  check(size);
+  std::string plain;
+  snappy::Uncompress(whole.data(), whole.size(), &plain);
+  return plain;
+}
+
+std::optional<std::string> unpack_frame(std::string_view frame, bool is_zstd, u64 limit) {
+  const std::unique_ptr<Codec> codec =
+      is_zstd ? codec_for(Compression::kZstd) : std::make_unique<Lz4>();
+  std::string whole;
+  while (whole.size() < limit && !codec->is_between_members) {
+    const u64 filled = whole.size();
+    const u64 unread = frame.size();
+    whole.resize(least(limit, filled + kPiece));
+    std::span<char> room = std::span(whole).subspan(filled);
+    if (!codec->step(frame, room)) return std::nullopt;
+    whole.resize(whole.size() - room.size());
+    if (whole.size() == filled && frame.size() == unread) break;
+  }
+  return whole;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "formats/shard.hpp"
+#include "storage/file.hpp"
+
+namespace corpuscat {
+
+/// By the file's first bytes. Brotli and Snappy have no mark, and are never found.
+Compression sniff_compression(const File& file);
+
+class Codec;
+
+/// Unpacks a file piece by piece. It may hold several gzip, zstd or bzip2 members.
+class Unpacker {
+ public:
+  /// Not for Snappy, which has no streams.
+  Unpacker(const File& file, Compression compression);
+  ~Unpacker();
+
+  /// The next bytes, valid until the next call, or none at the end. Throws DataError.
+  std::string_view next();
+
+ private:
+  const File& file_;
+  std::unique_ptr<Codec> codec_;
+  std::string input_;
+  std::string_view unread_;
+  std::string output_;
+  u64 offset_ = 0;
+};
+
+/// All that a file unpacks to. Throws DataError if that is more than `limit` bytes.
+std::string unpack_whole(const File& file, Compression compression, u64 limit);
+
+/// Unpacks one zstd or LZ4 frame, up to `limit` bytes. Returns nothing if it is damaged.
+std::optional<std::string> unpack_frame(std::string_view frame, bool is_zstd, u64 limit);
+
+}  // namespace corpuscat

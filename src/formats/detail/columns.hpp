@@ -1,0 +1,29 @@
+#pragma once
+
+#include "formats/shard.hpp"
+
+namespace corpuscat {
+
+struct Column {
+  enum class Kind : u8 {
+    kTokens,         ///< a list or array of integers
+    kPerhapsTokens,  ///< bare integers, or bytes
+    kText,
+    kOther,
+  };
+
+  std::string name;
+  Kind kind = Kind::kOther;
+};
+
+struct ColumnChoice {
+  u64 number = 0;
+  bool is_tokens = false;
+};
+
+/// The column that holds the documents: the one that is named, has a usual name, or stands alone.
+/// Throws DataError if that leaves a doubt.
+ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
+                           const ShardOptions& options);
+
+}  // namespace corpuscat

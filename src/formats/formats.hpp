@@ -1,0 +1,32 @@
+#pragma once
+
+#include "formats/shard.hpp"
+#include "storage/file.hpp"
+
+// The probes, one in each file of this folder. Each throws DataError for a bad file, and takes no
+// more memory than the file's real content calls for.
+namespace corpuscat {
+
+/// Reads a Megatron `.idx` and checks it against the size of its `.bin`, which is not opened.
+Probed probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
+                      const ProbeContext& context);
+/// `entry` is the shard's object in its `index.json`. `file` is its data, plain or compressed.
+Probed probe_mosaic(const File& file, const std::string& entry, const ProbeContext& context);
+Probed probe_arrow(const File& file, const ProbeContext& context);
+Probed probe_parquet(const File& file, const ProbeContext& context);
+Probed probe_flat(const File& file, const ProbeContext& context);
+Probed probe_jsonl(const File& file, const ProbeContext& context);
+Probed probe_tar(const File& file, const ProbeContext& context);
+
+using FileProbe = Probed (*)(const File&, const ProbeContext&);
+
+/// What a file's name says that it is.
+enum class Role : u8 { kStray, kShard, kMegatronIndex, kMegatronData, kMosaicIndex, kMosaicData };
+
+Role role_of(std::string_view name);
+/// The probe for a name whose role is `kShard`, and else null.
+FileProbe probe_for(std::string_view name);
+/// Whether fms-fsdp's loader takes a file of this name.
+bool is_taken_by_fms(std::string_view name);
+
+}  // namespace corpuscat

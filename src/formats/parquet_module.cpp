@@ -1,0 +1,197 @@
+#include <arrow/buffer.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/memory_pool.h>
+#include <arrow/result.h>
+#include <parquet/column_reader.h>
+#include <parquet/exception.h>
+#include <parquet/file_reader.h>
+#include <parquet/metadata.h>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "formats/detail/columns.hpp"
+#include "formats/detail/extents.hpp"
+#include "formats/formats.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// Lets the library read a file that is already open.
+class OpenFile final : public arrow::io::RandomAccessFile {
+ public:
+  explicit OpenFile(const File& file) : file_(file), size_(static_cast<i64>(file.status().size)) {}
+
+  arrow::Result<i64> ReadAt(i64 offset, i64 count, void* out) override {
+    count = available(offset, count);
+    file_.read(offset, out, count);
+    return count;
+  }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(i64 offset, i64 count) override {
+    std::string bytes(available(offset, count), '\0');
+    file_.read(offset, bytes.data(), bytes.size());
+    return arrow::Buffer::FromString(std::move(bytes));
+  }
+  arrow::Result<i64> GetSize() override { return size_; }
+
+  // Parquet reads by offset only.
+  arrow::Result<i64> Read(i64 /*count*/, void* /*out*/) override { return unused(); }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(i64 /*count*/) override { return unused(); }
+  arrow::Result<i64> Tell() const override { return unused(); }
+  arrow::Status Seek(i64 /*offset*/) override { return unused(); }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+ private:
+  static arrow::Status unused() { return arrow::Status::NotImplemented("reads at a position"); }
+  i64 available(i64 offset, i64 count) const {
+    return offset < 0 || offset > size_ ? 0 : std::clamp<i64>(count, 0, size_ - offset);
+  }
+
+  const File& file_;
+  i64 size_;
+};
+
+/// Refuses a size that a damaged page header claims.
+class BoundedPool final : public arrow::ProxyMemoryPool {
+ public:
+  explicit BoundedPool(i64 limit) : ProxyMemoryPool(arrow::system_memory_pool()), limit_(limit) {}
+
+  arrow::Status Allocate(i64 size, i64 alignment, u8** out) override {
+    return size > limit_ ? refusal() : ProxyMemoryPool::Allocate(size, alignment, out);
+  }
+  arrow::Status Reallocate(i64 old_size, i64 size, i64 alignment, u8** block) override {
+    return size > limit_ ? refusal()
+                         : ProxyMemoryPool::Reallocate(old_size, size, alignment, block);
+  }
+
+ private:
+  static arrow::Status refusal() {
+    return arrow::Status::Invalid("a page claims more bytes than the file can hold");
+  }
+  i64 limit_;
+};
+
+bool is_integer(const parquet::ColumnDescriptor& leaf) {
+  return (leaf.physical_type() == parquet::Type::INT32 ||
+          leaf.physical_type() == parquet::Type::INT64) &&
+         (leaf.logical_type()->is_int() || leaf.logical_type()->is_none());
+}
+
+Column describe(const parquet::SchemaDescriptor& schema, int number) {
+  const parquet::ColumnDescriptor& leaf = *schema.Column(number);
+  const parquet::schema::Node* top = schema.GetColumnRoot(number);
+  const parquet::schema::Node* node = leaf.schema_node().get();
+  const parquet::schema::Node* above = node == top || node->parent() == top ? top : node->parent();
+  const bool is_list =
+      node == top || (top->logical_type()->is_list() && (above == top || above->parent() == top) &&
+                      static_cast<const parquet::schema::GroupNode*>(above)->field_count() == 1);
+  if (is_integer(leaf) && leaf.max_repetition_level() == 1 && is_list)
+    return {top->name(), Column::Kind::kTokens};
+  const bool is_text =
+      node == top && leaf.max_repetition_level() == 0 && leaf.logical_type()->is_string();
+  return {node == top ? top->name() : leaf.path()->ToDotString(),
+          is_text ? Column::Kind::kText : Column::Kind::kOther};
+}
+
+TokenType token_type_of(const parquet::ColumnDescriptor& leaf) {
+  if (!leaf.logical_type()->is_int())
+    return leaf.physical_type() == parquet::Type::INT32 ? TokenType::kI32 : TokenType::kI64;
+  const auto& type = static_cast<const parquet::IntLogicalType&>(*leaf.logical_type());
+  return integer_type(type.bit_width() / 8, type.is_signed());
+}
+
+/// A row begins at each repetition level of zero. A null or empty row is one level without a value.
+template <class Reader>
+void add_lengths(parquet::ColumnReader& column, u64 rows_after, u64 most_levels, Extents& extents) {
+  constexpr i64 kBatch = 4096;
+  std::array<std::int16_t, kBatch> definitions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<std::int16_t, kBatch> repetitions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<typename Reader::T, kBatch>
+      discarded;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const int present = column.descr()->max_definition_level();
+  const int null_token = column.descr()->schema_node()->is_optional() ? present - 1 : -1;
+  std::optional<u64> length;
+  // The library also says "no" at an empty page, which some writers leave before a long row.
+  while (column.HasNext() || column.HasNext()) {  // NOLINT(misc-redundant-expression)
+    i64 values = 0;
+    const i64 levels = static_cast<Reader&>(column).ReadBatch(
+        kBatch, definitions.data(), repetitions.data(), discarded.data(), &values);
+    if (levels <= 0 || static_cast<u64>(levels) > most_levels || extents.size() > rows_after) break;
+    most_levels -= levels;
+    for (i64 i = 0; i < levels; ++i) {
+      if (repetitions[i] == 0 && length) extents.add(0, *std::exchange(length, 0));
+      if (definitions[i] == null_token)
+        throw parquet::ParquetException("document ", extents.size(), " has a null token");
+      length = length.value_or(0) + (definitions[i] == present ? 1 : 0);
+    }
+  }
+  if (length) extents.add(0, *length);
+  if (extents.size() != rows_after || most_levels != 0)
+    throw parquet::ParquetException("a row group's size differs from the footer's");
+}
+
+Probed read(const File& file, const ProbeContext& context) {
+  // No real file packs tighter than this, and a damaged footer can claim anything.
+  const u64 plausible = 1024 * file.status().size;
+  BoundedPool pool(static_cast<i64>(most(plausible, u64{1} << 24)));
+  parquet::ReaderProperties properties(&pool);
+  properties.enable_buffered_stream();
+  properties.set_buffer_size(static_cast<i64>(least(file.status().size, u64{1} << 20)));
+  properties.set_thrift_container_size_limit(
+      static_cast<int>(least(file.status().size, 1'000'000)));
+  const auto reader =
+      parquet::ParquetFileReader::Open(std::make_shared<OpenFile>(file), properties);
+  const auto footer = reader->metadata();
+  std::vector<Column> columns;
+  for (int i = 0; i < footer->num_columns(); ++i) columns.push_back(describe(*footer->schema(), i));
+  const ColumnChoice choice = choose_column(file.path(), columns, context.options);
+  const int number = static_cast<int>(choice.number);
+  const parquet::ColumnDescriptor& leaf = *footer->schema()->Column(number);
+  const bool is_text = columns[number].kind == Column::Kind::kText;
+  if (!choice.is_tokens && (leaf.physical_type() != parquet::Type::BYTE_ARRAY ||
+                            leaf.schema_node().get() != footer->schema()->GetColumnRoot(number))) {
+    throw DataError(
+        file.path(), "",
+        cat("the column '", columns[number].name, "' does not hold plain text or bytes"));
+  }
+
+  Extents extents(file);
+  for (int group = 0; group < footer->num_row_groups(); ++group) {
+    const auto facts = footer->RowGroup(group);
+    const auto rows = static_cast<u64>(facts->num_rows());
+    if (rows > plausible - extents.size())
+      throw parquet::ParquetException("the footer claims more rows than the file can hold");
+    const u64 rows_after = extents.size() + rows;
+    if (choice.is_tokens && rows > 0) {
+      const auto add = leaf.physical_type() == parquet::Type::INT32
+                           ? add_lengths<parquet::Int32Reader>
+                           : add_lengths<parquet::Int64Reader>;
+      add(*reader->RowGroup(group)->Column(number), rows_after,
+          least(facts->ColumnChunk(number)->num_values(), 1024 * plausible), extents);
+    }
+    while (extents.size() < rows_after) extents.add(0, 0);
+  }
+  if (extents.size() != static_cast<u64>(footer->num_rows()))
+    throw parquet::ParquetException("the row groups do not add up to the footer's rows");
+  const TokenType blob = is_text ? TokenType::kText : TokenType::kBytes;
+  return extents.finish({.format = Format::kParquet,
+                         .token_type = choice.is_tokens ? token_type_of(leaf) : blob,
+                         .compression = Compression::kByRows},
+                        context.store, columns[number].name);
+}
+
+Probed probe(const File& file, const ProbeContext& context) {
+  try {
+    return read(file, context);
+  } catch (const DataError&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw DataError(file.path(), "", cat("cannot be read as Parquet: ", trim(error.what())));
+  }
+}
+
+}  // namespace
+}  // namespace corpuscat
+
+extern "C" __attribute__((visibility("default")))
+const corpuscat::FileProbe corpuscat_parquet_probe = corpuscat::probe;

@@ -1,0 +1,140 @@
+// WebDataset. A document is the neighbouring members that share a key, with their headers.
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/errors.hpp"
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "formats/detail/bytes.hpp"
+#include "formats/detail/codecs.hpp"
+#include "formats/detail/extents.hpp"
+#include "formats/formats.hpp"
+
+namespace corpuscat {
+namespace {
+
+struct Member {
+  std::string name;
+  Range bytes;
+};
+
+/// libarchive, on a file that is already open.
+class TarReader {
+ public:
+  TarReader(const File& file, Compression compression)
+      : bytes_(file), archive_(archive_read_new(), archive_read_free) {
+    if (compression != Compression::kNone) unpacker_.emplace(file, compression);
+    archive_read_support_format_tar(archive_.get());
+    check(archive_read_open2(archive_.get(), this, nullptr, read, unpacker_ ? nullptr : skip,
+                             nullptr));
+  }
+
+  /// The next regular file.
+  std::optional<Member> next() {
+    archive_entry* entry = nullptr;
+    while (check(archive_read_next_header(archive_.get(), &entry)) != ARCHIVE_EOF) {
+      const auto start = static_cast<u64>(archive_read_header_position(archive_.get()));
+      const char* name = archive_entry_pathname(entry);
+      check(archive_read_data_skip(archive_.get()));
+      if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr ||
+          name == nullptr)
+        continue;
+      return Member{name, {start, position()}};
+    }
+    return std::nullopt;
+  }
+
+  u64 position() const { return static_cast<u64>(archive_filter_bytes(archive_.get(), 0)); }
+
+ private:
+  static la_ssize_t read(archive* /*archive*/, void* reader, const void** data) {
+    auto& self = *static_cast<TarReader*>(reader);
+    try {
+      const std::string_view piece =
+          self.unpacker_
+              ? self.unpacker_->next()
+              : self.bytes_.at(self.offset_, least(4096, self.bytes_.size() - self.offset_));
+      self.offset_ += piece.size();
+      *data = piece.data();
+      return static_cast<la_ssize_t>(piece.size());
+    } catch (...) {  // It must not pass through C.
+      self.failure_ = std::current_exception();
+      return -1;
+    }
+  }
+
+  static la_int64_t skip(archive* /*archive*/, void* reader, la_int64_t wanted) {
+    auto& self = *static_cast<TarReader*>(reader);
+    const u64 count = least(wanted, self.bytes_.size() - self.offset_);
+    self.offset_ += count;
+    return static_cast<la_int64_t>(count);
+  }
+
+  /// A warning is about a name that the locale cannot spell, and its bytes will do.
+  int check(int status) const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (status >= ARCHIVE_OK || status == ARCHIVE_WARN) return status;
+    const char* reason = archive_error_string(archive_.get());
+    bytes_.fail(
+        archive_filter_count(archive_.get()) == 0 ? 0 : position(),
+        cat("not a tar file, or damaged: ", reason == nullptr ? "it ends too soon" : reason));
+  }
+
+  Bytes bytes_;
+  std::optional<Unpacker> unpacker_;
+  u64 offset_ = 0;
+  std::exception_ptr failure_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_;
+};
+
+/// Where the key ends, or nothing for a member that WebDataset skips.
+std::optional<u64> key_size(std::string_view path) {
+  const std::string_view top = path.substr(0, path.find('/'));
+  if (top.size() >= 4 && top.starts_with("__") && top.ends_with("__")) return std::nullopt;
+  const std::string_view name = name_of(path);
+  const size_t dot = name.find('.');
+  if (dot == std::string_view::npos) return std::nullopt;
+  // A name that starts with a dot takes its folder as the key, unless that has a dot or is missing.
+  const std::string_view folder = name_of(parent_of(path));
+  if (dot == 0 && (folder.empty() || folder.find('.') != std::string_view::npos))
+    return std::nullopt;
+  return path.size() - name.size() + dot;
+}
+
+}  // namespace
+
+Probed probe_tar(const File& file, const ProbeContext& context) {
+  if (file.status().size == 0) throw DataError(file.path(), "byte 0", "the file is empty");
+  const Compression compression = sniff_compression(file);
+  TarReader reader(file, compression);
+  Extents extents(file);
+  std::string key;
+  std::set<std::string> fields;
+  Range sample;
+  while (const auto member = reader.next()) {
+    const auto size = key_size(member->name);
+    if (!size) continue;
+    if (fields.empty() || member->name.compare(0, *size, key) != 0) {
+      if (!fields.empty()) extents.add(sample.begin, sample.size());
+      key = member->name.substr(0, *size);
+      fields.clear();
+      sample.begin = member->bytes.begin;
+    }
+    sample.end = member->bytes.end;
+    std::string field = member->name.substr(*size);
+    std::ranges::transform(field, field.begin(), [](u8 letter) { return std::tolower(letter); });
+    if (!fields.insert(field).second) {
+      throw DataError(file.path(), cat("byte ", member->bytes.begin),
+                      cat("the sample '", key, "' has a second '", field.substr(1), "'"));
+    }
+  }
+  if (!fields.empty()) extents.add(sample.begin, sample.size());
+  return extents.finish(
+      {.format = Format::kTar, .token_type = TokenType::kBytes, .compression = compression},
+      context.store, "", reader.position());
+}
+
+}  // namespace corpuscat

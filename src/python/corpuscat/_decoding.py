@@ -1,0 +1,160 @@
+"""Makes shards that are not stored raw slice like those that are. Most need pyarrow."""
+
+import bz2
+import gzip
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any, Protocol
+
+import numpy as np
+
+TOKEN_TYPES: dict[int, np.dtype[Any]] = {
+    width + 128 * (sign == "i"): np.dtype(f"<{sign}{width}")
+    for width in (1, 2, 4, 8)
+    for sign in "ui"
+}
+# Where a shard has no extents, document n is said to start at byte n << ROW_BITS.
+ROW_BITS = 40
+
+
+Key = tuple[str, str, int]  # the path, the column and the row group
+
+
+class Sliceable(Protocol):
+    def __getitem__(self, extent: slice, /) -> bytes | memoryview: ...
+
+
+def _pyarrow(path: str) -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ImportError(f"{path}: reading it needs pyarrow: pip install pyarrow") from error
+    return pyarrow
+
+
+class Blocks:
+    """Decoded parts of shards, within a budget of bytes. The newest is kept whatever its size."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._blocks: dict[Key, Any] = {}
+        self._ages: deque[tuple[Key, int]] = deque()
+        self._bytes = 0
+
+    def get(self, key: Key, decode: Callable[[], Any]) -> Any:
+        if (block := self._blocks.get(key)) is not None:
+            return block
+        block = decode()
+        with suppress(IndexError):
+            while self._bytes + block.nbytes > self._budget:
+                oldest, size = self._ages.popleft()
+                self._blocks.pop(oldest, None)
+                self._bytes -= size
+        self._blocks[key] = block
+        self._ages.append((key, block.nbytes))
+        self._bytes += block.nbytes
+        return block
+
+
+class Unpacked:
+    """A file that is compressed as a whole."""
+
+    def __init__(
+        self, blocks: Blocks, path: str, packed: Sliceable, size: int, compression: int
+    ) -> None:
+        self._blocks, self._path, self._packed, self._size = blocks, path, packed, size
+        self._codec = ("gzip", "zstd", "brotli", "bz2", "snappy")[compression - 1]
+
+    def __getitem__(self, extent: slice) -> memoryview:
+        plain: memoryview = self._blocks.get(
+            (self._path, "", 0), lambda: memoryview(self._unpack())
+        )
+        return plain[extent]
+
+    def _unpack(self) -> bytes:
+        data = self._packed[0 : self._size]
+        if self._codec in ("gzip", "bz2"):
+            return gzip.decompress(data) if self._codec == "gzip" else bz2.decompress(data)
+        pyarrow = _pyarrow(self._path)
+        if self._codec != "snappy":
+            return bytes(
+                pyarrow.CompressedInputStream(pyarrow.BufferReader(data), self._codec).read()
+            )
+        size = 0
+        for place, byte in enumerate(data[:5]):  # It starts with its plain size, seven bits a byte.
+            size |= (byte & 127) << 7 * place
+            if byte < 128:
+                break
+        return bytes(pyarrow.decompress(data, size, "snappy", asbytes=True))
+
+
+class Rows:
+    """A column of Parquet, by row groups, or of compressed Arrow, whole."""
+
+    def __init__(
+        self, blocks: Blocks, path: str, column: str, dtype: np.dtype[Any], is_parquet: bool
+    ) -> None:
+        self._blocks, self._path, self._column, self._dtype = blocks, path, column, dtype
+        self._pyarrow = _pyarrow(path)
+        self._footer = None
+        self._starts = [0]
+        if is_parquet:
+            with self._pyarrow.OSFile(path) as file:
+                self._footer = footer = self._pyarrow.parquet.read_metadata(file)
+            self._starts += accumulate(
+                footer.row_group(i).num_rows for i in range(footer.num_row_groups)
+            )
+
+    def _decode(self, group: int) -> Any:
+        pyarrow = self._pyarrow
+        with pyarrow.OSFile(self._path) as file:
+            if self._footer is not None:
+                reader = pyarrow.parquet.ParquetFile(file, metadata=self._footer, pre_buffer=False)
+                return reader.read_row_group(group, [self._column], use_threads=False).column(0)
+            options = pyarrow.ipc.IpcReadOptions(use_threads=False)
+            if file.read(6) == b"ARROW1":
+                reader = pyarrow.ipc.open_file(file, options=options)
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            else:
+                file.seek(0)
+                batches = pyarrow.ipc.open_stream(file, options=options)
+            chunks = [batch[self._column] for batch in batches]
+        if pyarrow.types.is_integer(chunks[0].type):  # Each batch is one document.
+            chunks = [pyarrow.ListArray.from_arrays([0, len(chunk)], chunk) for chunk in chunks]
+        return pyarrow.chunked_array(chunks)
+
+    def __getitem__(self, extent: slice) -> memoryview:
+        """The bytes of one row. An open end takes all of them."""
+        row = extent.start >> ROW_BITS
+        group = bisect_right(self._starts, row) - 1
+        cell = self._blocks.get((self._path, self._column, group), lambda: self._decode(group))[
+            row - self._starts[group]
+        ]
+        if not cell.is_valid:
+            return memoryview(b"")
+        value = (
+            cell.values.to_numpy().astype(self._dtype)
+            if hasattr(cell, "values")
+            else cell.as_buffer()
+        )
+        origin = row << ROW_BITS
+        end = None if extent.stop is None else extent.stop - origin
+        return memoryview(bytes(value))[extent.start - origin : end]
+
+
+class Widened:
+    """Documents that each have a token type of their own, as int64."""
+
+    def __init__(self, data: Sliceable, offsets: memoryview) -> None:
+        self._data, self._offsets = data, offsets
+
+    def __getitem__(self, extent: slice) -> bytes:
+        row, skip = divmod(extent.start, 1 << ROW_BITS)
+        code, start = divmod(self._offsets[row], 1 << 56)
+        dtype = TOKEN_TYPES[code]
+        start += skip // 8 * dtype.itemsize
+        stored = self._data[start : start + (extent.stop - extent.start) // 8 * dtype.itemsize]
+        return np.frombuffer(stored, dtype).astype("<i8").tobytes()

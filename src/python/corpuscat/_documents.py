@@ -1,0 +1,64 @@
+"""Gives the bytes of one whole document the form that its format calls for."""
+
+import io
+import json
+import tarfile
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Document = NDArray[np.int64] | str | bytes | dict[str, Any]
+BYTES, TEXT = 33, 65
+
+
+class Format(IntEnum):
+    MEGATRON = 1
+    ARROW_BATCHES = 2
+    ARROW_ROWS = 3
+    PARQUET = 4
+    MDS = 5
+    MOSAIC_JSON = 6
+    MOSAIC_XSV = 7
+    FLAT = 8
+    JSONL = 9
+    TAR = 10
+
+
+def _members(data: bytes) -> dict[str, Any]:
+    """As WebDataset has a sample. Members that it skips may lie between those of the key."""
+    sample: dict[str, Any] = {}
+    with tarfile.open(
+        fileobj=io.BytesIO(data + bytes(1024)), mode="r:", encoding="utf-8"
+    ) as archive:
+        for member in filter(tarfile.TarInfo.isreg, archive):
+            folder, slash, name = member.name.rpartition("/")
+            stem, dot, field = name.partition(".")
+            key = folder + slash + stem
+            if (
+                dot
+                and sample.setdefault("__key__", key) == key
+                and (content := archive.extractfile(member))
+            ):
+                sample[field.lower()] = content.read()
+    return sample
+
+
+def untokenised(data: bytes, form: int, kind: int, column: str, entry: str) -> Document:
+    if form == Format.TAR:
+        return _members(data)
+    if kind == BYTES:
+        return data
+    text = data.decode(errors="surrogateescape")
+    if form == Format.JSONL:
+        return text.partition("\n")[0].removesuffix("\r")
+    if form == Format.MOSAIC_JSON:
+        return str(json.loads(text)[column])
+    if form == Format.MOSAIC_XSV:
+        shard = json.loads(entry)
+        separator = {"csv": ",", "tsv": "\t"}.get(shard["format"]) or shard["separator"]
+        return text.removesuffix(shard["newline"]).split(separator)[
+            shard["column_names"].index(column)
+        ]
+    return text

@@ -1,0 +1,73 @@
+// A libFuzzer target for each parser. FUZZ_NAME is the name that the input gets, which picks the
+// parser, in the folder FUZZ_FOLDER. That folder may hold the files that belong with it.
+#include <cstdlib>
+#include <deque>
+#include <fstream>
+
+#include "base/errors.hpp"
+#include "base/paths.hpp"
+#include "formats/formats.hpp"
+#include "mosaic/index_reader.hpp"
+
+namespace corpuscat {
+namespace {
+
+class HeapStore final : public DocumentStore {
+  void* take_bytes(u64 bytes) override { return blocks_.emplace_back(ceil_div(bytes, 8)).data(); }
+  std::deque<std::vector<u64>> blocks_;
+};
+
+/// What a reader relies on: every document of a raw shard lies in its file.
+void check(const Probed& probed) {
+  const ShardFacts& facts = probed.facts;
+  if (facts.compression != Compression::kNone || facts.token_type == TokenType::kPerDocument)
+    return;
+  u64 next = facts.data_offset;
+  for (u64 i = 0; i < facts.documents; ++i) {
+    const u64 start = facts.is_packed ? next : probed.documents.offsets[i];
+    next = start + probed.documents.lengths[i] * width_of(facts.token_type);
+    if (next > facts.bytes || next < start) std::abort();
+  }
+}
+
+void probe(const std::string& folder, const std::string& name) {
+  const ShardOptions options{.token_type = TokenType::kU16,
+                             .eod_id = name == "x.npy" ? std::optional<u64>(0) : std::nullopt};
+  HeapStore store;
+  const ProbeContext context{options, store};
+  const Role role = role_of(name);
+  if (role == Role::kMegatronIndex)
+    return check(probe_megatron(File::open(join(folder, name)), "x.bin", 5000, context));
+  if (role == Role::kMosaicIndex || role == Role::kMosaicData) {
+    read_mosaic_index(File::open(join(folder, "index.json")), [&](const MosaicShard& shard) {
+      const std::string data = role == Role::kMosaicData && !name.ends_with(".meta")
+                                   ? name
+                                   : std::string(name_of(shard.path()));
+      check(probe_mosaic(File::open(join(folder, data)), shard.without_folders(), context));
+    });
+    return;
+  }
+  const std::string shard = name == "x.ds.index" ? "x.ds" : (name == "y.csv.gz" ? "y.npy" : name);
+  check(probe_for(shard)(File::open(join(folder, shard)), context));
+}
+
+}  // namespace
+
+// Parquet's parser is Apache Arrow's, and is fuzzed there.
+Probed probe_parquet(const File& /*file*/, const ProbeContext& /*context*/) { std::abort(); }
+
+}  // namespace corpuscat
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  static const std::string folder = std::getenv("FUZZ_FOLDER");
+  static const std::string name = std::getenv("FUZZ_NAME");
+  const std::string path = corpuscat::join(folder, name);
+  std::remove(path.c_str());
+  std::ofstream(path, std::ios::binary).write(data, static_cast<std::streamsize>(size));
+  try {
+    corpuscat::probe(folder, name);
+  } catch (const corpuscat::DataError&) {
+    // That is the right answer to a damaged file.
+  }
+  return 0;
+}

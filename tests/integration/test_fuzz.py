@@ -1,0 +1,100 @@
+"""A damaged file never crashes a parser, hangs it, or makes it allocate what it claims."""
+
+import gzip
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from support import cli, writers
+from support.shards import write_shard
+
+DOCUMENTS = [[5, 6, 0], [7, 0], [8, 9, 10, 0]]
+TOKENS = np.concatenate(DOCUMENTS).astype("u2")
+LINES = b'{"a": 1}\r\n\n{"b": 2}'
+MEMBERS = [("a.txt", b"x"), ("é" * 60 + ".txt", b"y")]
+
+
+def mosaic(columns, value, writer="MDSWriter", **options):
+    return lambda path: writers.mosaic(
+        path.parent, columns, [dict.fromkeys(columns, value)] * 3, writer, **options
+    )
+
+
+def beside(name, content):
+    return lambda path: (TOKENS.tofile(path.with_name(name)), path.write_bytes(content))
+
+
+def arrow_rows(**options):
+    table = pa.table({"s": [{"a": "x"}] * 4, "ids": [*DOCUMENTS, None]})
+    return lambda path: writers.arrow_table(path, table, rows=2, **options)
+
+
+SEEDS = {
+    "x.idx": lambda path: write_shard(path.with_suffix(""), DOCUMENTS),
+    "batches.arrow": lambda path: writers.arrow_batches(path, DOCUMENTS),
+    "rows.arrow": arrow_rows(),
+    "lz4.arrow": arrow_rows(compression="lz4"),
+    "index.json": mosaic({"tokens": "ndarray:uint16", "é": "ndarray"}, TOKENS),
+    "shard.00000.mds": mosaic({"a": "ndarray", "tokens": "ndarray"}, TOKENS),
+    "shard.00000.mds.snappy": mosaic({"tokens": "ndarray"}, TOKENS, compression="snappy"),
+    "shard.00000.mds.br": mosaic({"tokens": "ndarray"}, TOKENS, compression="br"),
+    "shard.00000.csv.meta": mosaic({"text": "str"}, "x", "CSVWriter"),
+    "x.npy": lambda path: np.save(path, TOKENS),
+    "x.ds.index": beside("x.ds", np.array([3, 5, 9], "u8").tobytes()),
+    "y.csv.gz": beside("y.npy", gzip.compress(b"0,3\n3,9\n")),
+    "x.jsonl": lambda path: path.write_bytes(LINES),
+    "x.jsonl.gz": lambda path: path.write_bytes(gzip.compress(LINES)),
+    "x.jsonl.zst": lambda path: path.write_bytes(pa.compress(LINES, "zstd", asbytes=True)),
+    "x.tar": lambda path: writers.tar(path, MEMBERS),
+}
+
+
+@pytest.fixture(scope="module")
+def fuzzer():
+    out = Path(cli.program("corpuscat")).parents[1] / "fuzz"
+    subprocess.run(
+        ["make", "-sC", cli.ROOT, "-f", "tests/fuzz/Makefile", f"-j{os.cpu_count()}", f"OUT={out}"],
+        check=True,
+    )
+    return out / "fuzz_formats"
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("name", SEEDS)
+def test_libfuzzer(fuzzer, name, tmp_path, request):
+    for folder in "files", "seeds":
+        os.mkdir(folder)
+    SEEDS[name](tmp_path / "files" / name)
+    shutil.copy(f"files/{name}", "seeds")
+    runs = 1_000_000 if request.config.getoption("long") else 10_000
+    # A zstd frame may ask for a window of 128 MiB, which is that library's own bound.
+    limits = [f"-runs={runs}", "-seed=1", "-timeout=20", "-malloc_limit_mb=160"]
+    env = {**os.environ, "FUZZ_FOLDER": "files", "FUZZ_NAME": name}
+    result = subprocess.run(
+        [fuzzer, *limits, "seeds"], env=env, capture_output=True, text=True, errors="replace"
+    )
+    assert result.returncode == 0, result.stderr[-6000:]
+    assert len(os.listdir("seeds")) > 5, "the fuzzer did not get into the parser"
+
+
+def test_damaged_parquet():
+    rng = np.random.default_rng(0)
+    writers.parquet("good.parquet", {"ids": writers.token_lists(0), "text": ["x"] * 25})
+    good = Path("good.parquet").read_bytes()
+    os.makedirs("data/a")
+    for number in range(3000):
+        data = bytearray(good)
+        for place in rng.integers(len(data), size=3):
+            data[place] = rng.integers(256)
+        Path(f"data/a/{number}.parquet").write_bytes(data)
+    limit = ["prlimit", f"--data={2**30}"]
+    messages = cli.run(
+        "scan", "data", "-o", "out.h5", "--io-threads", 2, status=1, through=limit
+    ).stderr
+    assert messages.count("cannot be read as Parquet") > 500
+    assert "bad_alloc" not in messages
