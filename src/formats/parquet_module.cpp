@@ -6,6 +6,7 @@
 #include <parquet/exception.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
+#include <parquet/parquet_version.h>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
@@ -135,6 +136,9 @@ Probed read(const File& file, const ProbeContext& context) {
   const u64 plausible = 1024 * file.status().size;
   BoundedPool pool(static_cast<i64>(most(plausible, u64{1} << 24)));
   parquet::ReaderProperties properties(&pool);
+#if PARQUET_VERSION_MAJOR >= 25
+  properties.set_footer_read_size(4096);  // A longer footer takes a second read.
+#endif
   properties.enable_buffered_stream();
   properties.set_buffer_size(static_cast<i64>(least(file.status().size, u64{1} << 20)));
   properties.set_thrift_container_size_limit(

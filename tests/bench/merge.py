@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import logging
 import shutil
 import subprocess
 import sys
@@ -55,6 +56,7 @@ def compare(work, shards, is_skewed):
 
 
 def merge(work):
+    logging.disable(logging.WARNING)
     for shards in 2**17, 2**20:
         for is_skewed in False, True:
             yield compare(work, shards, is_skewed)
