@@ -3,6 +3,8 @@ project(corpuscat VERSION 0.1.0 LANGUAGES C CXX) # FindHDF5 needs C.
 
 option(CORPUSCAT_READER_ONLY "Build only the reader, which needs no MPI, HDF5 or CUDA" OFF)
 option(CORPUSCAT_CUDA "Build the GPU path if there is a CUDA compiler" ON)
+option(CORPUSCAT_S3 "Support s3:// if libcurl, pugixml and aws-c-auth are there" ON)
+option(CORPUSCAT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(CORPUSCAT_TESTS "Build the tests and benchmarks" OFF)
 option(CORPUSCAT_WERROR "Treat warnings as errors" OFF)
 
@@ -24,6 +26,11 @@ add_compile_options(
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>) # It misfires inside std::string.
+endif()
+
+if(CORPUSCAT_SANITIZE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 include(GNUInstallDirs)

@@ -2,7 +2,7 @@ corpuscat_sources(sources *.cpp support/*.cpp)
 add_executable(corpuscat ${sources})
 target_include_directories(corpuscat PRIVATE .)
 target_compile_definitions(corpuscat PRIVATE CORPUSCAT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(corpuscat PRIVATE corpuscat_core cxxopts::cxxopts)
+target_link_libraries(corpuscat PRIVATE corpuscat_core cxxopts::cxxopts $<TARGET_NAME_IF_EXISTS:corpuscat_s3>)
 set_target_properties(corpuscat PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN/../lib/corpuscat"
                                            INSTALL_RPATH_USE_LINK_PATH ON)
 if(TARGET corpuscat_parquet)

@@ -20,8 +20,7 @@ int run_export_mosaic(const Words& words) {
       absolute(flags.text("dir", std::string(catalog.strings("location/root")[0])));
   const std::string path = join(folder, "index.json");
   const std::string text = mosaic_index(catalog, folder);
-  if (!flags.is_on("force") && status_of(path).error == 0 &&
-      Mapping(File::open(path)).bytes() != text) {
+  if (!flags.is_on("force") && status_of(path).error == 0 && File::open(path).read_all() != text) {
     throw DataError(path, "",
                     "another index is there; name another folder with --dir, or give --force");
   }

@@ -11,6 +11,8 @@ int run_files(const Words& words) {
   Flags flags("files", "OUT.h5 [--json]",
               "List a catalog's shards by path: bytes, documents, tokens and path.");
   flags.add("json", nullptr, "Print JSON, which also has each shard's root and corpus");
+  flags.add("retired", nullptr,
+            "List instead the shards that only samples from before --continue use");
   if (!flags.parse(words)) return 0;
   const CatalogFile catalog(flags.only_positional("catalog"));
   const FileTable files(catalog);
@@ -18,7 +20,8 @@ int run_files(const Words& words) {
   for (u64 corpus = 0; corpus < files.corpus_name.size(); ++corpus) {
     const Range members = files.corpus_first_file.range(corpus);
     for (u64 f = members.begin; f < members.end; ++f) {
-      if (files.is_repeat[f] == 0) rows.emplace_back(f, corpus);
+      if (flags.is_on("retired") ? files.is_retired(f) : files.counts(f))
+        rows.emplace_back(f, corpus);
     }
   }
   std::ranges::stable_sort(rows, {}, [&](const auto& row) { return files.path[row.first]; });

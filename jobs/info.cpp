@@ -16,7 +16,7 @@ int run_info(const Words& words) {
     std::cout << catalog.array("location/recipe").bytes() << "\n";
   } else {
     std::cout << (flags.is_on("json") ? json_text(describe(catalog))
-                                      : headline(catalog) + mixture_tables(catalog));
+                                      : headline(catalog) + mixture_tables(describe(catalog)));
   }
   return 0;
 }

@@ -8,10 +8,17 @@
 #include "cluster/mpi.hpp"
 #include "commands.hpp"
 #include "index/cuda_device.hpp"
+#include "s3/store.hpp"
 #include "support/failure.hpp"
 
 namespace corpuscat {
 namespace {
+
+#ifdef CORPUSCAT_S3
+constexpr const char* kHasS3 = "yes";
+#else
+constexpr const char* kHasS3 = "no";
+#endif
 
 struct Command {
   const char* name;
@@ -20,10 +27,15 @@ struct Command {
 };
 
 constexpr std::array kCommands = {
+    Command{"plan", run_plan, "Say what a build would do, and what it needs"},
     Command{"build", run_build, "Index the data of a recipe and write a catalog"},
     Command{"scan", run_scan, "Write a catalog that holds the file table alone"},
     Command{"info", run_info, "Describe a catalog: its corpora, splits and mixture"},
     Command{"files", run_files, "List a catalog's shards"},
+    Command{"verify", run_verify, "Check a catalog and its shards"},
+    Command{"diff", run_diff, "Compare two catalogs"},
+    Command{"locate", run_locate, "Go from samples or steps to documents, and back"},
+    Command{"report", run_report, "Write a page about a catalog, in HTML"},
     Command{"merge-index", run_merge_index, "Merge the index.json files of MosaicML partitions"},
     Command{"export", run_export, "Write another tool's index files from a catalog"},
 };
@@ -51,7 +63,7 @@ int dispatch(const Words& words) {
   if (words[0] == "--version") {
     std::cout << "corpuscat " CORPUSCAT_VERSION "\nformat version: " << kFormatVersion
               << "\nMPI: " << mpi_version() << "\nHDF5: " << hdf5_version()
-              << "\nCUDA: " << cuda_version() << "\n";
+              << "\nCUDA: " << cuda_version() << "\nS3: " << kHasS3 << "\n";
     return 0;
   }
   Words names;
@@ -67,6 +79,9 @@ int dispatch(const Words& words) {
 
 int main(int count, char** words) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then is a write error like any other.
+#ifdef CORPUSCAT_S3
+  corpuscat::use_object_store(&corpuscat::s3_store());
+#endif
   return corpuscat::report_failure(corpuscat::Communicator(), [&] {
     const int status = corpuscat::dispatch({words + 1, words + count});
     if (!std::cout.flush()) throw corpuscat::DataError("standard output", "", "cannot write");

@@ -24,7 +24,8 @@ Words named_partitions(const Flags& flags) {
       if (!trim(line).empty()) named.push_back(absolute(trim(line), base));
     }
   }
-  for (const std::string& path : named) source_at(path, "", {});  // It refuses a URL.
+  for (const std::string& path : named)
+    source_at(path, "", {});  // It refuses other URLs than s3://.
   return named;
 }
 
@@ -40,15 +41,17 @@ int run_merge_index(const Words& words) {
     flags.add("out", "DIR", "The folder of the merged index");
     flags.add("list", "FILE", "More partitions, one on each line");
     flags.add("threads", "N", "Threads of each rank (default: its share of the cores)");
+    flags.add("scratch", "DIR",
+              "Where an index for s3:// is drafted (default: the working directory)");
     if (!flags.parse(words, comm->is_root())) return 0;
     if (flags.has("list") && !flags.has("out")) throw UsageError("--list needs --out");
     const std::string given =
         flags.has("out") ? flags.required("out") : flags.only_positional("root, or give --out");
-    Memory memory(0, "");
+    Memory memory(0, absolute(flags.text("scratch", ".")));
     Journal journal(comm->is_root());
     const Job job{*comm, memory, journal,
                   flags.count("threads", {1, 4097}).value_or(default_threads(comm->local_size())),
-                  64};
+                  128};
     Words named;
     fail_together(*comm, [&] {
       source_at(given, "", {});

@@ -8,8 +8,12 @@ int run_scan(const Words& words) {
       "scan", "PATH... -o OUT.h5 [OPTION...]",
       "Write a catalog that holds the file table alone. Each PATH is a tree, as for --data.");
   add_data_flags(flags);
-  return launch(flags, words, [&](const Job& job, const Output& output) {
-    scan_to_catalog(job, recipe_from(job, flags, "", flags.positional()), output);
+  add_output_flags(flags);
+  return launch(flags, words, [&](const Job& job) {
+    const Output output = output_of(flags);
+    const Recipe recipe = recipe_from(job, flags, "", flags.positional());
+    Build(job, recipe, std::nullopt, output, {}).write();
+    sum_up(job, flags, output);
   });
 }
 

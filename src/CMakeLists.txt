@@ -6,7 +6,7 @@ endfunction()
 
 # The reader: what a trainer links.
 corpuscat_sources(reader_sources base/*.cpp storage/*.cpp catalog/*.cpp)
-set(writer_sources catalog/block_writer.cpp catalog/hdf5_layout.cpp catalog/writer.cpp)
+set(writer_sources catalog/block_writer.cpp catalog/hdf5_layout.cpp catalog/stripe_writer.cpp catalog/writer.cpp)
 list(TRANSFORM writer_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM reader_sources ${writer_sources})
 add_library(corpuscat_reader STATIC ${reader_sources})
@@ -31,6 +31,7 @@ corpuscat_kernels(cpu index/kernels.cpp CORPUSCAT_SIMD THRUST_DEVICE_SYSTEM=THRU
 target_link_libraries(corpuscat_kernels_cpu PRIVATE TBB::tbb)
 
 corpuscat_sources(core_sources cluster/*.cpp export/*.cpp formats/*.cpp formats/detail/*.cpp mosaic/*.cpp index/*.cpp pipeline/*.cpp plan/*.cpp
+  inspect/*.cpp report/*.cpp
                   recipe/*.cpp scan/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl|parquet_module)\\.cpp$")
 add_library(corpuscat_core STATIC ${core_sources} ${writer_sources} $<TARGET_OBJECTS:corpuscat_kernels_cpu>)
@@ -39,6 +40,14 @@ target_link_libraries(corpuscat_core
   PUBLIC corpuscat_reader nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE MPI::MPI_CXX HDF5::HDF5 TBB::tbb hwy::hwy yaml-cpp::yaml-cpp OpenSSL::Crypto
           LibArchive::LibArchive BZip2::BZip2 PkgConfig::CODECS ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+if(CORPUSCAT_HAS_S3)
+  corpuscat_sources(s3_sources s3/*.cpp)
+  add_library(corpuscat_s3 STATIC ${s3_sources})
+  target_include_directories(corpuscat_s3 PRIVATE .)
+  target_compile_definitions(corpuscat_s3 INTERFACE CORPUSCAT_S3)
+  target_link_libraries(corpuscat_s3 PRIVATE corpuscat_reader AWS::aws-c-auth CURL::libcurl pugixml::pugixml OpenSSL::Crypto)
+endif()
 
 if(TARGET corpuscat::parquet)
   add_library(corpuscat_parquet MODULE formats/parquet_module.cpp formats/detail/columns.cpp formats/detail/extents.cpp)

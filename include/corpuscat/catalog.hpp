@@ -30,6 +30,13 @@ struct Sample {
   /// In place of tokens, a document that is not tokenised: a JSONL line without its end, a column's
   /// value, a Mosaic JSON or XSV line, or a sample's members as a piece of tar.
   std::string bytes;
+
+  /// True for each token that is not padding.
+  std::vector<bool> mask() const {
+    std::vector<bool> real(boundaries.empty() ? 0 : boundaries.back(), true);
+    real.resize(tokens.size());
+    return real;
+  }
 };
 
 /// A sequence of samples: one split, or what one corpus supplies to it.

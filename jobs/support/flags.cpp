@@ -26,6 +26,7 @@ void Flags::add(const std::string& names, const char* value_name, const std::str
   }
   for (const std::string_view name : split_at(names, ',')) {
     takes_value_[cat(name.size() == 1 ? "-" : "--", name)] = value_name != nullptr;
+    group_of_[std::string(name)] = groups_.back();
   }
 }
 
@@ -92,6 +93,13 @@ const Words& Flags::all(const std::string& name) const {
   static const Words none;
   const auto found = values_.find(name);
   return found == values_.end() ? none : found->second;
+}
+
+std::string Flags::first_given(const Words& groups) const {
+  for (const auto& entry : values_) {
+    if (std::ranges::count(groups, group_of_.at(entry.first)) != 0) return "--" + entry.first;
+  }
+  return "";
 }
 
 std::optional<u64> Flags::count(const std::string& name, Range allowed) const {

@@ -36,6 +36,8 @@ class Flags {
   /// Every value of a flag, in order.
   const Words& all(const std::string& name) const;
   bool has(const std::string& name) const { return !all(name).empty(); }
+  /// A flag of one of these groups that was given, or nothing.
+  std::string first_given(const Words& groups) const;
   bool is_on(const std::string& name) const { return value(name, parse_switch).value_or(false); }
   /// The last value of a flag, through `parser`, which may throw BadValue.
   template <class Parser>
@@ -59,6 +61,7 @@ class Flags {
   std::unique_ptr<cxxopts::Options> options_;
   Words groups_{""};
   std::map<std::string, bool> takes_value_;
+  std::map<std::string, std::string> group_of_;
   Words lists_;
   Words positional_;
   std::map<std::string, Words> values_;

@@ -1,7 +1,6 @@
 #include "support/launch.hpp"
 
 #include <filesystem>
-#include <iomanip>
 #include <iostream>
 
 #include "base/machine.hpp"
@@ -15,75 +14,106 @@
 namespace corpuscat {
 namespace {
 
-void add_job_flags(Flags& flags) {
-  flags.group("Output");
-  flags.add("o,output", "OUT.h5",
-            "The catalog to write. One that is there is replaced at the very end");
-  flags.add("json", nullptr, "Print the result as `info --json` does");
-  flags.add("no-sync", nullptr,
-            "Do not wait for the disk. A power cut may then lose old and new catalog");
+void add_machine_flags(Flags& flags) {
   flags.group("Machine");
   flags.add("threads", "N", "Threads of each rank (default: its share of the cores)");
   flags.add("io-threads", "N", "File system calls that each rank keeps in flight (default: 256)");
   flags.add("memory", "SIZE",
             "RAM of each rank for large arrays, such as 8G or 30% (default: half its share)");
-  flags.add("scratch", "DIR", "Where arrays go past that (default: beside the output)");
+  flags.add("scratch", "DIR",
+            "Where arrays go past that, and a stopped scan's work (default: beside the output)");
 }
 
-void refuse_to_replace_input(const Flags& flags, const std::string& output) {
-  Words inputs = flags.positional();
-  for (const char* name : {"data-list", "data-args-path", "per-split-data-args-path"}) {
-    std::ranges::copy(flags.all(name), std::back_inserter(inputs));
-  }
-  for (const std::string& input : inputs) {
-    std::error_code error;
-    if (std::filesystem::equivalent(input, output, error))
-      throw UsageError(cat("the output would replace the input ", input));
-  }
+std::string scratch_of(const Flags& flags) {
+  const std::string output = flags.text("output");
+  std::string folder = absolute(flags.text(
+      "scratch",
+      output.empty() || is_remote(output) ? "." : std::string(parent_of(absolute(output)))));
+  if (is_remote(folder)) throw UsageError("--scratch must be on a file system");
+  return folder;
 }
 
-void sum_up(const Job& job, const Flags& flags, const std::string& output) {
-  const u64 spilled = sum(job.comm, job.memory.spilled());
-  if (spilled != 0)
-    job.journal.note(cat("spilled ", counted(spilled, "byte"), " to scratch files"));
-  job.journal.close();
-  std::ostringstream times;
+void note_times(const Job& job) {
+  std::string times;
   double total = 0;
   for (const Journal::Stage& stage : job.journal.stages()) {
-    times << std::fixed << std::setprecision(3) << stage.label << " " << stage.seconds << ", ";
+    times += cat(stage.label, " ", fixed(stage.seconds, 3), ", ");
     total += stage.seconds;
   }
-  times << "in all " << total;
-  job.journal.note("seconds: " + times.str());
-  fail_together(job.comm, [&] {
-    if (!job.comm.is_root()) return;
-    const CatalogFile catalog(output);
-    std::cout << (flags.is_on("json") ? json_text(describe(catalog)) : headline(catalog));
-  });
+  job.journal.note(cat("seconds: ", times, "in all ", fixed(total, 3)));
+  if (job.comm.size() == 1) return;
+  const std::vector<double> waits = all_gather_one(job.comm, job.comm.waited());
+  const auto slowest = std::ranges::min_element(waits);
+  job.journal.note(cat("slowest rank: ", slowest - waits.begin(), "; another waited ",
+                       fixed(std::ranges::max(waits) - *slowest, 3),
+                       " seconds longer than it did"));
 }
 
 }  // namespace
 
-int launch(Flags& flags, const Words& words,
-           const std::function<void(const Job&, const Output&)>& work) {
+int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work) {
   const std::unique_ptr<Communicator> comm = join_job();
   return report_failure(*comm, [&] {
-    add_job_flags(flags);
+    add_machine_flags(flags);
     if (!flags.parse(words, comm->is_root())) return 0;
-    const Output output{flags.required("output"), !flags.is_on("no-sync")};
-    refuse_to_replace_input(flags, output.path);
     const u64 share = available_memory() / comm->local_size();
     Memory memory(
         flags.value("memory", [&](std::string_view text) { return parse_bytes(text, share); })
             .value_or(share / 2),
-        flags.text("scratch", std::string(parent_of(absolute(output.path)))));
+        scratch_of(flags));
     Journal journal(comm->is_root());
-    const Job job{*comm, memory, journal,
-                  flags.count("threads", {1, 4097}).value_or(default_threads(comm->local_size())),
-                  flags.count("io-threads", {1, 4097}).value_or(256)};
-    work(job, output);
-    sum_up(job, flags, output.path);
+    work({*comm, memory, journal,
+          flags.count("threads", {1, 4097}).value_or(default_threads(comm->local_size())),
+          flags.count("io-threads", {1, 4097}).value_or(256)});
     return 0;
+  });
+}
+
+void add_output_flags(Flags& flags) {
+  flags.group("Output");
+  flags.add("o,output", "OUT.h5",
+            "The catalog to write. One that is there is replaced at the very end");
+  flags.add("json", nullptr, "Print the result as JSON");
+  flags.add("no-sync", nullptr,
+            "Do not wait for the disk. A power cut may then lose old and new catalog");
+  flags.add("stripe", "SIZE",
+            "Have each stripe of this size written by one rank, for Lustre and GPFS");
+}
+
+Output output_of(const Flags& flags) {
+  Output output{flags.required("output"), !flags.is_on("no-sync")};
+  output.stripe = flags
+                      .value("stripe",
+                             [](std::string_view text) {
+                               const u64 bytes = parse_bytes(text, 0);
+                               if (bytes % kPageBytes != 0 || bytes > (u64{1} << 28))
+                                 throw BadValue("a stripe is a multiple of 4K, and at most 256M");
+                               return bytes;
+                             })
+                      .value_or(0);
+  Words inputs = flags.positional();
+  for (const char* name :
+       {"data-list", "data-args-path", "per-split-data-args-path", "exclude-documents"})
+    std::ranges::copy(flags.all(name), std::back_inserter(inputs));
+  for (const std::string& input : inputs) {
+    std::error_code error;
+    if (std::filesystem::equivalent(input, output.path, error) ||
+        (is_remote(input) && input == output.path))
+      throw UsageError(cat("the output would replace the input ", input));
+  }
+  return output;
+}
+
+void sum_up(const Job& job, const Flags& flags, const Output& output) {
+  const u64 spilled = sum(job.comm, job.memory.spilled());
+  if (spilled != 0)
+    job.journal.note(cat("spilled ", counted(spilled, "byte"), " to scratch files"));
+  job.journal.close();
+  note_times(job);
+  fail_together(job.comm, [&] {
+    if (!job.comm.is_root()) return;
+    const CatalogFile catalog(output.path);
+    std::cout << (flags.is_on("json") ? json_text(describe(catalog)) : headline(catalog));
   });
 }
 

@@ -7,9 +7,14 @@
 
 namespace corpuscat {
 
-/// Runs a command that writes a catalog, as one rank of a job. It adds the flags for the output
-/// and the machine, and ends with a summary. Returns the exit status.
-int launch(Flags& flags, const Words& words,
-           const std::function<void(const Job&, const Output&)>& work);
+/// Runs a command as one rank of a job. It adds the flags for the machine. Returns the exit status.
+int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work);
+
+void add_output_flags(Flags& flags);
+/// Throws UsageError if there is none, or if it is one of the inputs.
+Output output_of(const Flags& flags);
+
+/// Collective. Tells the time of each stage, and describes the catalog that was written.
+void sum_up(const Job& job, const Flags& flags, const Output& output);
 
 }  // namespace corpuscat

@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/hash.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
+#include "pipeline/continuation.hpp"
 #include "recipe/data_list.hpp"
 #include "recipe/megatron_arguments.hpp"
 #include "recipe/resolve.hpp"
@@ -78,7 +80,21 @@ void apply_schedule(Recipe& recipe, const Flags& flags) {
   }
 }
 
+std::map<std::string, double> parse_named(std::string_view text, const char* what) {
+  std::map<std::string, double> values;
+  for (const std::string_view item : split_at(text, ',')) {
+    const size_t mark = item.rfind('=');
+    if (mark == std::string_view::npos) throw BadValue(cat("'", item, "' is not CORPUS=NUMBER"));
+    if (!values.emplace(trim(item.substr(0, mark)), parse_weight(item.substr(mark + 1), what))
+             .second)
+      throw BadValue(cat("'", item.substr(0, mark), "' is given twice"));
+  }
+  return values;
+}
+
 void apply_values(Recipe& recipe, const Flags& flags) {
+  if (flags.has("weights") + flags.has("epochs") + flags.has("temperature") > 1)
+    throw UsageError("give only one of --weights, --epochs and --temperature");
   const auto budgets = {"samples", "train-samples", "tokens", "train-iters"};
   if (std::ranges::count_if(budgets, [&](const char* name) { return flags.has(name); }) > 1) {
     throw UsageError("give only one of --samples, --tokens and --train-iters");
@@ -105,6 +121,14 @@ void apply_values(Recipe& recipe, const Flags& flags) {
   }
   if (flags.has("include")) recipe.globs.include = flags.all("include");
   if (flags.has("exclude")) recipe.globs.exclude = flags.all("exclude");
+  for (const std::string& list : flags.all("exclude-documents"))
+    recipe.exclusion_lists.push_back(absolute(list));
+  flags.value("weights", [&](std::string_view text) {
+    return recipe.mix = {parse_named(text, "weight"), {}, {}, {"--weights", ""}}, true;
+  });
+  flags.value("epochs", [&](std::string_view text) {
+    return recipe.mix = {{}, parse_named(text, "number of epochs"), {}, {"--epochs", ""}}, true;
+  });
   apply_schedule(recipe, flags);
 }
 
@@ -130,6 +154,8 @@ void add_data_flags(Flags& flags) {
   flags.add("data-list", "FILE", "Lines of `prefix`, `weight prefix` or `weight prefix corpus`");
   flags.add("include", "GLOB", "Take only what matches, as in .gitignore. Repeatable");
   flags.add("exclude", "GLOB", "Leave out what matches. Repeatable");
+  flags.add("exclude-documents", "FILE", "Lines of `shard document` to leave out. Repeatable");
+  flags.add("hash", nullptr, "Read every shard whole, and record its hash for verify --deep");
   flags.add("tokenizer", "NAME", "The tokenizer that made the data, for the record");
   flags.add("vocab-size", "N", "Its number of tokens");
   flags.add("eod-id", "N", "Its end-of-document token");
@@ -143,8 +169,12 @@ void add_data_flags(Flags& flags) {
 
 void add_run_flags(Flags& flags) {
   flags.group("Run");
-  for (const Setting& setting : settings())
-    flags.add(flag_of(setting.key), setting.value_name, setting.help);
+  for (const Setting& setting : settings()) {
+    if (setting.help != nullptr) flags.add(flag_of(setting.key), setting.value_name, setting.help);
+  }
+  flags.add("weights", "A=W,...",
+            "Weights by corpus name, in place of the recipe's. Other corpora get none");
+  flags.add("epochs", "A=E,...", "The same, as passes over each corpus");
   flags.group("Megatron-style");
   flags.add_list("data-path", "[W] P ...", "Prefixes, each after its weight or all without");
   for (const std::string split : kSplitNames)
@@ -160,12 +190,16 @@ void add_run_flags(Flags& flags) {
   flags.add("eval-interval", "N", "Steps between evaluations (default: 1000)");
 }
 
-Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path,
-                   const Words& trees) {
+Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, const Words& trees,
+                   const CatalogFile* fallback) {
   Recipe recipe;
   fail_together(job.comm, [&] {
     if (!path.empty()) recipe = read_recipe(path);
-    override_data(recipe, mixtures_from(flags, trees));
+    std::vector<Mixture> mixtures = mixtures_from(flags, trees);
+    if (path.empty() && mixtures.empty() && fallback != nullptr) recipe = stored_recipe(*fallback);
+    if (path.empty() && flags.has("continue"))
+      recipe.exclusion_lists.clear();  // The parent has their documents.
+    override_data(recipe, std::move(mixtures));
   });
   apply_values(recipe, flags);
   fail_together(job.comm, [&] { resolve_data(recipe, job.journal); });

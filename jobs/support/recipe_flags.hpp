@@ -1,5 +1,6 @@
 #pragma once
 
+#include "catalog/catalog_file.hpp"
 #include "cluster/job.hpp"
 #include "recipe/recipe.hpp"
 #include "support/flags.hpp"
@@ -12,8 +13,9 @@ void add_data_flags(Flags& flags);
 void add_run_flags(Flags& flags);
 
 /// Collective. The recipe at `path`, if there is one, with the flags laid over it and its data
-/// resolved. `trees` are more values of `--data`.
-Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path,
-                   const Words& trees = {});
+/// resolved. `trees` are more values of `--data`. If nothing names data, it is the recipe of
+/// `fallback`.
+Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, const Words& trees,
+                   const CatalogFile* fallback = nullptr);
 
 }  // namespace corpuscat

@@ -15,7 +15,7 @@ void Journal::warn(const std::string& kind, std::string_view text) {
 }
 
 void Journal::note(std::string_view text) const {
-  if (speaks_) std::cerr << cat("corpuscat: ", printable(text), "\n");
+  progress.print(cat("corpuscat: ", printable(text), "\n"));
 }
 
 void Journal::lap(const std::string& label) {
@@ -27,6 +27,7 @@ void Journal::lap(const std::string& label) {
 }
 
 void Journal::close() {
+  progress.end();
   for (const auto& [kind, count] : warnings_) {
     if (count > kWarningsPerKind) {
       note(cat("warning: ", with_commas(count - kWarningsPerKind), " more like it: ", kind));

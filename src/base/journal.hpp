@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/progress.hpp"
 #include "base/types.hpp"
 
 namespace corpuscat {
@@ -19,7 +20,7 @@ class Journal {
     double seconds = 0;
   };
 
-  explicit Journal(bool speaks) : speaks_(speaks) {}
+  explicit Journal(bool speaks) : progress(speaks) {}
 
   /// Prints the first few warnings of each `kind`; `close` counts the rest.
   void warn(const std::string& kind, std::string_view text);
@@ -29,8 +30,9 @@ class Journal {
   const std::vector<Stage>& stages() const { return stages_; }
   void close();
 
+  Progress progress;
+
  private:
-  bool speaks_;
   std::map<std::string, u64> warnings_;
   std::vector<Stage> stages_;
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();

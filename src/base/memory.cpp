@@ -37,6 +37,18 @@ Allocation Memory::allocate(u64 bytes) {
   return {pages.release(), std::move(release)};
 }
 
+void* Memory::do_allocate(size_t bytes, size_t /*alignment*/) {
+  // A process may have only so many mappings, so small vectors never spill.
+  Allocation block = bytes < (u64{1} << 16) ? allocate_pages(bytes) : allocate(bytes);
+  const std::lock_guard lock(mutex_);
+  return lent_.emplace(block.get(), std::move(block)).first->first;
+}
+
+void Memory::do_deallocate(void* block, size_t /*bytes*/, size_t /*alignment*/) {
+  const std::lock_guard lock(mutex_);
+  lent_.erase(block);
+}
+
 Allocation Memory::spill(u64 bytes) {
   std::string name = scratch_ + "/corpuscat-XXXXXX";
   const int fd = mkostemp(name.data(), O_CLOEXEC);

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <memory_resource>
+#include <mutex>
 #include <string>
+#include <unordered_map>
+#include <vector>
 
 #include "base/buffer.hpp"
 
@@ -12,22 +16,32 @@ Allocation allocate_pages(u64 bytes);
 
 /// Hands out the arrays that grow with the dataset: RAM up to a cap, then mapped scratch files.
 /// Thread-safe. It must outlive what it hands out.
-class Memory {
+class Memory : public std::pmr::memory_resource {
  public:
   Memory(u64 cap, std::string scratch) : cap_(cap), scratch_(std::move(scratch)) {}
 
   /// Throws DataError if the scratch folder is needed and has no room.
   Allocation allocate(u64 bytes);
   u64 cap() const { return cap_; }
+  const std::string& scratch() const { return scratch_; }
   u64 spilled() const { return spilled_; }
 
  private:
   Allocation spill(u64 bytes);
+  void* do_allocate(size_t bytes, size_t alignment) override;
+  void do_deallocate(void* block, size_t bytes, size_t alignment) override;
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
 
   u64 cap_;
   std::string scratch_;
   std::atomic<u64> in_ram_ = 0;
   std::atomic<u64> spilled_ = 0;
+  std::mutex mutex_;
+  std::unordered_map<void*, Allocation> lent_;
 };
+
+/// Construct it with a `Memory*`.
+template <class T>
+using Vector = std::pmr::vector<T>;
 
 }  // namespace corpuscat

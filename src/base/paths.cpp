@@ -6,6 +6,10 @@
 
 namespace corpuscat {
 
+std::string_view top_of(std::string_view path) {
+  return is_remote(path) ? path.substr(0, path.find('/', 5)) : "/";
+}
+
 std::string join(std::string_view folder, std::string_view name) {
   std::string path(folder);
   if (!path.empty() && !name.empty() && path.back() != '/') path += '/';
@@ -14,7 +18,7 @@ std::string join(std::string_view folder, std::string_view name) {
 
 std::string_view parent_of(std::string_view path) {
   const size_t slash = path.rfind('/');
-  if (slash == std::string_view::npos || path == "/") return {};
+  if (slash == std::string_view::npos || path == top_of(path)) return {};
   return path.substr(0, slash == 0 ? 1 : slash);
 }
 
@@ -33,16 +37,20 @@ std::string_view below(std::string_view path, std::string_view folder) {
 
 std::string absolute(std::string_view path, std::string_view base) {
   namespace fs = std::filesystem;
-  std::string whole = path.starts_with('/') ? std::string(path) : join(base, path);
-  if (!whole.starts_with('/')) whole = join(fs::current_path().string(), whole);
-  std::string result = "/";
-  for (const std::string_view part : split_at(whole, '/')) {
+  const auto is_absolute = [](std::string_view text) {
+    return text.starts_with('/') || is_remote(text);
+  };
+  std::string whole = is_absolute(path) ? std::string(path) : join(base, path);
+  if (!is_absolute(whole)) whole = join(fs::current_path().string(), whole);
+  const std::string_view top = top_of(whole);
+  std::string result(top);
+  for (const std::string_view part : split_at(below(whole, top), '/')) {
     if (part == "..") {
       std::error_code error;
-      if (fs::is_symlink(result, error)) {
+      if (!is_remote(top) && fs::is_symlink(result, error)) {
         if (const fs::path target = fs::canonical(result, error); !error) result = target;
       }
-      if (result != "/") result = std::string(parent_of(result));
+      if (result != top) result = std::string(parent_of(result));
     } else if (part != ".") {
       result = join(result, part);
     }

@@ -5,6 +5,12 @@
 
 namespace corpuscat {
 
+/// Whether a path is `s3://BUCKET`, or lies below one. A bucket has no parent, as "/" has none.
+inline bool is_remote(std::string_view path) { return path.starts_with("s3://"); }
+
+/// The bucket of a remote path, as a path, and "/" for any other.
+std::string_view top_of(std::string_view path);
+
 /// Joins two paths with one slash. Either may be empty.
 std::string join(std::string_view folder, std::string_view name);
 /// All before the last slash: "/" for "/a", and nothing for "/" or "a".

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <iomanip>
 #include <numeric>
 
 namespace corpuscat {
@@ -29,6 +30,33 @@ std::string with_commas(u64 value) {
   std::string digits = std::to_string(value);
   for (size_t at = digits.size(); at > 3; at -= 3) digits.insert(at - 3, ",");
   return digits;
+}
+
+std::string fixed(double value, int digits) {
+  return cat(std::fixed, std::setprecision(digits), value);
+}
+
+std::string aligned(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows[0].size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text = "\n";
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string gap(widths[i] - row[i].size(), ' ');
+      text += i == 0 ? row[i] + gap : cat("  ", gap, row[i]);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string rounded(double value) {
+  u64 power = 0;
+  for (; value >= 999.5 && power < 6; value /= 1000) ++power;
+  return cat(std::setprecision(3), value,
+             std::string_view(" kMGTPE").substr(power, power == 0 ? 0 : 1));
 }
 
 std::string counted(u64 value, std::string_view noun) {
@@ -68,13 +96,13 @@ std::vector<std::string_view> split_at(std::string_view text, char separator) {
 
 std::string float_repr(double value) {
   const double size = std::abs(value);
-  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
+  const bool is_fixed = size == 0 || (size >= 1e-4 && size < 1e16);
   std::array<char, 64> buffer{};
   const auto result =
       std::to_chars(buffer.data(), buffer.data() + buffer.size(), value,
-                    fixed ? std::chars_format::fixed : std::chars_format::scientific);
+                    is_fixed ? std::chars_format::fixed : std::chars_format::scientific);
   std::string text(buffer.data(), result.ptr);
-  if (fixed && text.find('.') == std::string::npos) text += ".0";
+  if (is_fixed && text.find('.') == std::string::npos) text += ".0";
   return text;
 }
 

@@ -18,6 +18,15 @@ std::string cat(const Parts&... parts) {
 
 /// 1234567 becomes "1,234,567".
 std::string with_commas(u64 value);
+/// 1234567 becomes "1.23M", in powers of a thousand.
+std::string rounded(double value);
+
+std::string fixed(double value, int digits);
+
+/// Rows as a table, after an empty line. The first column is set to the left, the rest to the
+/// right.
+std::string aligned(const std::vector<std::vector<std::string>>& rows);
+
 /// "1 file", "2 files".
 std::string counted(u64 value, std::string_view noun);
 /// Spells control characters as \xNN, so that a name cannot drive the terminal or forge a line.

@@ -27,8 +27,13 @@ void convert(const char* values, u64 from_width, u64 to_width, std::string& byte
 
 }  // namespace
 
-BlockWriter::BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes)
-    : file_(file, flushes), arrays_(std::move(arrays)), first_blocks_{0} {
+BlockWriter::BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes, u64 stripe,
+                         Progress& progress)
+    : file_(file, flushes),
+      stripes_(file_, arrays, stripe),
+      progress_(progress),
+      arrays_(std::move(arrays)),
+      first_blocks_{0} {
   for (const ArrayPlace& array : arrays_) {
     first_blocks_.push_back(first_blocks_.back() + ceil_div(array.bytes(), kChecksumBlockBytes));
   }
@@ -83,7 +88,8 @@ void BlockWriter::add_part(u64 block, u64 at, std::string_view bytes) {
 void BlockWriter::write_block(u64 block, std::string bytes) {
   checksums_[block] = hash64(bytes.data(), bytes.size());
   ++written_;
-  file_.write(extent_of(block).begin, std::move(bytes));
+  progress_.advance(bytes.size());
+  stripes_.write(extent_of(block).begin, std::move(bytes));
 }
 
 std::vector<u64> BlockWriter::finish(const Communicator& comm) {
@@ -95,6 +101,7 @@ std::vector<u64> BlockWriter::finish(const Communicator& comm) {
     }
   }
   for (const Part& part : all_to_all(comm, outgoing)) add_part(part.block, part.at, part.bytes);
+  stripes_.finish(comm);
   fail_together(comm, [&] { file_.drain(); });
   if (sum(comm, written_) != checksums_.size() || !partials_.empty()) {
     throw std::logic_error("the arrays were not filled exactly once");

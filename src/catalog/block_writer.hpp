@@ -5,7 +5,9 @@
 #include <mutex>
 
 #include "base/errors.hpp"
+#include "base/progress.hpp"
 #include "catalog/format.hpp"
+#include "catalog/stripe_writer.hpp"
 #include "cluster/communicator.hpp"
 #include "storage/write_behind.hpp"
 
@@ -16,7 +18,8 @@ namespace corpuscat {
 class BlockWriter {
  public:
   /// With `flushes`, blocks go to disk while later ones are computed.
-  BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes);
+  BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes, u64 stripe,
+              Progress& progress);
 
   /// As `ArraySink::put_values`. It does not throw: ranks must stay in step until `finish`.
   void put(u64 array, u64 first, const void* values, u64 width, u64 count);
@@ -24,9 +27,6 @@ class BlockWriter {
   /// Collective. Completes the blocks that ranks share, and returns every block's checksum.
   /// Throws DataError on all ranks if any write failed.
   std::vector<u64> finish(const Communicator& comm);
-
-  /// The places of an array's blocks among all blocks.
-  Range blocks_of(u64 array) const { return {first_blocks_[array], first_blocks_[array + 1]}; }
 
  private:
   struct Partial {
@@ -41,6 +41,8 @@ class BlockWriter {
   void write_block(u64 block, std::string bytes);
 
   WriteBehind file_;
+  StripeWriter stripes_;
+  Progress& progress_;
   std::vector<ArrayPlace> arrays_;
   std::vector<u64> first_blocks_;
   std::vector<u64> checksums_;

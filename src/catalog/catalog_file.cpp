@@ -8,7 +8,17 @@
 namespace corpuscat {
 
 void Array::fail(u64 i) const {
+  if (file_ == nullptr) throw DataError("", "", "the catalog is damaged: an array is missing");
   file_->damaged(cat("byte ", place_->offset), cat(place_->name, " has no element ", i));
+}
+
+u64 Array::lower_bound(u64 value) const {
+  Range left{0, size_};
+  while (!left.empty()) {
+    const u64 middle = left.begin + left.size() / 2;
+    left = (*this)[middle] < value ? Range{middle + 1, left.end} : Range{left.begin, middle};
+  }
+  return left.begin;
 }
 
 Range Array::range(u64 i) const {
@@ -20,7 +30,8 @@ Range Array::range(u64 i) const {
 
 std::string_view Array::slice(Range range) const {
   if (range.end > size_ || range.begin > range.end) fail(range.end - 1);
-  return {data_ + range.begin * width_, range.size() * width_};
+  const std::string_view part(data_ + range.begin * width_, range.size() * width_);
+  return remote_ != nullptr ? remote_->need(part) : part;
 }
 
 CatalogFile::CatalogFile(std::string path) : path_(std::move(path)), mapping_(File::open(path_)) {
@@ -40,10 +51,10 @@ std::string_view CatalogFile::find_directory() const {
   Footer footer{.magic = {}};
   if (rest.size() >= sizeof footer) {
     rest.remove_suffix(sizeof footer);
-    std::memcpy(&footer, rest.end(), sizeof footer);
+    std::memcpy(&footer, read({rest.size(), bytes()}).data(), sizeof footer);
   }
   if (footer.magic != kFooterMagic) {
-    if (!rest.starts_with("\x89HDF")) throw DataError(path_, "byte 0", "not a corpuscat catalog");
+    if (read({0, 4}) != "\x89HDF") throw DataError(path_, "byte 0", "not a corpuscat catalog");
     throw DataError(
         path_, cat("byte ", bytes()),
         "an HDF5 file without a catalog's footer: it is cut short, rewritten, or not a catalog");
@@ -54,7 +65,7 @@ std::string_view CatalogFile::find_directory() const {
                         kFormatVersion, "; upgrade corpuscat"));
   }
   const u64 start = rest.size() - least(rest.size(), footer.directory_bytes);
-  if (footer.version == 0 || crc_of(rest.substr(start)) != footer.directory_crc) {
+  if (footer.version == 0 || crc_of(read({start, rest.size()})) != footer.directory_crc) {
     damaged(cat("byte ", start), "its directory fails its checksum");
   }
   return rest.substr(start);
@@ -62,11 +73,14 @@ std::string_view CatalogFile::find_directory() const {
 
 void CatalogFile::read_directory(std::string_view text) {
   auto directory = nlohmann::ordered_json::parse(text);
+  directory_offset_ = text.data() - mapping_.bytes().data();
   snapshot_id_ = directory.at("snapshot_id");
+  if (directory.contains("layout_checksum")) layout_checksum_ = directory["layout_checksum"];
   manifest_ = std::move(directory.at("manifest"));
-  const std::set<std::string> features = {"format:arrow",    "format:flat",    "format:jsonl",
-                                          "format:megatron", "format:mosaic",  "format:parquet",
-                                          "format:tar",      "packing:concat", "packing:none"};
+  const std::set<std::string> features = {"format:arrow",     "format:flat",    "format:jsonl",
+                                          "format:megatron",  "format:mosaic",  "format:parquet",
+                                          "format:tar",       "packing:concat", "packing:none",
+                                          "packing:best-fit", "pieces"};
   for (const auto& feature : manifest_.at("features")) {
     if (features.contains(feature)) continue;
     throw DataError(path_, "",
@@ -79,14 +93,15 @@ void CatalogFile::read_directory(std::string_view text) {
         place.count > (bytes() - place.offset) / place.width()) {
       damaged("directory", cat(place.name, " does not lie in the file"));
     }
-    places_[place.name] = place;
+    numbers_[place.name] = places_.size();
+    places_.push_back(place);
   }
 }
 
 Array CatalogFile::array(const std::string& name) const {
-  const auto found = places_.find(name);
-  if (found == places_.end()) damaged("directory", cat("it lacks ", name));
-  return {*this, found->second, mapping_.bytes().data() + found->second.offset};
+  const auto found = numbers_.find(name);
+  if (found == numbers_.end()) damaged("directory", cat("it lacks ", name));
+  return {*this, places_[found->second], mapping_};
 }
 
 }  // namespace corpuscat

@@ -3,9 +3,11 @@
 #include <cstring>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "catalog/format.hpp"
 #include "storage/file.hpp"
+#include "storage/mapping.hpp"
 
 namespace corpuscat {
 
@@ -15,19 +17,27 @@ class CatalogFile;
 class Array {
  public:
   Array() = default;
-  Array(const CatalogFile& file, const ArrayPlace& place, const char* data)
-      : file_(&file), place_(&place), data_(data), size_(place.count), width_(place.width()) {}
+  Array(const CatalogFile& file, const ArrayPlace& place, const Mapping& mapping)
+      : file_(&file),
+        place_(&place),
+        remote_(mapping.is_remote() ? &mapping : nullptr),
+        data_(mapping.bytes().data() + place.offset),
+        size_(place.count),
+        width_(place.width()) {}
 
   u64 size() const { return size_; }
   u64 width() const { return width_; }
-  std::string_view bytes() const { return {data_, size_ * width_}; }
+  std::string_view bytes() const { return slice({0, size_}); }
 
   u64 operator[](u64 i) const {
     if (i >= size_) fail(i);
+    if (remote_ != nullptr) remote_->need({data_ + i * width_, width_});
     return with_width(width_,
                       [&]<class T>(T) { return u64{reinterpret_cast<const T*>(data_)[i]}; });
   }
   double as_double(u64 i) const { return std::bit_cast<double>((*this)[i]); }
+  /// In a sorted array, the first place whose value is at least `value`.
+  u64 lower_bound(u64 value) const;
   /// The values at `i` and `i + 1` of an offset table.
   Range range(u64 i) const;
   /// The elements in `range`, as bytes.
@@ -39,6 +49,7 @@ class Array {
 
   const CatalogFile* file_ = nullptr;
   const ArrayPlace* place_ = nullptr;
+  const Mapping* remote_ = nullptr;
   const char* data_ = nullptr;
   u64 size_ = 0;
   u64 width_ = 1;
@@ -64,8 +75,19 @@ class CatalogFile {
   const std::string& snapshot_id() const { return snapshot_id_; }
   const nlohmann::ordered_json& manifest() const { return manifest_; }
 
-  bool has(const std::string& name) const { return places_.contains(name); }
+  /// In the directory's order.
+  const std::vector<ArrayPlace>& places() const { return places_; }
+  /// The checksum of the bytes before the directory that lie in no array, if it has one.
+  std::optional<u64> layout_checksum() const { return layout_checksum_; }
+  u64 directory_offset() const { return directory_offset_; }
+  std::string_view read(Range range) const {
+    return mapping_.need(mapping_.bytes().substr(range.begin, range.size()));
+  }
+
+  bool has(const std::string& name) const { return numbers_.contains(name); }
   Array array(const std::string& name) const;
+  /// An empty array if the catalog has none of that name.
+  Array optional(const std::string& name) const { return has(name) ? array(name) : Array(); }
   Strings strings(const std::string& name) const { return {array(name), array(name + "_start")}; }
 
   [[noreturn]] void damaged(const std::string& place, const std::string& cause) const;
@@ -78,7 +100,10 @@ class CatalogFile {
   Mapping mapping_;
   std::string snapshot_id_;
   nlohmann::ordered_json manifest_;
-  std::map<std::string, ArrayPlace> places_;
+  std::vector<ArrayPlace> places_;
+  std::map<std::string, u64> numbers_;
+  std::optional<u64> layout_checksum_;
+  u64 directory_offset_ = 0;
 };
 
 }  // namespace corpuscat

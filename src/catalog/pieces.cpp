@@ -10,11 +10,7 @@ namespace {
 Piece piece_of(const CatalogFile& catalog, const FileTable& files, Range corpus_files, u64 document,
                u64 skip, u64 wanted) {
   const u64 file = files.file_of(document, corpus_files);
-  if (files.compression_of(file) != Compression::kNone) {
-    throw DataError(
-        files.full_path(file), "",
-        "the C++ reader serves only shards that are stored raw; read this one from Python");
-  }
+
   const u64 in_file = document - files.first_document[file];
   const Range tokens = files.tokens_in_file(file, in_file);
   const Range extents = files.first_extent.range(file);
@@ -26,8 +22,9 @@ Piece piece_of(const CatalogFile& catalog, const FileTable& files, Range corpus_
     start &= (u64{1} << kTypeShift) - 1;
   }
   const u64 width = width_of(type);
-  if (skip > tokens.size() || start > files.bytes[file] ||
-      tokens.size() * width > files.bytes[file] - start) {
+  const bool is_raw = files.compression_of(file) == Compression::kNone;
+  if (skip > tokens.size() || (is_raw && (start > files.bytes[file] ||
+                                          tokens.size() * width > files.bytes[file] - start))) {
     catalog.damaged(cat("document ", document), "it does not lie in its shard");
   }
   const u64 end = skip + least(wanted, tokens.size() - skip);
@@ -38,35 +35,37 @@ Piece piece_of(const CatalogFile& catalog, const FileTable& files, Range corpus_
 
 u64 find_pieces(const CatalogFile& catalog, const FileTable& files, const SplitTable& split,
                 u64 number, u64 sample, u64 extra, std::vector<Piece>& pieces) {
-  auto segment = split.segments.rbegin();
-  while (segment + 1 != split.segments.rend() && segment->first_sample[number] > sample) ++segment;
-  sample -= segment->first_sample[number];
-  const Range positions = segment->first_position.range(number);
+  const SegmentTable& segment = split.segment_of(number, sample);
+  sample -= segment.first_sample[number];
+  const u64 first = segment.first_position[number];
   const Range corpus_files = files.corpus_first_file.range(split.corpus[number]);
   const u64 corpus_start = files.first_document[corpus_files.begin];
-  if (segment->seq_len == 0) {
-    pieces = {piece_of(catalog, files, corpus_files,
-                       corpus_start + segment->order[positions.begin + sample], 0, UINT64_MAX)};
+  if (segment.seq_len == 0) {
+    pieces = {piece_of(catalog, files, corpus_files, corpus_start + segment.order[first + sample],
+                       0, UINT64_MAX)};
     return pieces[0].tokens.size();
   }
-  const u64 row =
-      segment->first_row[number] + segment->shuffle[segment->first_shuffled[number] + sample];
-  const u64 start = positions.begin + segment->row_position[row];
-  // Documents lie far apart, so ask for the first few at once and not one cache miss at a time.
-  for (u64 position = start; position < least(start + 8, positions.end); ++position) {
-    files.document_end.prefetch(corpus_start + segment->order[position]);
-  }
+  const u64 row = segment.shuffle[segment.first_shuffled[number] + sample];
+  const Range positions = segment.positions_of(number, row);
 
+  // Documents lie far apart, so ask for the first few at once and not one cache miss at a time.
+  for (u64 position = positions.begin; position < least(positions.begin + 8, positions.end);
+       ++position) {
+    files.document_end.prefetch(corpus_start + segment.order[position]);
+  }
   pieces.clear();
-  u64 skip = segment->row_offset[row];
-  u64 wanted = segment->seq_len + extra;
-  for (u64 position = start; wanted > 0 && position < positions.end; ++position, skip = 0) {
-    const Piece piece = piece_of(catalog, files, corpus_files,
-                                 corpus_start + segment->order[position], skip, wanted);
+  u64 skip = segment.row_offset[segment.first_row[number] + row];
+  u64 wanted = segment.seq_len + extra;
+  for (u64 position = positions.begin; wanted > 0 && position < positions.end;
+       ++position, skip = 0) {
+    const Range part = segment.piece(number, position - first).value_or(Range{0, UINT64_MAX});
+    const Piece piece =
+        piece_of(catalog, files, corpus_files, corpus_start + segment.order[position],
+                 part.begin + skip, least(wanted, part.size() - skip));
     if (!piece.tokens.empty()) pieces.push_back(piece);
     wanted -= piece.tokens.size();
   }
-  return segment->seq_len + extra;
+  return segment.seq_len + extra;
 }
 
 }  // namespace corpuscat

@@ -9,7 +9,7 @@ struct Piece {
   u64 file = 0;
   u64 document = 0;  ///< its number in the file
   Range tokens;      ///< of the document
-  Range bytes;       ///< of the file
+  Range bytes;       ///< of the file, if it is stored raw
   TokenType type = TokenType::kU8;
 };
 

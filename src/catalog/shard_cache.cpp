@@ -23,28 +23,11 @@ const char* OpenShard::bytes(Range range, std::string& scratch) const {
 
 ShardCache::ShardCache(const CatalogFile& catalog, const FileTable& files,
                        const ReadOptions& options)
-    : catalog_(catalog), files_(files), maps_(options.map_shards), limit_(options.open_shards) {
+    : paths_(catalog, files, options.roots),
+      files_(files),
+      maps_(options.map_shards),
+      limit_(options.open_shards) {
   if (limit_ == 0) limit_ = maps_ ? 4096 : 128;
-  if (!options.roots.empty() && options.roots.size() != files.roots.size()) {
-    throw DataError(
-        catalog.path(), "",
-        cat("it has ", counted(files.roots.size(), "root"), ", not ", options.roots.size()));
-  }
-  for (u64 r = 0; r < files.roots.size(); ++r) {
-    roots_.push_back(absolute(options.roots.empty() ? files.roots[r] : options.roots[r]));
-  }
-}
-
-std::string ShardCache::path_of(u64 file) const {
-  const std::string_view path = files_.path[file];
-  const auto parts = split_at(path, '/');
-  const auto escapes = [](std::string_view part) {
-    return part.empty() || part == ".." || part.find('\0') != part.npos;
-  };
-  if (files_.root[file] >= roots_.size() || std::ranges::any_of(parts, escapes)) {
-    catalog_.damaged(cat("file ", file), cat("the path '", path, "' leaves its root"));
-  }
-  return join(roots_[files_.root[file]], path);
 }
 
 std::shared_ptr<const OpenShard> ShardCache::open(u64 file) const {
@@ -54,7 +37,15 @@ std::shared_ptr<const OpenShard> ShardCache::open(u64 file) const {
     return found->second->second;
   }
   lock.unlock();
-  File opened = File::open(path_of(file));
+  const std::string path = paths_(file);
+  if (is_remote(path))
+    throw DataError(
+        path, "", "the C++ reader serves only shards on a file system; read this one from Python");
+  if (files_.compression_of(file) != Compression::kNone)
+    throw DataError(
+        path, "",
+        "the C++ reader serves only shards that are stored raw; read this one from Python");
+  File opened = File::open(path);
   if (opened.status().size != files_.bytes[file]) {
     throw DataError(opened.path(), "",
                     cat("the shard has changed: it has ", counted(opened.status().size, "byte"),

@@ -5,8 +5,10 @@
 #include <optional>
 #include <unordered_map>
 
+#include "catalog/shard_paths.hpp"
 #include "catalog/tables.hpp"
 #include "corpuscat/catalog.hpp"
+#include "storage/mapping.hpp"
 
 namespace corpuscat {
 
@@ -34,11 +36,9 @@ class ShardCache {
  private:
   using Recent = std::list<std::pair<u64, std::shared_ptr<const OpenShard>>>;
 
-  std::string path_of(u64 file) const;
-
-  const CatalogFile& catalog_;
+  ShardPaths paths_;
   const FileTable& files_;
-  std::vector<std::string> roots_;
+
   bool maps_;
   u64 limit_;
   mutable std::mutex mutex_;

@@ -1,5 +1,6 @@
 #include "catalog/tables.hpp"
 
+#include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 
@@ -20,11 +21,24 @@ FileTable::FileTable(const CatalogFile& file)
       first_document(file.array("files/first_document")),
       first_extent(file.array("files/first_extent")),
       format(file.array("files/format")),
-      compression(file.has("files/compression") ? file.array("files/compression") : Array()),
+      compression(file.optional("files/compression")),
       first_wrap(file.array("files/first_wrap")),
       document_end(file.array("documents/end")),
       document_wrap(file.array("documents/wrap")),
-      extent_offset(file.array("documents/offset")) {}
+      extent_offset(file.array("documents/offset")),
+      hash(file.optional("files/hash")),
+      retired(file.optional("files/is_retired")),
+      first_segment(file.optional("files/first_segment")),
+      excluded(file.optional("documents/excluded")),
+      column{file.optional("files/column"), file.optional("files/column_start")},
+      entry{file.optional("files/entry"), file.optional("files/entry_start")} {}
+
+u64 FileTable::corpus_of(u64 file) const {
+  u64 low = 0;
+  for (u64 left = corpus_name.size(); left > 1; left -= left / 2)
+    low += corpus_first_file[low + left / 2] <= file ? left / 2 : 0;
+  return low;
+}
 
 u64 FileTable::file_of(u64 document, Range files) const {
   u64 low = files.begin;
@@ -56,7 +70,8 @@ std::string FileTable::full_path(u64 file) const { return join(roots[root[file]]
 nlohmann::ordered_json FileTable::tokens_of(Range files) const {
   std::optional<u64> total;
   for (u64 f = files.begin; f < files.end; ++f) {
-    if (is_tokens(type_of(f))) total = total.value_or(0) + tokens[f];
+    if (is_tokens(type_of(f)) && (files.size() == 1 || !is_retired(f)))
+      total = total.value_or(0) + tokens[f];
   }
   return total ? nlohmann::ordered_json(*total) : nlohmann::ordered_json();
 }
@@ -66,6 +81,9 @@ SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,
     : samples{facts.at("first_sample"),
               facts.at("first_sample").get<u64>() + facts.at("samples").get<u64>()},
       seq_len(facts.at("seq_len")),
+      name(facts.value("name", "")),
+      is_best_fit(facts.value("packing", "") == "best-fit"),
+      mingles(facts.value("order", file.manifest().value("order", "")) == "megatron"),
       weight(file.array(group + "streams/weight")),
       first_sample(file.array(group + "streams/first_sample")),
       drawn(file.array(group + "streams/samples")),
@@ -77,7 +95,32 @@ SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,
       order(file.array(group + "order")),
       row_position(file.array(group + "row_position")),
       row_offset(file.array(group + "row_offset")),
-      shuffle(file.array(group + "shuffle")) {}
+      shuffle(file.array(group + "shuffle")),
+      next_epoch(file.optional(group + "streams/next_epoch")),
+      carried(file.optional(group + "streams/carried")),
+      first_piece(file.optional(group + "streams/first_piece")),
+      piece_start(file.optional(group + "piece_start")),
+      piece_length(file.optional(group + "piece_length")) {}
+
+std::optional<Range> SegmentTable::piece(u64 number, u64 position) const {
+  if (first_piece.size() == 0 || position >= first_piece.range(number).size()) return std::nullopt;
+  const u64 at = first_piece[number] + position;
+  return Range{piece_start[at], piece_start[at] + piece_length[at]};
+}
+
+Range SegmentTable::positions_of(u64 number, u64 row) const {
+  const Range all = first_position.range(number);
+  const u64 at = first_row[number] + row;
+  const bool ends_at_next = is_best_fit && at + 1 < first_row[number + 1];
+  return all.clip(
+      {all.begin + row_position[at], ends_at_next ? all.begin + row_position[at + 1] : all.end});
+}
+
+const SegmentTable& SplitTable::segment_of(u64 number, u64 sample) const {
+  auto segment = segments.rbegin();
+  while (segment + 1 != segments.rend() && segment->first_sample[number] > sample) ++segment;
+  return *segment;
+}
 
 SplitTable::SplitTable(const CatalogFile& file, const nlohmann::ordered_json& facts)
     : name(facts.at("name")),
@@ -98,6 +141,13 @@ std::vector<SplitTable> split_tables(const CatalogFile& file) {
     file.damaged("directory", error.what());
   }
   return splits;
+}
+
+SplitTable split_table(const CatalogFile& file, const std::string& name) {
+  for (SplitTable& split : split_tables(file)) {
+    if (split.name == name) return std::move(split);
+  }
+  throw DataError(file.path(), "", cat("it has no ", name, " split"));
 }
 
 }  // namespace corpuscat

@@ -3,6 +3,7 @@
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "base/paths.hpp"
+#include "catalog/checksums.hpp"
 #include "catalog/hdf5_layout.hpp"
 #include "cluster/collectives.hpp"
 #include "formats/formats.hpp"
@@ -34,11 +35,14 @@ class CatalogWriter::Sink final : public ArraySink {
   u64 array_;
 };
 
-CatalogWriter::CatalogWriter(const Job& job, std::string path, bool durable)
-    : job_(job),
-      path_(std::move(path)),
-      durable_(durable),
-      draft_(job.comm, unlike_a_shard(path_)) {}
+CatalogWriter::CatalogWriter(const Job& job) : job_(job) {}
+
+void CatalogWriter::open(std::string path, bool durable, u64 stripe) {
+  path_ = std::move(path);
+  stripe_ = stripe;
+  durable_ = durable;
+  draft_.emplace(job_, unlike_a_shard(path_));
+}
 
 CatalogWriter::~CatalogWriter() = default;
 
@@ -97,6 +101,12 @@ void CatalogWriter::add_strings(const std::string& name, u64 count,
   add_table(name + "_start", count + 1, [starts](u64 i) { return (*starts)[i]; });
 }
 
+u64 CatalogWriter::planned_bytes() const {
+  u64 pages = 24;  // The manifest, the checksums, the directory and HDF5's groups.
+  for (const ArrayPlace& array : arrays_) pages += ceil_div(array.bytes(), kPageBytes) + 1;
+  return pages * kPageBytes;
+}
+
 void CatalogWriter::lay_out(nlohmann::ordered_json manifest) {
   manifest_ = std::move(manifest);
   add_text("manifest", manifest_.dump(1));
@@ -109,16 +119,26 @@ void CatalogWriter::lay_out(nlohmann::ordered_json manifest) {
   std::vector<u64> offsets;
   fail_together(job_.comm, [&] {
     if (!job_.comm.is_root()) return;
-    lay_out_hdf5(draft_.path(), path_, arrays_);
+    lay_out_hdf5(draft_->path(), path_, arrays_);
     for (const ArrayPlace& array : arrays_) offsets.push_back(array.offset);
-    directory_offset_ = ceil_div(status_of(draft_.path()).size, kPageBytes) * kPageBytes;
+    directory_offset_ = ceil_div(status_of(draft_->path()).size, kPageBytes) * kPageBytes;
+    const File layout = File::open(draft_->path());
+    Hasher hasher;
+    for (const Range gap : gaps_between(arrays_, directory_offset_)) {
+      std::string bytes(gap.size(), '\0');
+      layout.read(gap.begin, bytes.data(), gap.clip({0, layout.status().size}).size());
+      hasher.add(bytes);
+    }
+    layout_checksum_ = hasher.digest64();
   });
   offsets = broadcast(job_.comm, std::move(offsets));
   for (u64 i = 0; i < arrays_.size(); ++i) arrays_[i].offset = offsets[i];
-  draft_.share(directory_offset_ + directory(std::string(kSnapshotIdBytes, '0')).size() +
-               sizeof(Footer));
+  draft_->share(directory_offset_ + directory(std::string(kSnapshotIdBytes, '0')).size() +
+                sizeof(Footer));
   blocks_.emplace(file(), std::vector(arrays_.begin(), arrays_.begin() + static_cast<i64>(hashed)),
-                  durable_);
+                  durable_, stripe_, job_.journal.progress);
+  job_.journal.progress.begin("write", "bytes", job_.comm.size());
+  job_.journal.progress.expect(planned_bytes() / job_.comm.size());
   parallel_for(fills_.size(), job_.threads, [&](u64 i) { fills_[i](); });
   fills_.clear();
 }
@@ -127,24 +147,16 @@ std::string CatalogWriter::directory(const std::string& snapshot_id) const {
   nlohmann::ordered_json arrays = nlohmann::ordered_json::array();
   for (const ArrayPlace& array : arrays_)
     arrays.push_back({array.name, array.type, array.offset, array.count});
-  return nlohmann::ordered_json{
-      {"snapshot_id", snapshot_id}, {"manifest", manifest_}, {"arrays", arrays}}
+  return nlohmann::ordered_json{{"snapshot_id", snapshot_id},
+                                {"layout_checksum", layout_checksum_},
+                                {"manifest", manifest_},
+                                {"arrays", arrays}}
       .dump();
 }
 
-std::string CatalogWriter::publish() {
+std::string CatalogWriter::seal() {
   const std::vector<u64> checksums = blocks_->finish(job_.comm);
-  Hasher hasher;
-  for (u64 i = 0; i + 2 < arrays_.size(); ++i) {
-    const ArrayPlace& array = arrays_[i];
-    if (array.name.starts_with("location/")) continue;
-    hasher.add(array.name + '\0' + array.type + '\0');
-    hasher.add(array.count);
-    const Range blocks = blocks_->blocks_of(i);
-    hasher.add(checksums.data() + blocks.begin, blocks.size() * sizeof(u64));
-  }
-  std::string snapshot_id = hasher.hex128();
-
+  std::string snapshot_id = snapshot_id_of(std::span(arrays_).first(arrays_.size() - 2), checksums);
   fail_together(job_.comm, [&] {
     if (!job_.comm.is_root()) return;
     file().write(arrays_[arrays_.size() - 2].offset, checksums.data(),
@@ -155,7 +167,6 @@ std::string CatalogWriter::publish() {
     file().write(directory_offset_, text);
     file().write(directory_offset_ + text.size(), &footer, sizeof footer);
   });
-  draft_.publish(durable_);
   return snapshot_id;
 }
 

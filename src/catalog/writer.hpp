@@ -16,10 +16,13 @@ namespace corpuscat {
 /// Every rank makes the same calls. Until `publish`, a catalog at the path is left as it is.
 class CatalogWriter {
  public:
-  /// Collective. Fails at once if the path cannot be written. With `durable`, the catalog is on
-  /// disk before it takes its name.
-  CatalogWriter(const Job& job, std::string path, bool durable);
+  explicit CatalogWriter(const Job& job);
   ~CatalogWriter();
+
+  /// Collective, before `lay_out`. Fails at once if the path cannot be written. With `durable`, the
+  /// catalog is on disk before it takes its name.
+  /// `stripe` is as for `StripeWriter`.
+  void open(std::string path, bool durable, u64 stripe);
 
   /// An array of the narrowest type that holds `largest`, to be filled after `lay_out`.
   ArraySink& declare(std::string name, u64 count, u64 largest);
@@ -31,28 +34,35 @@ class CatalogWriter {
   void add_strings(const std::string& name, u64 count,
                    const std::function<std::string_view(u64)>& text_at);
 
+  /// About the size of a catalog of the arrays so far.
+  u64 planned_bytes() const;
+
   /// Collective.
   void lay_out(nlohmann::ordered_json manifest);
-  /// Collective. Returns the snapshot id.
-  std::string publish();
+  /// Collective. Waits for all writes, and returns the snapshot id.
+  std::string seal();
+  /// Collective.
+  void publish() { draft_->publish(durable_); }
 
  private:
   class Sink;
 
   void add_filled(const ArrayPlace& place, std::function<void(ArraySink&, Range)> fill);
   std::string directory(const std::string& snapshot_id) const;
-  const File& file() const { return draft_.file(); }
+  const File& file() const { return draft_->file(); }
 
   const Job& job_;
   std::string path_;
-  bool durable_;
-  SharedDraft draft_;
+  bool durable_ = true;
+  u64 stripe_ = 0;
+  std::optional<SharedDraft> draft_;
   nlohmann::ordered_json manifest_;
   std::vector<ArrayPlace> arrays_;
   std::vector<std::unique_ptr<Sink>> sinks_;
   std::vector<std::function<void()>> fills_;
   std::optional<BlockWriter> blocks_;
   u64 directory_offset_ = 0;
+  u64 layout_checksum_ = 0;
 };
 
 }  // namespace corpuscat

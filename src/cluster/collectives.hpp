@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 #include <string>
 #include <vector>
 
 #include "base/errors.hpp"
+#include "base/parallel.hpp"
 #include "cluster/communicator.hpp"
 #include "cluster/wire.hpp"
 
@@ -72,6 +74,24 @@ inline u64 sum(const Communicator& comm, u64 value) {
 inline u64 sum_before(const Communicator& comm, u64 value) {
   const std::vector<u64> all = all_gather_one(comm, value);
   return total_of(std::span(all).first(comm.rank()));
+}
+
+/// Collective. Runs `task` for this rank's share of `count` tasks, on `threads` threads, and
+/// returns the faults of all that threw DataError, on any rank.
+template <class Task>
+std::vector<Fault> faults_of_all(const Communicator& comm, u64 count, u64 threads,
+                                 const Task& task) {
+  std::mutex mutex;
+  std::vector<Fault> faults;
+  parallel_for((count + comm.size() - 1 - comm.rank()) / comm.size(), threads, [&](u64 i) {
+    try {
+      task(i * comm.size() + comm.rank());
+    } catch (const DataError& error) {
+      const std::lock_guard lock(mutex);
+      faults.insert(faults.end(), error.faults().begin(), error.faults().end());
+    }
+  });
+  return all_gather(comm, std::move(faults));
 }
 
 /// Collective. A DataError on any rank becomes the same DataError on all, with each fault listed

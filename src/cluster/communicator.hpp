@@ -23,6 +23,8 @@ class Communicator {
   u64 local_rank() const { return local_rank_; }
   u64 local_size() const { return local_size_; }
   bool is_root() const { return rank_ == 0; }
+  /// Seconds spent in collectives. The slowest rank has the fewest.
+  double waited() const { return waited_; }
 
   /// Collective. `all` receives every rank's bytes, in rank order.
   virtual void all_gather_bytes(const void* mine, std::span<const u64> sizes, void* all) const {
@@ -49,6 +51,7 @@ class Communicator {
   u64 size_ = 1;
   u64 local_rank_ = 0;
   u64 local_size_ = 1;
+  mutable double waited_ = 0;
 };
 
 }  // namespace corpuscat

@@ -11,6 +11,13 @@
 namespace corpuscat {
 namespace {
 
+struct Waiting {
+  double& seconds;
+  double start = MPI_Wtime();
+
+  ~Waiting() { seconds += MPI_Wtime() - start; }
+};
+
 // MPI's default error handler ends the whole job, so no call here returns a failure.
 class MpiCommunicator final : public Communicator {
  public:
@@ -28,6 +35,7 @@ class MpiCommunicator final : public Communicator {
   ~MpiCommunicator() override { MPI_Finalize(); }
 
   void all_gather_bytes(const void* mine, std::span<const u64> sizes, void* all) const override {
+    const Waiting waiting{waited_};
     if (total_of(sizes) > message_bytes_) return all_gather_large(mine, sizes, all);
     const std::vector<int> counts(sizes.begin(), sizes.end());
     std::vector<int> offsets(size_);
@@ -38,6 +46,7 @@ class MpiCommunicator final : public Communicator {
 
   void all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
                         std::span<const u64> receive_sizes) const override {
+    const Waiting waiting{waited_};
     std::vector<MPI_Request> requests;
     each_message(receive_sizes, [&](int peer, u64 offset, int count) {
       MPI_Irecv(static_cast<char*>(receive) + offset, count, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
@@ -51,11 +60,13 @@ class MpiCommunicator final : public Communicator {
   }
 
   void transpose(std::span<u64> values) const override {
+    const Waiting waiting{waited_};
     const std::vector<u64> sent(values.begin(), values.end());
     MPI_Alltoall(sent.data(), 1, MPI_UINT64_T, values.data(), 1, MPI_UINT64_T, MPI_COMM_WORLD);
   }
 
   void sum(std::span<u64> values) const override {
+    const Waiting waiting{waited_};
     const u64 step = ceil_div(message_bytes_, sizeof(u64));
     for (u64 at = 0; at < values.size(); at += step) {
       MPI_Allreduce(MPI_IN_PLACE, &values[at], static_cast<int>(least(step, values.size() - at)),

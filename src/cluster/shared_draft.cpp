@@ -2,45 +2,61 @@
 
 #include "base/paths.hpp"
 #include "cluster/collectives.hpp"
+#include "cluster/upload.hpp"
+#include "storage/object_store.hpp"
 
 namespace corpuscat {
+namespace {
 
-SharedDraft::SharedDraft(const Communicator& comm, std::string target)
-    : comm_(comm), target_(std::move(target)) {
-  fail_together(comm, [&] {
-    if (!comm.is_root()) return;
-    const Status status = status_of(target_);
-    if (status.kind == Status::Kind::kFolder || target_.ends_with('/'))
-      throw DataError(target_, "", "a folder; name a file in it");
-    if (status.error == 0 && status.kind != Status::Kind::kFile)
-      throw DataError(target_, "", "not a regular file");
-    path_ = absolute(draft_.emplace(target_).path());
-    remove_on_signal(path_);
-  });
-  path_ = broadcast(comm, path_);
-  remove_on_signal(path_);  // A launcher may kill rank 0 outright, and signal only the rest.
+/// Throws DataError if `target` cannot become a file.
+void check_target(const std::string& target) {
+  const Status status = is_remote(target) ? Status{ENOENT} : status_of(target);
+  if (status.kind == Status::Kind::kFolder || target.ends_with('/') || target == top_of(target))
+    throw DataError(target, "", "a folder; name a file in it");
+  if (status.error == 0 && status.kind != Status::Kind::kFile)
+    throw DataError(target, "", "not a regular file");
+  if (is_remote(target))
+    store_of(target).abort_upload(target, store_of(target).begin_upload(target));
 }
 
-SharedDraft::~SharedDraft() { remove_on_signal(""); }
+}  // namespace
+
+SharedDraft::SharedDraft(const Job& job, std::string target)
+    : job_(job), target_(std::move(target)) {
+  fail_together(job.comm, [&] {
+    if (!job.comm.is_root()) return;
+    check_target(target_);
+    const std::string local =
+        is_remote(target_) ? join(job.memory.scratch(), name_of(target_)) : target_;
+    sweep_drafts(local);
+    path_ = absolute(draft_.emplace(local).path());
+  });
+  path_ = broadcast(job.comm, path_);
+  // On every rank: a launcher may kill rank 0 outright, and signal only the rest.
+  removal_.emplace([this] { std::remove(path_.c_str()); });
+}
 
 void SharedDraft::share(u64 bytes) {
-  fail_together(comm_, [&] {
+  fail_together(job_.comm, [&] {
     if (draft_) return draft_->file().reserve(bytes);
     try {
       shared_.emplace(File::reopen(path_)).call_it(target_);
     } catch (const DataError& error) {
-      throw DataError(target_, "",
+      throw DataError(is_remote(target_) ? job_.memory.scratch() : target_, "",
                       error.faults()[0].cause + "; all ranks must share this file system");
     }
   });
 }
 
 void SharedDraft::publish(bool durable) {
-  fail_together(comm_, [&] {
-    if (shared_ && durable) shared_->flush();
+  // Ranks on other nodes read a draft that is to be uploaded.
+  const bool flushes = is_remote(target_) ? job_.comm.local_size() < job_.comm.size() : durable;
+  fail_together(job_.comm, [&] {
+    if (flushes) file().flush();
     if (shared_) shared_->close();
   });
-  fail_together(comm_, [&] {
+  if (is_remote(target_)) return upload(job_, path_, target_);
+  fail_together(job_.comm, [&] {
     if (draft_) draft_->publish(durable);
   });
 }

@@ -89,6 +89,7 @@ std::map<std::string, std::string> fms_count_files(const CatalogFile& catalog,
   const FileTable files(catalog);
   Shards shards;
   for (u64 f = 0; f < files.size(); ++f) {
+    if (files.is_retired(f)) continue;
     const Format format = files.format_of(f);
     if (format == Format::kArrowBatches || format == Format::kArrowRows ||
         format == Format::kParquet)

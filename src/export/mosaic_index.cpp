@@ -15,7 +15,7 @@ std::string mosaic_index(const CatalogFile& catalog, const std::string& folder) 
   std::string text(kIndexStart);
   std::optional<std::pair<u64, std::string>> first;
   for (u64 f = 0; f < entries.size(); ++f) {
-    if (entries[f].empty() || files.is_repeat[f] != 0) continue;
+    if (entries[f].empty() || !files.counts(f)) continue;
     std::string spelled;
     const MosaicShard shard = parse_mosaic_shard(catalog.path(), std::string(entries[f]), spelled);
     if (first) text += ", ";

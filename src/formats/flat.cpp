@@ -30,12 +30,12 @@ class FlatProbe {
   Probed run() {
     const bool is_numpy = file_.path().ends_with(".npy");
     if (is_numpy && bytes_.at(0, least(6, bytes_.size())) == "\x93NUMPY") read_numpy_header();
-    const std::string stem = file_.path().substr(0, file_.path().size() - 4);
+    const std::string side = side_file_of(file_.path());
     const bool can_search = context_.options.eod_id && (type_ || context_.options.token_type);
-    if (!is_numpy && status_of(file_.path() + ".index").error == 0) {
-      read_ends(File::open(file_.path() + ".index"));
-    } else if (is_numpy && !can_search && status_of(stem + ".csv.gz").error == 0) {
-      read_table(File::open(stem + ".csv.gz"));
+    if (!is_numpy && status_of(side).error == 0) {
+      read_ends(File::open(side));
+    } else if (is_numpy && !can_search && status_of(side).error == 0) {
+      read_table(File::open(side));
     } else if (!data_.empty()) {
       search();
     }

@@ -26,6 +26,9 @@ enum class Role : u8 { kStray, kShard, kMegatronIndex, kMegatronData, kMosaicInd
 Role role_of(std::string_view name);
 /// The probe for a name whose role is `kShard`, and else null.
 FileProbe probe_for(std::string_view name);
+/// The file that may mark the documents of a flat array, and nothing for another shard.
+std::string side_file_of(const std::string& path);
+
 /// Whether fms-fsdp's loader takes a file of this name.
 bool is_taken_by_fms(std::string_view name);
 

@@ -41,6 +41,11 @@ Role role_of(std::string_view name) {
   return probe_for(name) == nullptr ? Role::kStray : Role::kShard;
 }
 
+std::string side_file_of(const std::string& path) {
+  if (path.ends_with(".ds")) return path + ".index";
+  return path.ends_with(".npy") ? path.substr(0, path.size() - 4) + ".csv.gz" : "";
+}
+
 bool is_taken_by_fms(std::string_view name) {
   name.remove_prefix(least(name.size(), name.find_first_not_of('.')));
   const std::string_view ending = name.substr(least(name.size(), name.rfind('.')));

@@ -109,6 +109,8 @@ struct ShardFacts {
   u64 documents = 0;
   u64 tokens = 0;  ///< the sum of the lengths
   u64 fingerprint = 0;
+  u64 content_hash = 0;  ///< of the whole file, or zero if that was not read
+
   u64 data_offset = 0;  ///< where a packed shard's first document starts
   u64 groups = 0;       ///< Megatron's count of document boundaries, which only its cache needs
   u32 longest = 0;

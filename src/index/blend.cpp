@@ -167,7 +167,8 @@ Blend Blend::until_spent(const Job& job, const Device& device, const std::vector
   }
 }
 
-void Blend::write(const Job& job, u64 first, ArraySink& sources, ArraySink& samples) const {
+void Blend::write(const Job& job, u64 first, ArraySink& sources, ArraySink& samples,
+                  std::span<const u64> before) const {
   constexpr u64 kBatch = u64{1} << 15;
   const u64 own = size_ > first_step_ ? size_ - first_step_ : 0;
   const u64 parts = least(chunks_, job.threads);
@@ -177,6 +178,7 @@ void Blend::write(const Job& job, u64 first, ArraySink& sources, ArraySink& samp
         Range{chunks.begin * chunk_steps_, chunks.end * chunk_steps_}.clip({0, own});
     if (steps.empty()) return;
     std::vector<u64> counts = spread(&starts_[chunks.begin * width()]);
+    for (u64 d = 0; d < before.size(); ++d) counts[d] += before[d];
     std::vector<u64> numbers(least(kBatch, steps.size()));
     for (u64 at = steps.begin; at < steps.end; at += kBatch) {
       const u64 count = least(kBatch, steps.end - at);

@@ -30,8 +30,9 @@ class Blend {
   const std::vector<u64>& counts() const { return counts_; }
 
   /// Puts this rank's share of the steps, from place `first` on: each step's source, and how many
-  /// samples that source had supplied before.
-  void write(const Job& job, u64 first, ArraySink& sources, ArraySink& samples) const;
+  /// samples that source had supplied before, counting `before` if that is given.
+  void write(const Job& job, u64 first, ArraySink& sources, ArraySink& samples,
+             std::span<const u64> before = {}) const;
 
  private:
   u64 width() const { return sources_.ids.size(); }

@@ -27,7 +27,8 @@ HashSplit::HashSplit(const Job& job, const Device& device, const DistributedArra
     const Range mine = lengths.mine().clip({shard.at, shard.at + shard.count});
     for (u64 at = mine.begin; at < mine.end; at += grain) {
       runs_.push_back({at - lengths.mine().begin, least(grain, mine.end - at), shard.fingerprint,
-                       at - shard.at, shard.in_corpus + (at - shard.at), shard.corpus});
+                       shard.in_shard + (at - shard.at), shard.in_corpus + (at - shard.at),
+                       shard.corpus});
     }
   }
   by_run_.resize(3 * runs_.size());

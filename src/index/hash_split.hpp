@@ -11,7 +11,7 @@ namespace corpuscat {
 /// Deals documents to train, valid and test, each on the rank that holds its length.
 class HashSplit {
  public:
-  /// Collective. `shards` has a run for each whole shard to deal, in the order of `lengths`.
+  /// Collective. `shards` has the runs of documents to deal, in the order of `lengths`.
   HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
             const std::vector<DocumentRun>& shards, u64 corpora, SplitRule rule);
 

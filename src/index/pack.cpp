@@ -12,7 +12,8 @@ class Packer {
         sinks_(sinks),
         staged_streams_(device),
         staged_order_(device),
-        on_host_{streams.list.data(), streams.size(), streams.seq_len, streams.extra},
+        on_host_{streams.list.data(), streams.size(), streams.seq_len, streams.extra,
+                 streams.block},
         on_device_(on_host_),
         places_(device, least(device.tile(), positions)),
         lengths_(device, places_.size()) {
@@ -95,13 +96,13 @@ void Streams::add(const Stream& stream) {
   list.push_back(next);
 }
 
-Stream native_stream(Stream corpus, u64 seq_len, u64 samples) {
+Stream native_stream(Stream corpus, u64 seq_len, u64 samples, u64 block) {
   if (samples == 0) return corpus;
   if (seq_len == 0) {
     corpus.epochs = ceil_div(samples, corpus.documents);
     return corpus;
   }
-  const Window last(samples - 1, corpus.tokens, seq_len);
+  const Window last(samples - 1, corpus.tokens, seq_len, block);
   corpus.shuffled = samples;
   corpus.rows = last.first + last.size;
   corpus.epochs = ceil_div(corpus.rows * seq_len + 1, corpus.tokens);
@@ -148,7 +149,8 @@ void shuffle_windows(const Job& job, const Device& device, const Streams& stream
                      ArraySink& sink) {
   const Range mine = share(streams.totals().first_shuffled, job.comm.rank(), job.comm.size());
   Staging<Stream> staged(device);
-  const StreamTable table{staged.in(streams.list), streams.size(), streams.seq_len, streams.extra};
+  const StreamTable table{staged.in(streams.list), streams.size(), streams.seq_len, streams.extra,
+                          streams.block};
   const Buffer<u64> rows(device, least(device.tile(), mine.size()));
   for (u64 at = mine.begin; at < mine.end; at += device.tile()) {
     const Range tile = mine.clip({at, at + device.tile()});

@@ -11,6 +11,7 @@ struct Streams {
   std::vector<Stream> list{1};  ///< ends in a sentinel that holds the totals
   u64 seq_len = 0;
   u64 extra = 1;
+  u64 block = 0;  ///< of the shuffle
 
   /// Appends a stream, and sets its `first_` members.
   void add(const Stream& stream);
@@ -21,7 +22,13 @@ struct Streams {
 /// The stream from which native order can draw `samples` samples, with only the windows that they
 /// need. `corpus` has the key, documents, tokens and pool_start. A `seq_len` of zero makes each
 /// document a sample, which needs no rows.
-Stream native_stream(Stream corpus, u64 seq_len, u64 samples);
+Stream native_stream(Stream corpus, u64 seq_len, u64 samples, u64 block = 0);
+
+/// With a fraction.
+inline double samples_per_epoch(u64 documents, u64 tokens, u64 seq_len) {
+  return seq_len == 0 ? static_cast<double>(documents)
+                      : static_cast<double>(tokens) / static_cast<double>(seq_len);
+}
 
 /// Where a split's arrays go.
 struct PackSinks {

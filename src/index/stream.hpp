@@ -7,6 +7,11 @@ namespace corpuscat {
 /// Native order shuffles a stream's samples in windows of this many.
 inline constexpr u64 kShuffleWindow = u64{1} << 20;
 
+/// With a shuffle block the window is small, or it would scatter the reads again.
+CORPUSCAT_HOST_DEVICE constexpr u64 shuffle_window(u64 block) {
+  return block == 0 ? kShuffleWindow : 256;
+}
+
 /// What one corpus supplies to one split: its documents, epoch after epoch, cut into samples.
 ///
 /// A *position* is a place in that sequence of documents. A *row* says where a sample starts. The
@@ -35,6 +40,7 @@ struct StreamTable {
   u64 count = 0;
   u64 seq_len = 0;
   u64 extra = 1;  ///< 1 if a sample also holds the token that follows it
+  u64 block = 0;  ///< of the shuffle
 
   /// The stream that holds place `at` of the array whose starts are `first`.
   CORPUSCAT_HOST_DEVICE const Stream* find(u64 Stream::*first, u64 at) const {
@@ -54,14 +60,22 @@ struct Window {
   u64 first = 0;
   u64 size = 0;
 
-  CORPUSCAT_HOST_DEVICE Window(u64 sample, u64 tokens, u64 seq_len)
-      : epoch(sample * seq_len / tokens) {
-    const u64 epoch_first = ceil_div(epoch * tokens, seq_len);
+  /// The stream starts with `head` tokens that are left of an epoch, if any. They are epoch 0 here.
+  CORPUSCAT_HOST_DEVICE Window(u64 sample, u64 tokens, u64 seq_len, u64 block, u64 head = 0) {
+    u64 begin = 0;
+    u64 end = head;
+    if (sample * seq_len >= head) {
+      epoch = (sample * seq_len - head) / tokens;
+      begin = head + epoch * tokens;
+      end = begin + tokens;
+      epoch += head == 0 ? 0 : 1;
+    }
+    const u64 epoch_first = ceil_div(begin, seq_len);
     // One sample reaches into the next epoch. It stays last, or documents would return early.
-    const u64 straddler = ((epoch + 1) * tokens - 1) / seq_len;
-    number = (sample - epoch_first) / kShuffleWindow;
-    first = sample == straddler ? sample : epoch_first + number * kShuffleWindow;
-    size = sample == straddler ? 1 : least(kShuffleWindow, straddler - first);
+    const u64 straddler = (end - 1) / seq_len;
+    number = (sample - epoch_first) / shuffle_window(block);
+    first = sample == straddler ? sample : epoch_first + number * shuffle_window(block);
+    size = sample == straddler ? 1 : least(shuffle_window(block), straddler - first);
   }
 };
 

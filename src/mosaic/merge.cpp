@@ -45,13 +45,15 @@ class Merger {
   u64 run() {
     // Parsing takes the time, so a few threads for each core hide what latency there is.
     Job few = job_;
-    few.io_threads = least(job_.io_threads, 8 * job_.threads);
+    if (std::ranges::none_of(indices_, is_remote))
+      few.io_threads = least(job_.io_threads, 8 * job_.threads);
     const std::vector<Survey> surveys =
         spread(few, indices_.size(), [&](u64 i) { return survey(i); });
     fail_together(job_.comm, [&] {
       check(surveys);
       std::error_code error;
-      if (job_.comm.is_root()) std::filesystem::create_directories(folder_, error);
+      if (job_.comm.is_root() && !is_remote(folder_))
+        std::filesystem::create_directories(folder_, error);
     });
     std::vector<u64> starts = {0};
     u64 shards = 0;
@@ -61,7 +63,7 @@ class Merger {
     }
     const u64 end = kIndexStart.size() + most(starts.back(), kSeparator.size()) - kSeparator.size();
 
-    SharedDraft draft(job_.comm, target_);
+    SharedDraft draft(job_, target_);
     draft.share(end + kIndexEnd.size());
     fail_together(job_.comm, [&] {
       WriteBehind out(draft.file(), true);
@@ -174,6 +176,9 @@ std::string basename_prefix(const std::string& from, const std::string& to) {
   std::string path;
   if (is_within(to, from)) {
     path = below(to, from);
+  } else if (is_remote(from) || is_remote(to)) {
+    throw DataError(
+        to, "", cat("an index in ", from, " cannot lead to this partition, which is not below it"));
   } else {
     std::error_code error;  // A ".." leaves the real folder, and not a link to it.
     path = std::filesystem::relative(to, from, error);

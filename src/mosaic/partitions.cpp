@@ -6,6 +6,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "scan/prelist.hpp"
 #include "scan/spread.hpp"
 #include "scan/task_queue.hpp"
 #include "storage/folder.hpp"
@@ -29,6 +30,7 @@ std::vector<Folder> list_all(const Job& job, const std::string& root) {
     Folder folder{path};
     folder.error = list_folder(path, [&](std::string_view name, std::optional<Status::Kind> kind) {
       if (!kind) kind = status_of(join(path, name), false).kind;
+      if (name == "." || name == "..") return;  // Only a key can have such a part.
       if (kind == Status::Kind::kFolder) return queue.push(join(path, name), false);
       folder.has_index = folder.has_index || name == "index.json";
       folder.has_shards = folder.has_shards || role_of(name) == Role::kMosaicData;
@@ -45,6 +47,7 @@ std::vector<Folder> list_all(const Job& job, const std::string& root) {
 }  // namespace
 
 std::vector<std::string> find_partitions(const Job& job, const std::string& root) {
+  if (is_remote(root)) prelist(job, {{root}});
   const std::vector<Folder> folders = list_all(job, root);
   std::set<std::string> indices;
   for (const Folder& folder : folders) {
@@ -83,10 +86,16 @@ std::vector<std::string> name_partitions(const Job& job, const std::vector<std::
   std::vector<std::string> indices = spread(job, named.size(), [&](u64 i) {
     const std::string path = absolute(named[i]);
     if (name_of(path) == "index.json") return path;
+    if (is_remote(path) && !path.ends_with(".json")) return join(path, "index.json");
     const Status status = status_of(path);
     return status.error == 0 && status.kind != Status::Kind::kFolder ? path
                                                                      : join(path, "index.json");
   });
+  std::vector<RemoteSource> remote;
+  for (const std::string& path : indices) {
+    if (is_remote(path)) remote.push_back({path, nullptr, true});
+  }
+  prelist(job, remote);
   std::unordered_set<std::string> seen;
   std::erase_if(indices, [&](const std::string& path) { return !seen.insert(path).second; });
   return indices;

@@ -2,13 +2,16 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/describe.hpp"
 #include "index/choose_device.hpp"
-#include "pipeline/file_arrays.hpp"
 #include "pipeline/megatron_facts.hpp"
 #include "pipeline/split_arrays.hpp"
+#include "plan/inherit.hpp"
 #include "plan/native.hpp"
 #include "recipe/to_json.hpp"
-#include "scan/scan.hpp"
+#include "scan/checkpoint.hpp"
+#include "scan/exclusions.hpp"
+#include "scan/stamps.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
@@ -16,25 +19,16 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string text_of(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-Json start_manifest(CatalogWriter& writer, const Recipe& recipe) {
-  writer.add_text("location/recipe", text_of(to_json(recipe)));
-  return {{"format_version", kFormatVersion},
-          {"features", Json::array()},
-          {"tokenizer", to_json(recipe.tokenizer)},
-          {"splits", Json::array()}};
-}
-
 /// Refuses a budget that cannot fit before any time is spent on it.
 void check_room(const Job& job, const Recipe& recipe, const std::string& path) {
   constexpr u64 kFewestBytesPerSample = 3;
-  const u64 samples = recipe.order == Order::kNative ? recipe.samples[0].value_or(0) : 0;
+  u64 samples = recipe.order == Order::kNative ? recipe.samples[0].value_or(0) : 0;
+  for (const Phase& phase : recipe.phases) samples += phase.samples.value_or(0);
   fail_together(job.comm, [&] {
-    const auto room =
-        job.comm.is_root() ? free_space(std::string(parent_of(absolute(path)))) : std::nullopt;
+    const auto room = job.comm.is_root()
+                          ? free_space(is_remote(path) ? job.memory.scratch()
+                                                       : std::string(parent_of(absolute(path))))
+                          : std::nullopt;
     if (!room || samples * kFewestBytesPerSample <= *room) return;
     throw DataError(path, "",
                     cat("cannot make room for ", counted(samples, "sample"), " in ",
@@ -42,65 +36,142 @@ void check_room(const Job& job, const Recipe& recipe, const std::string& path) {
   });
 }
 
-Inventory timed_scan(const Job& job, const Recipe& recipe) {
-  job.journal.lap("start");
-  Inventory inventory = scan(job, recipe);
-  job.journal.lap("scan");
-  return inventory;
+/// Each catalog that the run goes back to, the parent first, with the samples that it shares.
+Json ancestors_of(const Parent& parent) {
+  Json ancestors = {
+      {{"snapshot_id", parent.catalog().snapshot_id()}, {"samples", parent.at_sample()}}};
+  for (Json older : parent.catalog().manifest().value("ancestors", Json::array())) {
+    older["samples"] = least(older.at("samples"), parent.at_sample());
+    ancestors.push_back(std::move(older));
+  }
+  return ancestors;
+}
+
+std::vector<std::string> strings_of(const CatalogFile& catalog, const std::string& name) {
+  std::vector<std::string> all;
+  const Strings stored = catalog.has(name) ? catalog.strings(name) : Strings();
+  for (u64 i = 0; i < stored.size(); ++i) all.emplace_back(stored[i]);
+  return all;
 }
 
 }  // namespace
 
-void build_catalog(const Job& job, const Recipe& recipe, const std::string& device_choice,
-                   const Output& output) {
-  const std::unique_ptr<Device> device = choose_device(job, device_choice);
-  CatalogWriter writer(job, output.path, output.durable);
-  check_room(job, recipe, output.path);
-  job.journal.note(cat("building on ", counted(job.comm.size(), "rank"), " of ",
-                       counted(job.threads, "thread"), ", ", device->name()));
-  Inventory inventory = timed_scan(job, recipe);
-
-  Json manifest = start_manifest(writer, recipe);
-  std::unique_ptr<Ordering> ordering;
-  if (recipe.order == Order::kNative) {
-    ordering = std::make_unique<NativeOrdering>(job, *device, recipe, inventory);
-  } else {
-    fail_together(job.comm, [&] { make_shards_corpora(inventory, job.journal); });
-    auto megatron = std::make_unique<MegatronOrdering>(job, *device, recipe, inventory);
-    writer.add_text("location/megatron", text_of(megatron_facts(recipe, inventory, *megatron)));
-    ordering = std::move(megatron);
+Build::Build(const Job& job, const Recipe& recipe, const std::optional<std::string>& device,
+             const Output& output, const Lineage& lineage)
+    : job_(job),
+      recipe_(recipe),
+      output_(output),
+      lineage_(lineage),
+      device_(device ? choose_device(job, *device) : nullptr),
+      writer_(job) {
+  if (!output.path.empty()) {
+    writer_.open(output.path, output.durable, output.stripe);
+    check_room(job, recipe, output.path);
+    if (device_)
+      job.journal.note(cat("building on ", counted(job.comm.size(), "rank"), " of ",
+                           counted(job.threads, "thread"), ", ", device_->name()));
   }
-  const FileArrays files(writer, inventory, manifest);
-  manifest["features"].push_back(recipe.packs ? "packing:concat" : "packing:none");
-  manifest.update({{"order", recipe.order == Order::kNative ? "native" : "megatron"},
-                   {"seed", recipe.seed},
-                   {"extra_token", recipe.extra_token}});
-  std::vector<SplitSinks> sinks;
-  for (const SplitPlan& plan : ordering->splits())
-    sinks.push_back(declare_split(writer, inventory, plan, manifest));
-  writer.lay_out(std::move(manifest));
-
-  files.write(job);
-  job.journal.lap("tables");
-  for (u64 s = 0; s < sinks.size(); ++s) {
-    ordering->splits()[s].blend.write(job, 0, sinks[s].corpus_index, sinks[s].corpus_sample);
-    job.journal.lap("blend");
-    ordering->write(s, sinks[s].packing, sinks[s].shuffle);
-  }
-  writer.publish();
-  job.journal.lap("publish");
+  job.journal.lap("start");
+  take_inventory();
+  job.journal.lap("scan");
+  job.journal.progress.begin("plan");
+  if (device_) plan_splits();
+  declare();
 }
 
-void scan_to_catalog(const Job& job, const Recipe& recipe, const Output& output) {
-  CatalogWriter writer(job, output.path, output.durable);
-  const Inventory inventory = timed_scan(job, recipe);
-  Json manifest = start_manifest(writer, recipe);
-  const FileArrays files(writer, inventory, manifest);
-  writer.lay_out(std::move(manifest));
-  files.write(job);
-  job.journal.lap("tables");
-  writer.publish();
-  job.journal.lap("publish");
+std::string Build::checkpoint() const {
+  return output_.path.empty()
+             ? ""
+             : join(job_.memory.scratch(), cat(".", name_of(output_.path).substr(0, 200), ".scan"));
+}
+
+void Build::take_inventory() {
+  job_.journal.progress.begin("scan", "files", job_.comm.size());
+  const Parent* parent = lineage_.parent;
+  std::optional<CatalogMemo> memo;
+  std::optional<FileTable> pinned;
+  fail_together(job_.comm, [&] {
+    if (lineage_.reused != nullptr) memo.emplace(*lineage_.reused, job_.journal);
+    if (lineage_.rebuilt != nullptr) pinned.emplace(*lineage_.rebuilt);
+  });
+  const auto arrange = [&](Inventory& inventory) {
+    if ((device_ && recipe_.order == Order::kMegatron) || lineage_.has_megatron_sources)
+      make_shards_corpora(inventory, job_.journal);
+    if (parent != nullptr) inherit_shards(*parent, inventory);
+    if (!pinned) return exclude_documents(recipe_.exclusion_lists, inventory, job_.journal);
+    inventory.excluded.resize(pinned->excluded.size());
+    for (u64 i = 0; i < inventory.excluded.size(); ++i) inventory.excluded[i] = pinned->excluded[i];
+    inventory.skipped = strings_of(*lineage_.rebuilt, "location/skipped");
+    inventory.folder_links = strings_of(*lineage_.rebuilt, "location/folder_link");
+  };
+  inventory_ = scan(job_, recipe_,
+                    {memo ? &*memo : nullptr, checkpoint(), pinned ? &*pinned : nullptr, arrange,
+                     parent != nullptr ? &parent->files() : nullptr});
+}
+
+void Build::plan_splits() {
+  splits_ = recipe_.order == Order::kNative
+                ? plan_native(job_, *device_, recipe_, inventory_, lineage_.parent)
+                : megatron_.emplace(job_, *device_, recipe_, inventory_).take_splits();
+}
+
+void Build::declare() {
+  // These hold spellings, which a stored recipe has resolved.
+  const auto add_location = [&](const std::string& name, const Json& value) {
+    writer_.add_text(name, lineage_.rebuilt != nullptr
+                               ? std::string(lineage_.rebuilt->array(name).bytes())
+                               : json_line(value));
+  };
+  Json recipe = to_json(recipe_);
+  if (lineage_.has_megatron_sources) recipe["order"] = "megatron";
+  add_location("location/recipe", recipe);
+  if (megatron_)
+    add_location("location/megatron", megatron_facts(recipe_, inventory_, splits_, *megatron_));
+
+  manifest_ = {{"format_version", kFormatVersion},
+               {"features", Json::array()},
+               {"tokenizer", to_json(recipe_.tokenizer)},
+               {"splits", Json::array()}};
+  const Parent* parent = lineage_.parent;
+  if (parent != nullptr) {
+    manifest_["ancestors"] = lineage_.rebuilt != nullptr
+                                 ? lineage_.rebuilt->manifest().at("ancestors")
+                                 : ancestors_of(*parent);
+    if (parent->splits_by_range()) manifest_["split_by"] = "range";
+  }
+  files_.emplace(writer_, inventory_, recipe_.hashes, manifest_);
+  if (!device_) return;
+  manifest_.update({{"order", megatron_ ? "megatron" : "native"},
+                    {"seed", recipe_.seed},
+                    {"extra_token", parent != nullptr
+                                        ? parent->catalog().manifest().at("extra_token").get<bool>()
+                                        : recipe_.extra_token}});
+  if (recipe_.shuffle_block != 0) manifest_["shuffle_block"] = recipe_.shuffle_block;
+  for (const SplitPlan& plan : splits_)
+    sinks_.push_back(declare_split(writer_, inventory_, plan, manifest_));
+}
+
+void Build::write() {
+  writer_.lay_out(std::move(manifest_));
+  files_->write(job_);
+  job_.journal.lap("tables");
+  for (u64 s = 0; s < splits_.size(); ++s) {
+    for (u64 k = 0; k < sinks_[s].size(); ++k)
+      std::exchange(splits_[s].segments[k].write, nullptr)(sinks_[s][k]);
+  }
+  const std::string snapshot_id = writer_.seal();
+  const CatalogFile* rebuilt = lineage_.rebuilt;
+  if (rebuilt != nullptr && snapshot_id != rebuilt->snapshot_id())
+    throw DataError(rebuilt->path(), "",
+                    cat("its shards are unchanged, but its recipe now gives snapshot ", snapshot_id,
+                        "; a link may lead elsewhere"));
+  job_.journal.progress.begin("publish");
+  writer_.publish();
+  if (job_.comm.is_root()) {
+    save_stamps(output_.path, snapshot_id, inventory_, job_.journal);
+    Checkpoint::discard(checkpoint());
+  }
+  job_.journal.lap("publish");
 }
 
 }  // namespace corpuscat

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "base/paths.hpp"
+
 namespace corpuscat {
 namespace {
 
@@ -21,7 +23,7 @@ void add_format_strings(CatalogWriter& writer, const Inventory& inventory, bool 
 
 }  // namespace
 
-FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
+FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool has_hashes,
                        nlohmann::ordered_json& manifest)
     : inventory_(inventory) {
   const auto& corpora = inventory.corpora;
@@ -34,6 +36,10 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
                    [&](u64 c) { return c == 0 ? 0 : corpora[c - 1].shards.end; });
   writer.add_strings("files/path", shards.size(),
                      [&](u64 f) -> std::string_view { return shards[f].path; });
+  if (std::ranges::any_of(inventory.roots, is_remote)) {
+    writer.add_strings("location/etag", shards.size(),
+                       [&](u64 f) -> std::string_view { return shards[f].etag; });
+  }
   const auto add_fact = [&](const char* name, auto fact) {
     writer.add_table(name, shards.size(),
                      [&shards, fact](u64 f) { return static_cast<u64>(shards[f].facts.*fact); });
@@ -51,6 +57,16 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
   add_fact("files/format", &ShardFacts::format);
   add_fact("files/token_type", &ShardFacts::token_type);
   add_fact("files/data_offset", &ShardFacts::data_offset);
+  if (has_hashes) add_fact("files/hash", &ShardFacts::content_hash);
+  if (manifest.contains("ancestors")) {
+    writer.add_table("files/is_retired", shards.size(),
+                     [&](u64 f) { return shards[f].retired_row ? 1 : 0; });
+    writer.add_table("files/first_segment", shards.size(),
+                     [&](u64 f) { return shards[f].first_segment; });
+  }
+  if (!inventory.excluded.empty())
+    writer.add_table("documents/excluded", inventory.excluded.size(),
+                     [&](u64 i) { return inventory.excluded[i]; });
   add_starts("files/first_document", &Shard::first_document, inventory.documents);
   add_starts("files/first_extent", &Shard::first_extent, inventory.extents);
 
@@ -67,7 +83,7 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory,
                             shard.facts.token_type != TokenType::kPerDocument;
     if (!shard.facts.is_packed)
       largest.bytes = most(largest.bytes, is_in_file ? shard.facts.bytes : UINT64_MAX);
-    if (shard.is_repeat) continue;
+    if (shard.is_repeat || shard.retired_row) continue;
     ++files;
     total.documents += shard.facts.documents;
     total.tokens += is_tokens(shard.facts.token_type) ? shard.facts.tokens : 0;

@@ -9,7 +9,8 @@ namespace corpuscat {
 class FileArrays {
  public:
   /// Declares the arrays, and adds the totals to the manifest.
-  FileArrays(CatalogWriter& writer, const Inventory& inventory, nlohmann::ordered_json& manifest);
+  FileArrays(CatalogWriter& writer, const Inventory& inventory, bool has_hashes,
+             nlohmann::ordered_json& manifest);
 
   /// Collective. Fills the arrays that have a value for each document.
   void write(const Job& job) const;

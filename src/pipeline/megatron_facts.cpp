@@ -35,7 +35,7 @@ std::string spelling_of(const Inventory& inventory, const Shard& shard) {
 }  // namespace
 
 Json megatron_facts(const Recipe& recipe, const Inventory& inventory,
-                    const MegatronOrdering& ordering) {
+                    const std::vector<SplitPlan>& splits, const MegatronOrdering& ordering) {
   Json facts = {{"surplus", or_null(recipe.surplus)},
                 {"keep_partial_valid", recipe.keep_partial_valid}};
   for (const Corpus& corpus : inventory.corpora) {
@@ -44,8 +44,8 @@ Json megatron_facts(const Recipe& recipe, const Inventory& inventory,
     facts["weights"].push_back(or_null(corpus.weight));
     facts["boundaries"].push_back(shard.facts.groups);
   }
-  for (u64 s = 0; s < ordering.splits().size(); ++s) {
-    const SplitRequest& request = ordering.splits()[s].request;
+  for (u64 s = 0; s < splits.size(); ++s) {
+    const SplitRequest& request = splits[s].request;
     const MegatronOrdering::Orders& orders = ordering.orders(s);
     Json split = {{"split", nullptr},
                   {"split_matrix", nullptr},

@@ -3,65 +3,134 @@
 namespace corpuscat {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 u64 last_of(u64 count) { return most(count, 1) - 1; }
 
-void add_stream_tables(CatalogWriter& writer, const std::string& group, const SplitPlan& plan) {
-  const auto& list = plan.streams.list;
-  const u64 count = plan.streams.size();
-  const auto add = [&](const char* name, u64 size, u64 Stream::*member) {
-    writer.add_table(group + name, size, [&list, member](u64 c) { return list[c].*member; });
-  };
-  writer.add_doubles(group + "weight", plan.weights);
-  writer.add_table(group + "first_sample", count, [](u64 /*corpus*/) { return 0; });
-  writer.add_table(group + "samples", count, [&plan](u64 c) { return plan.blend.counts()[c]; });
-  add("documents", count, &Stream::documents);
-  add("tokens", count, &Stream::tokens);
-  add("first_position", count + 1, &Stream::first_position);
-  add("first_row", count + 1, &Stream::first_row);
-  add("first_shuffled", count + 1, &Stream::first_shuffled);
+bool has_pieces(const Segment& segment) {
+  return std::ranges::any_of(
+      segment.supplies, [](const Supply& supply) { return supply.pieces + supply.epochs != 0; });
 }
 
-}  // namespace
+/// Returns the sums over all corpora of what has an offset table.
+Supply add_stream_tables(CatalogWriter& writer, const std::string& group, const Segment& segment,
+                         const std::vector<u64>& before) {
+  const auto& supplies = segment.supplies;
+  Supply totals;
+  const auto add = [&](const char* name, u64 Supply::*member) {
+    writer.add_table(group + name, supplies.size(),
+                     [&supplies, member](u64 c) { return supplies[c].*member; });
+  };
+  const auto add_starts = [&](const char* name, u64 Supply::*member) {
+    std::vector<u64> starts = {0};
+    for (const Supply& supply : supplies) starts.push_back(totals.*member += supply.*member);
+    writer.add_table(group + name, starts.size(), [starts](u64 c) { return starts[c]; });
+  };
+  writer.add_doubles(group + "weight", segment.weights);
+  writer.add_table(group + "first_sample", before.size(), [before](u64 c) { return before[c]; });
+  add("samples", &Supply::samples);
+  add("documents", &Supply::documents);
+  add("tokens", &Supply::tokens);
+  add_starts("first_position", &Supply::positions);
+  add_starts("first_row", &Supply::rows);
+  add_starts("first_shuffled", &Supply::shuffled);
+  if (!has_pieces(segment)) return totals;
+  add("next_epoch", &Supply::epochs);
+  add("carried", &Supply::carried);
+  add_starts("first_piece", &Supply::pieces);
+  return totals;
+}
 
-SplitSinks declare_split(CatalogWriter& writer, const Inventory& inventory, const SplitPlan& plan,
-                         nlohmann::ordered_json& manifest) {
-  const SplitRequest& request = plan.request;
-  const u64 samples = plan.blend.size();
-  nlohmann::ordered_json facts = {
-      {"name", request.name}, {"samples", samples}, {"requested", nullptr}};
-  if (request.samples) facts["requested"] = *request.samples;
-  facts["segments"].push_back(
-      {{"first_sample", 0}, {"samples", samples}, {"seq_len", plan.streams.seq_len}});
-  manifest["splits"].push_back(std::move(facts));
-
+/// What bounds the values of a segment's arrays.
+struct Bounds {
   u64 documents = 0;
   u64 positions = 0;
   u64 rows = 0;
   u64 longest = 0;
-  for (u64 c = 0; c < plan.streams.size(); ++c) {
-    const Stream& stream = plan.streams.list[c];
-    const Corpus& corpus = inventory.corpora[request.corpora.begin + c];
-    if (stream.epochs == 0) continue;
-    documents = most(documents, corpus.documents.size());
-    positions = most(positions, stream.positions());
-    rows = most(rows, stream.rows);
-    for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s)
-      longest = most(longest, inventory.shards[s].facts.longest);
-  }
 
-  const std::string split = "splits/" + request.name + "/";
-  const std::string segment = split + "0/";
-  const Stream& totals = plan.streams.totals();
-  writer.add_table(split + "corpus", request.corpora.size(),
-                   [first = request.corpora.begin](u64 c) { return first + c; });
-  add_stream_tables(writer, segment + "streams/", plan);
-  return {writer.declare(split + "corpus_index", samples, request.corpora.size() - 1),
-          writer.declare(split + "corpus_sample", samples,
-                         last_of(std::ranges::max(plan.blend.counts()))),
-          {writer.declare(segment + "order", totals.first_position, last_of(documents)),
-           writer.declare(segment + "row_position", totals.first_row, last_of(positions)),
-           writer.declare(segment + "row_offset", totals.first_row, longest)},
-          writer.declare(segment + "shuffle", totals.first_shuffled, last_of(rows))};
+  Bounds(const Inventory& inventory, Range corpora, const Segment& segment) {
+    for (u64 c = 0; c < corpora.size(); ++c) {
+      const Supply& supply = segment.supplies[c];
+      const Corpus& corpus = inventory.corpora[corpora.begin + c];
+      if (supply.positions == 0) continue;
+      documents = most(documents, corpus.documents.size());
+      positions = most(positions, supply.positions);
+      rows = most(rows, supply.rows);
+      for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s)
+        longest = most(longest, inventory.shards[s].facts.longest);
+    }
+  }
+};
+
+void add_facts(const SplitPlan& plan, Json& manifest) {
+  const auto need = [&](const char* feature) {
+    if (std::ranges::count(manifest["features"], Json(feature)) == 0)
+      manifest["features"].push_back(feature);
+  };
+  Json facts = {{"name", plan.request.name}, {"samples", 0}, {"requested", nullptr}};
+  if (plan.request.samples) facts["requested"] = *plan.request.samples;
+  u64 samples = 0;
+  for (const Segment& segment : plan.segments) {
+    Json own = {
+        {"first_sample", samples}, {"samples", segment.samples()}, {"seq_len", segment.seq_len}};
+    if (!segment.name.empty()) own["name"] = segment.name;
+    if (segment.is_best_fit) own["packing"] = "best-fit";
+    if (segment.mingles) own["order"] = "megatron";
+    facts["segments"].push_back(std::move(own));
+    facts["samples"] = samples += segment.samples();
+    need(segment.seq_len == 0 ? "packing:none"
+                              : (segment.is_best_fit ? "packing:best-fit" : "packing:concat"));
+    if (has_pieces(segment)) need("pieces");
+  }
+  manifest["splits"].push_back(std::move(facts));
+}
+
+}  // namespace
+
+std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& inventory,
+                                        const SplitPlan& plan, Json& manifest) {
+  add_facts(plan, manifest);
+  const Range corpora = plan.request.corpora;
+  const std::string split = "splits/" + plan.request.name + "/";
+  writer.add_table(split + "corpus", corpora.size(),
+                   [corpora](u64 c) { return corpora.begin + c; });
+
+  std::vector<std::vector<u64>> before(1, std::vector<u64>(corpora.size()));
+  std::vector<Supply> totals;
+  for (const Segment& segment : plan.segments) {
+    totals.push_back(add_stream_tables(writer, split + std::to_string(totals.size()) + "/streams/",
+                                       segment, before.back()));
+    before.push_back(before.back());
+    for (u64 c = 0; c < corpora.size(); ++c) before.back()[c] += segment.supplies[c].samples;
+  }
+  ArraySink& corpus_index =
+      writer.declare(split + "corpus_index", total_of(before.back()), corpora.size() - 1);
+  ArraySink& corpus_sample = writer.declare(split + "corpus_sample", total_of(before.back()),
+                                            last_of(std::ranges::max(before.back())));
+
+  std::vector<SegmentSinks> sinks;
+  for (u64 k = 0; k < plan.segments.size(); ++k) {
+    const Segment& segment = plan.segments[k];
+    const std::string group = split + std::to_string(k) + "/";
+    const Bounds bounds(inventory, corpora, segment);
+    sinks.push_back(
+        {corpus_index,
+         corpus_sample,
+         total_of(before[k]),
+         before[k],
+         {writer.declare(group + "order", totals[k].positions, last_of(bounds.documents)),
+          writer.declare(group + "row_position", totals[k].rows, last_of(bounds.positions)),
+          writer.declare(group + "row_offset", totals[k].rows,
+                         segment.is_best_fit ? 0 : bounds.longest)},
+         writer.declare(group + "shuffle", totals[k].shuffled, last_of(bounds.rows))});
+    if (!has_pieces(segment)) continue;
+    sinks.back().piece_starts =
+        &writer.declare(group + "piece_start", totals[k].pieces, bounds.longest);
+    sinks.back().piece_lengths =
+        &writer.declare(group + "piece_length", totals[k].pieces,
+                        segment.is_best_fit ? segment.seq_len + 1 : bounds.longest);
+  }
+  return sinks;
 }
 
 }  // namespace corpuscat

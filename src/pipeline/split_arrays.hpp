@@ -5,16 +5,8 @@
 
 namespace corpuscat {
 
-/// The arrays of one split that have a value for each sample or position.
-struct SplitSinks {
-  ArraySink& corpus_index;
-  ArraySink& corpus_sample;
-  PackSinks packing;
-  ArraySink& shuffle;
-};
-
-/// Declares a split's arrays, and adds it to the manifest.
-SplitSinks declare_split(CatalogWriter& writer, const Inventory& inventory, const SplitPlan& plan,
-                         nlohmann::ordered_json& manifest);
+/// Declares a split's arrays, and adds it to the manifest. Returns the sinks of each segment.
+std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& inventory,
+                                        const SplitPlan& plan, nlohmann::ordered_json& manifest);
 
 }  // namespace corpuscat

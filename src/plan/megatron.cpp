@@ -17,17 +17,6 @@ u64 scaled_up(u64 count, double factor) {
   return static_cast<u64>(std::ceil(static_cast<double>(count) * factor));
 }
 
-Range sequences_of(const Corpus& corpus, const SplitRequest& request,
-                   const std::array<double, 4>& bounds) {
-  const u64 count = corpus.documents.size();
-  if (!request.share) return {0, count};
-  const auto at = [&](u64 bound) {  // Python rounds halves to even.
-    return least(count,
-                 static_cast<u64>(std::nearbyint(bounds.at(bound) * static_cast<double>(count))));
-  };
-  return {at(*request.share), at(*request.share + 1)};
-}
-
 /// Why Megatron could not build this source, or nothing.
 std::string obstacle(const MegatronSource& source, bool weighs_by_length,
                      const std::string& split) {
@@ -93,6 +82,15 @@ std::array<double, 4> split_bounds(const Recipe& recipe) {
   return {0, shares[0], shares[0] + shares[1], shares[0] + shares[1] + shares[2]};
 }
 
+Range sequences_of(u64 count, const SplitRequest& request, const std::array<double, 4>& bounds) {
+  if (!request.share) return {0, count};
+  const auto at = [&](u64 bound) {  // Python rounds halves to even.
+    return least(count,
+                 static_cast<u64>(std::nearbyint(bounds.at(bound) * static_cast<double>(count))));
+  };
+  return {at(*request.share), at(*request.share + 1)};
+}
+
 MegatronOrdering::MegatronOrdering(const Job& job, const Device& device, const Recipe& recipe,
                                    const Inventory& inventory)
     : job_(job), device_(device), recipe_(recipe), inventory_(inventory) {
@@ -106,7 +104,7 @@ MegatronOrdering::MegatronOrdering(const Job& job, const Device& device, const R
     bool is_whole = true;
     for (u64 c = request.corpora.begin; c < request.corpora.end; ++c) {
       const Corpus& corpus = inventory.corpora[c];
-      sequences.push_back(sequences_of(corpus, request, bounds));
+      sequences.push_back(sequences_of(corpus.documents.size(), request, bounds));
       places.push_back(corpus.documents.begin + sequences.back().begin);
       places.push_back(corpus.documents.begin + sequences.back().end);
       tokens.push_back(corpus.tokens);
@@ -209,41 +207,40 @@ SplitPlan MegatronOrdering::plan(const SplitRequest& request, const Orders& orde
   if (orders.is_blended)
     weights = normalize(orders.targets.empty() ? lengths : given_weights(request));
   Blend blend(job_, device_, weights, orders.blend_size.value_or(streams.totals().first_shuffled));
-  return {request, std::move(weights), std::move(blend), std::move(streams)};
+  const auto order = [this, &orders](const Streams& all, const SegmentSinks& sinks) {
+    const DistributedArray<u32> given = shuffle_like_megatron(
+        job_, all, orders.sources, static_cast<u32>(recipe_.seed), sinks.shuffle);
+    job_.journal.lap("shuffle");
+    Pool pool(job_.comm, device_, inventory_.lengths);
+    pack(job_, device_, all, pool, &given, sinks.packing);
+    job_.journal.lap("pack");
+  };
+  return {request, {streamed_segment(job_, std::move(weights), std::move(blend), streams, order)}};
 }
 
 void MegatronOrdering::check_supply(const SplitPlan& plan, const Orders& orders) const {
+  const std::vector<Supply>& supplies = plan.segments[0].supplies;
   std::vector<u64> short_sources;
   double surplus = 0;
   for (u64 d = 0; d < orders.sources.size(); ++d) {
-    if (plan.blend.counts()[d] <= orders.sources[d].samples) continue;
+    if (supplies[d].samples <= orders.sources[d].samples) continue;
     short_sources.push_back(d);
     if (orders.targets.empty()) continue;
     // The size is rounded up, so it is enough to pass the count less one.
-    surplus = std::max(surplus, static_cast<double>(plan.blend.counts()[d] - 1) /
-                                        static_cast<double>(orders.targets[d]) -
-                                    1);
+    surplus = std::max(
+        surplus,
+        static_cast<double>(supplies[d].samples - 1) / static_cast<double>(orders.targets[d]) - 1);
   }
   std::vector<Fault> faults;
   for (const u64 d : short_sources) {
     const Corpus& corpus = inventory_.corpora[plan.request.corpora.begin + d];
     faults.push_back(corpus.origin.fault(
-        cat("the ", plan.request.name, " blend takes ", counted(plan.blend.counts()[d], "sample"),
+        cat("the ", plan.request.name, " blend takes ", counted(supplies[d].samples, "sample"),
             " of source '", corpus.name, "', which has ", with_commas(orders.sources[d].samples),
             ", and Megatron refuses to oversample; --surplus ",
             float_repr(std::floor(surplus * 1000 + 1.5) / 1000), " would do")));
   }
   throw_if_any(std::move(faults));
-}
-
-void MegatronOrdering::write(u64 split, const PackSinks& sinks, ArraySink& shuffle) const {
-  const Streams& streams = splits_[split].streams;
-  const DistributedArray<u32> order = shuffle_like_megatron(
-      job_, streams, orders_[split].sources, static_cast<u32>(recipe_.seed), shuffle);
-  job_.journal.lap("shuffle");
-  Pool pool(job_.comm, device_, inventory_.lengths);
-  pack(job_, device_, streams, pool, &order, sinks);
-  job_.journal.lap("pack");
 }
 
 }  // namespace corpuscat

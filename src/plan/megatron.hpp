@@ -12,7 +12,11 @@ void make_shards_corpora(Inventory& inventory, Journal& journal);
 /// Megatron's bounds of the three shares, as fractions of a prefix's sequences.
 std::array<double, 4> split_bounds(const Recipe& recipe);
 
-class MegatronOrdering final : public Ordering {
+/// Which of a prefix's `count` sequences those bounds give to a request.
+Range sequences_of(u64 count, const SplitRequest& request, const std::array<double, 4>& bounds);
+
+/// It must outlive the writing of its splits.
+class MegatronOrdering {
  public:
   /// What Megatron's builder would ask of one split's datasets.
   struct Orders {
@@ -28,7 +32,7 @@ class MegatronOrdering final : public Ordering {
                    const Inventory& inventory);
 
   const Orders& orders(u64 split) const { return orders_[split]; }
-  void write(u64 split, const PackSinks& sinks, ArraySink& shuffle) const override;
+  std::vector<SplitPlan> take_splits() { return std::move(splits_); }
 
  private:
   std::vector<double> given_weights(const SplitRequest& request) const;
@@ -42,6 +46,7 @@ class MegatronOrdering final : public Ordering {
   const Recipe& recipe_;
   const Inventory& inventory_;
   std::vector<Orders> orders_;
+  std::vector<SplitPlan> splits_;
 };
 
 }  // namespace corpuscat

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "index/blend.hpp"
-#include "index/pack.hpp"
+#include "plan/segment.hpp"
 #include "scan/inventory.hpp"
 
 namespace corpuscat {
@@ -19,26 +18,10 @@ struct SplitRequest {
 
 std::vector<SplitRequest> requested_splits(const Recipe& recipe, const Inventory& inventory);
 
-/// A split's blend, and what each of its corpora must supply. That settles the size of every array.
+/// It settles the size of every array of the split.
 struct SplitPlan {
   SplitRequest request;
-  std::vector<double> weights;  ///< as the blend takes them
-  Blend blend;
-  Streams streams;
-};
-
-/// One way to order samples.
-class Ordering {
- public:
-  virtual ~Ordering() = default;
-
-  const std::vector<SplitPlan>& splits() const { return splits_; }
-
-  /// Collective. Puts the documents' order, the rows and the shuffle of one split.
-  virtual void write(u64 split, const PackSinks& sinks, ArraySink& shuffle) const = 0;
-
- protected:
-  std::vector<SplitPlan> splits_;
+  std::vector<Segment> segments;
 };
 
 }  // namespace corpuscat

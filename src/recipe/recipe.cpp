@@ -43,14 +43,15 @@ ShardOptions Recipe::options_of(const CorpusRecipe* corpus) const {
 Source source_at(std::string_view typed, std::string_view base, Origin origin) {
   if (typed.empty()) origin.fail("the path is empty");
   if (typed.find('\0') != std::string_view::npos) origin.fail("the path holds a zero byte");
-  if (const size_t colon = typed.find("://"); colon < typed.find('/')) {
-    origin.fail(cat("'", typed, "' is a URL; only paths on a file system are supported"));
+  if (const size_t colon = typed.find("://"); colon < typed.find('/') && !is_remote(typed)) {
+    origin.fail(cat("'", typed, "' is a URL; only s3:// and paths on a file system are supported"));
   }
+  if (top_of(typed) == "s3://") origin.fail(cat("'", typed, "' names no bucket"));
   std::string path = absolute(typed, base);
   if (typed.ends_with(".bin") || typed.ends_with(".idx")) {
     std::error_code error;
-    const bool is_whole_name =
-        std::filesystem::is_directory(path, error) || std::filesystem::exists(path + ".idx", error);
+    const bool is_whole_name = !is_remote(path) && (std::filesystem::is_directory(path, error) ||
+                                                    std::filesystem::exists(path + ".idx", error));
     if (!is_whole_name) {
       path.resize(path.size() - 4);
       typed.remove_suffix(4);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -59,6 +60,8 @@ struct Source {
 struct CorpusRecipe {
   std::string name;  ///< empty until `resolve` names it after its path
   std::optional<double> weight;
+  std::optional<double> epochs;  ///< `resolve` moves it into `Recipe::mix`
+  std::optional<double> max_epochs;
   std::vector<Source> sources;
   Globs globs;
   Tokenizer tokenizer;
@@ -78,7 +81,30 @@ struct Mixture {
   bool is_validation_set() const;
 };
 
+/// Weights that take the place of the corpora's own. At most one of the three is given, and a
+/// corpus that a map leaves out weighs nothing.
+struct Mix {
+  std::map<std::string, double> weights;
+  std::map<std::string, double> epochs;
+  std::optional<double> temperature;
+  Origin origin;
+
+  bool empty() const { return weights.empty() && epochs.empty() && !temperature; }
+};
+
+/// A stretch of training. What it leaves open is as in the recipe.
+struct Phase {
+  std::string name;
+  std::optional<u64> samples;
+  std::optional<u64> tokens;  ///< `resolve` turns it into `samples`
+  std::optional<u64> seq_len;
+  Mix mix;
+  Origin origin;
+};
+
 enum class Order { kNative, kMegatron };
+enum class Packing { kConcat, kBestFit, kNone };
+inline constexpr std::array<const char*, 3> kPackingNames = {"concat", "best-fit", "none"};
 
 /// All that decides a catalog's content, except the data itself.
 struct Recipe {
@@ -93,12 +119,20 @@ struct Recipe {
   std::optional<std::array<double, 3>> split;
   std::string split_text;  ///< as typed: Megatron's cache names depend on it
   Order order = Order::kNative;
-  bool packs = true;  ///< otherwise a sample is one document
+  Packing packing = Packing::kConcat;
+  u64 shuffle_block = 0;  ///< zero is a full shuffle
+  bool hashes = false;
+  Mix mix;
+  std::optional<double> max_epochs;
+  std::vector<Phase> phases;
+  std::vector<std::string> exclusion_lists;  ///< absolute
   bool skip_small = false;
   std::optional<double> surplus;
   bool extra_token = true;
   bool keep_partial_valid = false;
 
+  /// Otherwise a sample is one document.
+  bool packs() const { return packing != Packing::kNone; }
   /// The mixture of that split, which is added if there is none.
   Mixture& mixture(const std::string& split_name);
   /// Whether the split gets any data.

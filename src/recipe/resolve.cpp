@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
-#include "recipe/settings.hpp"
 
 namespace corpuscat {
 namespace {
@@ -111,44 +110,25 @@ void check_weights(const Mixture& mixture) {
   }
 }
 
+void gather_epochs(Recipe& recipe, Mixture& mixture) {
+  const auto first = std::ranges::find_if(
+      mixture.corpora, [](const auto& corpus) { return corpus.epochs.has_value(); });
+  if (first == mixture.corpora.end()) return;
+  if (&mixture != recipe.mixtures.data()) first->origin.fail("only training data takes epochs");
+  Mix mix{.origin = first->origin};
+  if (!mixture.trees.empty()) mixture.trees[0].origin.fail("give epochs to all corpora or to none");
+  for (const CorpusRecipe& corpus : mixture.corpora) {
+    if (!corpus.epochs) corpus.origin.fail("give epochs to all corpora or to none");
+    if (corpus.weight) corpus.origin.fail("give a weight or epochs, not both");
+    mix.epochs[corpus.name] = *corpus.epochs;
+  }
+  if (recipe.mix.empty()) recipe.mix = std::move(mix);
+}
+
 u64 place_among_splits(const Mixture& mixture) {
   return mixture.split.empty()
              ? 0
              : std::ranges::find(kSplitNames, mixture.split) - kSplitNames.begin() + 1;
-}
-
-void check_splits(const Recipe& recipe) {
-  const bool has_shared = recipe.mixtures[0].split.empty();
-  if (recipe.split && !has_shared)
-    throw UsageError("--split has nothing to divide: each split has its own data");
-  for (u64 s = 0; s < 3; ++s) {
-    const std::string name = kSplitNames.at(s);
-    const bool shares = has_shared && (recipe.split ? recipe.split->at(s) > 0 : s == 0);
-    if (std::ranges::count(recipe.mixtures, name, &Mixture::split) + (shares ? 1 : 0) > 1) {
-      throw UsageError(cat("the ", name, " split is given data twice"));
-    }
-    // Megatron's scripts name sizes for splits that they do not have.
-    if (recipe.samples.at(s) > 0 && !recipe.has_split(s) && recipe.order == Order::kNative) {
-      throw UsageError(
-          cat("samples are asked of the ", name, " split, but it has no data; see --split"));
-    }
-  }
-}
-
-void check_order(const Recipe& recipe) {
-  if (recipe.order == Order::kNative) {
-    if (recipe.surplus || !recipe.extra_token || recipe.keep_partial_valid) {
-      throw UsageError(
-          "--surplus, --no-extra-token and --keep-partial-valid need --order megatron");
-    }
-    return;
-  }
-  if (recipe.skip_small) throw UsageError("--skip-small needs --order native");
-  if (recipe.seed > UINT32_MAX) throw UsageError("Megatron takes no seed above 4,294,967,295");
-  if (recipe.split_text.find_first_not_of("0123456789.,/ ") != std::string::npos) {
-    throw UsageError(
-        cat("Megatron would misread the split '", recipe.split_text, "'; use plain decimals"));
-  }
 }
 
 }  // namespace
@@ -195,6 +175,7 @@ void resolve_data(Recipe& recipe, Journal& journal) {
     join_lines_of_one_corpus(mixture.corpora);
     name_after_paths(mixture.corpora);
     std::ranges::for_each(mixture.corpora, sum_weights_of_sources);
+    gather_epochs(recipe, mixture);
     check_weights(mixture);
   }
   if (ignored_names) {
@@ -202,33 +183,6 @@ void resolve_data(Recipe& recipe, Journal& journal) {
         "note: the list's third column (corpus) is ignored: in Megatron order each prefix is a "
         "source");
   }
-}
-
-void resolve_run(Recipe& recipe) {
-  if (!recipe.packs) {
-    if (recipe.tokens)
-      throw UsageError("with --packing none a sample is a document; give --samples, not --tokens");
-    if (recipe.order == Order::kMegatron) throw UsageError("--packing none needs --order native");
-    recipe.seq_len.reset();
-  }
-  if (recipe.packs && !recipe.seq_len)
-    throw UsageError("the sequence length is missing; give --seq-len, or seq_len in the recipe");
-  if (recipe.tokens)
-    recipe.samples[0] = ceil_div(*std::exchange(recipe.tokens, {}), *recipe.seq_len);
-  for (Mixture& mixture : recipe.mixtures) {
-    for (u64 s = 0; s < 3; ++s) {
-      if (mixture.split == kSplitNames.at(s)) mixture.samples = recipe.samples.at(s);
-    }
-  }
-  u64 largest = std::ranges::max(recipe.samples).value_or(0);
-  for (const Mixture& mixture : recipe.mixtures)
-    largest = most(largest, mixture.samples.value_or(0));
-  if (largest > least(kMostSamples, kMostTokens / recipe.seq_len.value_or(1))) {
-    throw UsageError(cat("a split of ", with_commas(largest),
-                         " samples is past the limit of 2^40 samples or 2^60 tokens"));
-  }
-  check_splits(recipe);
-  check_order(recipe);
 }
 
 }  // namespace corpuscat

@@ -1,5 +1,7 @@
 #include "recipe/settings.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "recipe/values.hpp"
 
@@ -31,9 +33,11 @@ void set_split(Recipe& recipe, Text text) {
 }
 
 void set_packing(Recipe& recipe, Text text) {
-  if (text != "concat" && text != "none")
-    throw BadValue(cat("'", text, "' is not supported; the packings are concat and none"));
-  recipe.packs = text == "concat";
+  const auto* const found = std::ranges::find(kPackingNames, text);
+  if (found == kPackingNames.end())
+    throw BadValue(
+        cat("'", text, "' is not supported; the packings are concat, best-fit and none"));
+  recipe.packing = static_cast<Packing>(found - kPackingNames.begin());
 }
 
 }  // namespace
@@ -61,8 +65,20 @@ std::span<const Setting> settings() {
        }},
       {"order", "NAME", "native (default), or megatron for Megatron-Core's samples", set_order},
       {"packing", "NAME",
-       "concat (default) joins documents and cuts them evenly; none serves one as a sample",
+       "concat (default) joins documents and cuts them evenly; best-fit keeps them whole, and "
+       "pads; none serves one as a sample",
        set_packing},
+      {"shuffle_block", "N",
+       "Shuffle blocks of N neighbouring documents, to keep reads local (default: 0, a full "
+       "shuffle)",
+       [](Recipe& r, Text t) {
+         r.shuffle_block = parse_count(t, {0, (u64{1} << 32) + 1});
+       }},
+      {"temperature", "T", "Weigh each corpus by its tokens to the power 1/T",
+       [](Recipe& r, Text t) { r.mix = {.temperature = parse_positive(t, "temperature")}; }},
+      {"max_epochs", "X", "Refuse a run that repeats a corpus more often",
+       [](Recipe& r, Text t) { r.max_epochs = parse_weight(t, "cap"); }},
+      {"hash", nullptr, nullptr, [](Recipe& r, Text t) { r.hashes = parse_switch(t); }},
       {"skip_small", nullptr, "Leave a corpus out of a split where it cannot fill one sample",
        [](Recipe& r, Text t) { r.skip_small = parse_switch(t); }},
       {"surplus", "X", "Megatron order: the mid-level dataset surplus (default: 0.005)",

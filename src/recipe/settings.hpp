@@ -14,7 +14,8 @@ inline constexpr u64 kMostTokens = u64{1} << 60;
 struct Setting {
   const char* key;
   const char* value_name;  ///< null for a switch
-  const char* help;
+  const char* help;        ///< null if its flag is among those for the data
+
   /// Throws BadValue.
   void (*apply)(Recipe& recipe, std::string_view text);
 };

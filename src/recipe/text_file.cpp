@@ -9,12 +9,22 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "storage/file.hpp"
 
 namespace corpuscat {
 namespace {
 
 std::string read_bytes(const std::string& path, u64 limit) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  std::string fetched;
+  if (is_remote(path)) {
+    const File object = File::open(path);
+    fetched.resize(least(object.status().size, limit + 1));
+    object.read(0, fetched.data(), fetched.size());
+  }
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(
+      is_remote(path) ? fmemopen(fetched.data(), fetched.size(), "r")
+                      : std::fopen(path.c_str(), "rbe"),
+      std::fclose);
   if (!file) throw DataError(path, "", cat("cannot open: ", system_reason(errno)));
   std::string bytes;
   std::array<char, 1 << 16> block{};

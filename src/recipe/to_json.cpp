@@ -23,9 +23,29 @@ void put_layout(Json& object, const Layout& layout) {
   put(object, "token_type", layout.token_type);
 }
 
+void put_mix(Json& object, const Mix& mix) {
+  if (!mix.weights.empty()) object["weights"] = mix.weights;
+  if (!mix.epochs.empty()) object["epochs"] = mix.epochs;
+  put(object, "temperature", mix.temperature);
+}
+
+Json phase_json(const Phase& phase) {
+  Json object;
+  if (!phase.name.empty()) object["name"] = phase.name;
+  put(object, "samples", phase.samples);
+  put(object, "seq_len", phase.seq_len);
+  put_mix(object, phase.mix);
+  return object;
+}
+
+std::string without_variables(const std::string& path) {
+  std::string text;
+  for (const char letter : path) text.append(letter == '$' ? 2 : 1, letter);
+  return text;
+}
+
 Json source_json(const Source& source) {
-  std::string path;
-  for (const char letter : source.path) path.append(letter == '$' ? 2 : 1, letter);
+  const std::string path = without_variables(source.path);
   return source.weight ? Json{{"path", path}, {"weight", *source.weight}} : Json(path);
 }
 
@@ -39,6 +59,7 @@ void put_mixture(Json& object, const Mixture& mixture) {
       if (is_line) source.weight.reset();
       entry["paths"].push_back(source_json(source));
     }
+    put(entry, "max_epochs", corpus.max_epochs);
     put_globs(entry, corpus.globs);
     put_layout(entry, corpus.layout);
     object["corpora"].push_back(std::move(entry));
@@ -74,7 +95,15 @@ Json to_json(const Recipe& recipe) {
     object["tokenizer"] = tokenizer;
   put_globs(object, recipe.globs);
   put_layout(object, recipe.layout);
-  if (!recipe.packs) object["packing"] = "none";
+  if (recipe.packing != Packing::kConcat)
+    object["packing"] = kPackingNames.at(static_cast<u64>(recipe.packing));
+  if (recipe.shuffle_block != 0) object["shuffle_block"] = recipe.shuffle_block;
+  if (recipe.hashes) object["hash"] = true;
+  put_mix(object, recipe.mix);
+  put(object, "max_epochs", recipe.max_epochs);
+  for (const Phase& phase : recipe.phases) object["phases"].push_back(phase_json(phase));
+  for (const std::string& list : recipe.exclusion_lists)
+    object["exclude_documents"].push_back(without_variables(list));
   for (const Mixture& mixture : recipe.mixtures) {
     const char* group = mixture.is_validation_set() ? "validation" : "blends";
     put_mixture(mixture.split.empty() ? object : object[group][mixture.split], mixture);

@@ -102,6 +102,12 @@ double parse_weight(std::string_view text, std::string_view what) {
   return std::abs(*value) / (is_percent ? 100 : 1);
 }
 
+double parse_positive(std::string_view text, std::string_view what) {
+  const double value = parse_weight(text, what);
+  if (value == 0) throw BadValue(cat("the ", what, " must be above zero"));
+  return value;
+}
+
 std::array<double, 3> parse_split(std::string_view text) {
   const auto parts = split_at(text, text.find('/') == std::string_view::npos ? ',' : '/');
   if (parts.size() > 3) throw BadValue(cat("'", text, "' has more shares than train,valid,test"));

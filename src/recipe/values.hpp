@@ -25,6 +25,9 @@ u64 parse_bytes(std::string_view text, u64 whole);
 std::optional<double> as_number(std::string_view text);
 /// A finite number that is not negative, or a percentage. `what` names it in messages.
 double parse_weight(std::string_view text, std::string_view what = "weight");
+/// The same, but not zero.
+double parse_positive(std::string_view text, std::string_view what);
+
 /// "98,1,1" or "98/1/1". Missing shares are zero.
 std::array<double, 3> parse_split(std::string_view text);
 bool parse_switch(std::string_view text);

@@ -23,6 +23,7 @@ using Keys = std::map<std::string, Handler>;
 constexpr u64 kLongestRecipe = u64{64} << 20;
 constexpr u64 kMostValues = 4'000'000;  // Aliases can make a short file stand for any number.
 constexpr u64 kMostFaults = 100;
+constexpr u64 kMostPhases = 1000;
 
 std::string text_of(const Node& node) {
   if (!node.IsScalar())
@@ -61,6 +62,16 @@ class Reader {
       plain(Node(joined));
     };
     keys["tokenizer"] = [&](const Node& node) { read_tokenizer(node, recipe_.tokenizer); };
+    keys.erase("temperature");
+    keys.merge(mix_keys(recipe_.mix));
+    keys["phases"] = [&](const Node& node) {
+      each(node, [&](const Node& item) { read_phase(item); });
+    };
+    keys["exclude_documents"] = [&](const Node& node) {
+      each(node, [&](const Node& item) {
+        recipe_.exclusion_lists.push_back(absolute(expand_variables(text_of(item)), base_));
+      });
+    };
     keys["blends"] = [&](const Node& node) { read_blends(node); };
     keys["validation"] = [&](const Node& node) { read_validation(node); };
     guarded(root, "", [&] {
@@ -165,6 +176,49 @@ class Reader {
     return keys;
   }
 
+  Keys mix_keys(Mix& mix) {
+    const auto claim = [this, &mix](const Node& node) {
+      if (!mix.empty()) throw BadValue("give only one of weights, epochs and temperature");
+      mix.origin = origin(node);
+    };
+    const auto into = [this, claim](std::map<std::string, double>& values,
+                                    const char* what) -> Handler {
+      return [this, claim, &values, what](const Node& node) {
+        claim(node);
+        each_pair(node, [&](const Node& name, const Node& value) {
+          values[name.Scalar()] = parse_weight(text_of(value), what);
+        });
+      };
+    };
+    return {{"weights", into(mix.weights, "weight")},
+            {"epochs", into(mix.epochs, "number of epochs")},
+            {"temperature", [claim, &mix](const Node& node) {
+               claim(node);
+               mix.temperature = parse_positive(text_of(node), "temperature");
+             }}};
+  }
+
+  void read_phase(const Node& node) {
+    if (recipe_.phases.size() == kMostPhases) throw BadValue("past the limit of 1,000 phases");
+    Phase& phase = recipe_.phases.emplace_back();
+    phase.origin = origin(node);
+    Keys keys = mix_keys(phase.mix);
+    keys["name"] = [&](const Node& value) { phase.name = text_of(value); };
+    keys["samples"] = [&](const Node& value) {
+      phase.samples = parse_count(text_of(value), {1, kMostSamples + 1});
+    };
+    keys["tokens"] = [&](const Node& value) {
+      phase.tokens = parse_count(text_of(value), {1, kMostTokens + 1});
+    };
+    keys["seq_len"] = [&](const Node& value) {
+      phase.seq_len = parse_count(text_of(value), {1, u64{1} << 31});
+    };
+    read_map(node, keys);
+    if (node["samples"] && node["tokens"]) throw BadValue("give samples or tokens, not both");
+    if (!node["samples"] && !node["tokens"] && !node["epochs"])
+      throw BadValue("a phase needs a budget: samples, tokens or epochs");
+  }
+
   Keys corpus_keys(CorpusRecipe& corpus) {
     Keys keys = glob_keys(corpus.globs);
     keys.merge(layout_keys(corpus.layout));
@@ -182,6 +236,12 @@ class Reader {
     Keys keys = corpus_keys(corpus);
     if (name.empty()) keys["name"] = [&](const Node& value) { corpus.name = text_of(value); };
     keys["weight"] = [&](const Node& value) { corpus.weight = parse_weight(text_of(value)); };
+    keys["epochs"] = [&](const Node& value) {
+      corpus.epochs = parse_weight(text_of(value), "number of epochs");
+    };
+    keys["max_epochs"] = [&](const Node& value) {
+      corpus.max_epochs = parse_weight(text_of(value), "cap");
+    };
     const u64 before = faults_.size();
     node.IsMap() ? read_map(node, keys) : keys["path"](node);
     if (corpus.sources.empty() && faults_.size() == before)
@@ -279,9 +339,13 @@ class Reader {
 }  // namespace
 
 Recipe read_recipe(const std::string& path) {
+  return parse_recipe(read_text_file(path, kLongestRecipe), path);
+}
+
+Recipe parse_recipe(const std::string& text, const std::string& path) {
   std::vector<Node> documents;
   try {
-    documents = YAML::LoadAll(without_leading_tabs(read_text_file(path, kLongestRecipe)));
+    documents = YAML::LoadAll(without_leading_tabs(text));
   } catch (const YAML::Exception& error) {
     const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;  // What its depth guard says.
     throw DataError(path, cat("line ", error.mark.line + 1),

@@ -103,7 +103,7 @@ class Assembler {
     for (Find& find : finds) {
       shards.push_back({std::move(find.path), find.site->root, find.probe->facts, find.site->source,
                         false, find.probe->holder, find.probe->slot, find.probe->column,
-                        find.entry == nullptr ? "" : *find.entry});
+                        find.entry == nullptr ? "" : *find.entry, "", find.probe->stamp});
     }
     std::sort(shards.end() - static_cast<i64>(finds.size()), shards.end(),
               [](const Shard& a, const Shard& b) {

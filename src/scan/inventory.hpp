@@ -19,6 +19,11 @@ struct Shard {
   std::string column;
   std::string entry;  ///< a Mosaic shard's, from its index
 
+  std::string etag;  ///< of a remote shard
+  u64 stamp = 0;
+  /// Set if only the samples that a continued run keeps use it: its row in the parent catalog.
+  std::optional<u64> retired_row;
+  u64 first_segment = 0;  ///< the first of train that could use it
   u64 first_document = 0;
   u64 first_extent = 0;
 };
@@ -43,6 +48,8 @@ struct Inventory {
   /// last slash, that were left out, and the links to folders.
   std::vector<std::string> skipped;
   std::vector<std::string> folder_links;
+  std::vector<u64> excluded;  ///< documents, in order
+
   u64 documents = 0;
   u64 extents = 0;
   DistributedArray<u32> lengths;

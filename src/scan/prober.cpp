@@ -3,9 +3,11 @@
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
+#include "base/hash.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "storage/content_hash.hpp"
 
 namespace corpuscat {
 namespace {
@@ -15,9 +17,8 @@ bool is_megatron(const Lead& lead) { return lead.entry == nullptr && lead.path.e
 void require_file(const std::string& path, const Status& status, const char* if_missing) {
   if (status.kind == Status::Kind::kFile) return;
   if (status.error == 0) throw DataError(path, "", "not a regular file");
-  throw DataError(
-      path, "",
-      status.error == ENOENT ? if_missing : cat("cannot open: ", system_reason(status.error)));
+  throw DataError(path, "",
+                  status.error == ENOENT ? if_missing : cat("cannot open: ", status.reason()));
 }
 
 void identify_megatron(const Lead& lead, bool is_link, Probe& probe) {
@@ -32,6 +33,7 @@ void identify_megatron(const Lead& lead, bool is_link, Probe& probe) {
   }
   require_file(data_path, data, "missing: its .idx is there, but this file is not");
   probe.identity[1] = data.identity;
+  probe.stamp = data.stamp;
   probe.facts.bytes = data.size;
 }
 
@@ -66,6 +68,13 @@ std::string Lead::data_path(const Probe& probe) const {
   return name.empty() || name.find('/') != std::string::npos ? path : join(parent_of(path), name);
 }
 
+Prober::Prober(const Job& job, bool hashes, const Memo* memo, const std::string& checkpoint)
+    : job_(job), hashes_(hashes) {
+  if (memo != nullptr) memos_.push_back(memo);
+  if (!checkpoint.empty() && !checkpoint_.emplace(checkpoint).is_empty())
+    memos_.push_back(&*checkpoint_);
+}
+
 u32 Prober::number_of(const ShardOptions& options) {
   const auto number = static_cast<u32>(std::ranges::find(options_, options) - options_.begin());
   if (number == options_.size()) options_.push_back(options);
@@ -88,29 +97,93 @@ Probe Prober::meet(const Lead& lead, bool is_link) {
   return probe;
 }
 
+/// `status` is that of the file that the probe opens.
+u64 Prober::stamp_of(const Lead& lead, const Probe& probe, const Status& status) const {
+  std::string facts;
+  const auto add = [&](u64 value) {
+    facts.append(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  add(status.stamp);
+  add(probe.stamp);
+  if (!is_megatron(lead)) {
+    const ShardOptions& options = options_[lead.options];
+    for (const auto& column : {options.token_column, options.text_column})
+      facts += column ? *column + '\1' : "\2";
+    add(options.token_type
+            ? static_cast<u64>(*options.token_type) + (options.is_type_inferred ? 256 : 0)
+            : 0);
+    add(options.eod_id.value_or(UINT64_MAX));
+    add(options.bos_id.value_or(UINT64_MAX));
+    facts += lead.entry != nullptr ? *lead.entry : name_of(lead.path);
+    if (const std::string side = side_file_of(lead.path); !side.empty()) add(status_of(side).stamp);
+  }
+  return hash64(facts.data(), facts.size());
+}
+
+std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
+  if (memos_.empty()) return std::nullopt;
+  const Status status = status_of(probe.is_zipped ? lead.data_path(probe) : lead.path);
+  if (status.kind != Status::Kind::kFile) return std::nullopt;
+  const u64 stamp = stamp_of(lead, probe, status);
+  for (const Memo* memo : memos_) {
+    auto probed = memo->recall(stamp, *this);
+    if (!probed || (hashes_ && probed->facts.content_hash == 0)) continue;
+    probe.identity[0] = status.identity;
+    probe.stamp = stamp;
+    probe.is_recalled = true;
+    probe.may_have_other_names =
+        probe.may_have_other_names || (!is_megatron(lead) && status.has_other_names);
+    return probed;
+  }
+  return std::nullopt;
+}
+
+Probed Prober::read(const Lead& lead, Probe& probe) {
+  const File file = File::open(probe.is_zipped ? lead.data_path(probe) : lead.path);
+  probe.identity[0] = file.status().identity;
+  probe.stamp = stamp_of(lead, probe, file.status());
+  const ProbeContext context{options_[lead.options], *this, job_.threads};
+  const auto check = [](const File& opened, bool is_same) {
+    if (!is_same || opened.has_changed())
+      throw DataError(opened.path(), "", "it changed while it was being read");
+  };
+  Probed probed;
+  if (is_megatron(lead)) {
+    probed = probe_megatron(file, lead.data_path(probe), probe.facts.bytes, context);
+    if (hashes_) {
+      const File data = File::open(lead.data_path(probe));
+      probed.facts.content_hash = content_hash(data);
+      check(data, data.status().identity == probe.identity[1]);
+    }
+  } else {
+    probe.may_have_other_names = probe.may_have_other_names || file.status().has_other_names;
+    probed = lead.entry != nullptr ? probe_mosaic(file, *lead.entry, context)
+                                   : probe_for(name_of(lead.path))(file, context);
+    if (hashes_) probed.facts.content_hash = content_hash(file);
+  }
+  check(file, true);
+  if (checkpoint_) checkpoint_->add(probe.stamp, probed);
+  return probed;
+}
+
 void Prober::finish(const Lead& lead, Probe& probe) {
   probe.state = Probe::State::kDone;
   try {
-    const File file = File::open(probe.is_zipped ? lead.data_path(probe) : lead.path);
-    probe.identity[0] = file.status().identity;
-    const ProbeContext context{options_[lead.options], *this, job_.threads};
-    Probed probed;
-    if (is_megatron(lead)) {
-      probed = probe_megatron(file, lead.data_path(probe), probe.facts.bytes, context);
-    } else {
-      probe.may_have_other_names = probe.may_have_other_names || file.status().has_other_names;
-      probed = lead.entry != nullptr ? probe_mosaic(file, *lead.entry, context)
-                                     : probe_for(name_of(lead.path))(file, context);
-    }
-    probe.facts = probed.facts;
-    probe.column = std::move(probed.column);
+    std::optional<Probed> probed = recall(lead, probe);
+    if (!probed) probed = read(lead, probe);
+    probe.facts = probed->facts;
+    probe.column = std::move(probed->column);
     probe.holder = static_cast<u32>(job_.comm.rank());
-    const std::lock_guard lock(mutex_);
-    probe.slot = static_cast<u32>(held_.size());
-    held_.push_back(probed.documents);
+    probe.slot = hold(probed->documents);
   } catch (const DataError& error) {
     keep_faults(lead, error, probe);
   }
+}
+
+u32 Prober::hold(const ShardDocuments& documents) {
+  const std::lock_guard lock(mutex_);
+  held_.push_back(documents);
+  return static_cast<u32>(held_.size() - 1);
 }
 
 void* Prober::take_bytes(u64 bytes) {

@@ -7,6 +7,7 @@
 #include "base/errors.hpp"
 #include "cluster/job.hpp"
 #include "formats/shard.hpp"
+#include "scan/checkpoint.hpp"
 
 namespace corpuscat {
 
@@ -19,6 +20,8 @@ struct Probe {
   bool is_zipped = false;  ///< a Mosaic shard of which only the compressed file is there
   u32 options = 0;
   std::array<u64, 3> identity{};
+  u64 stamp = 0;  ///< see `Memo`; until the probe is done, that of the data alone
+  bool is_recalled = false;
   ShardFacts facts;
   u32 holder = 0;
   u32 slot = 0;
@@ -27,8 +30,8 @@ struct Probe {
   std::vector<Fault> faults;
 
   void fields(auto& archive) {
-    archive(state, may_have_other_names, is_zipped, options, identity, facts, holder, slot, column,
-            faults);
+    archive(state, may_have_other_names, is_zipped, options, identity, stamp, is_recalled, facts,
+            holder, slot, column, faults);
   }
 };
 
@@ -43,9 +46,10 @@ struct Lead {
 };
 
 /// Probes shards, and holds their documents. Thread-safe. Bad data goes into `Probe::faults`.
-class Prober final : private DocumentStore {
+class Prober final : public DocumentStore {
  public:
-  explicit Prober(const Job& job) : job_(job) {}
+  /// `memo` may be null, and `checkpoint` empty.
+  Prober(const Job& job, bool hashes, const Memo* memo, const std::string& checkpoint);
 
   /// The number of these options, for a `Lead`. Call it before probing begins.
   u32 number_of(const ShardOptions& options);
@@ -56,17 +60,30 @@ class Prober final : private DocumentStore {
   /// Probes a shard that was identified.
   void finish(const Lead& lead, Probe& probe);
 
+  /// Holds documents whose memory is this object's. Returns their slot.
+  u32 hold(const ShardDocuments& documents);
   const ShardDocuments& documents(u32 slot) const { return held_[slot]; }
+  /// No probe follows.
+  void end() {
+    if (checkpoint_) checkpoint_->finish();
+  }
 
  private:
   void* take_bytes(u64 bytes) override;
 
+  u64 stamp_of(const Lead& lead, const Probe& probe, const Status& status) const;
+  std::optional<Probed> recall(const Lead& lead, Probe& probe);
+  Probed read(const Lead& lead, Probe& probe);
+
   const Job& job_;
+  bool hashes_;
+  std::vector<const Memo*> memos_;
   std::vector<ShardOptions> options_;
   std::mutex mutex_;
   std::deque<ShardDocuments> held_;
   std::vector<Allocation> blocks_;
   std::span<std::byte> spare_;
+  std::optional<Checkpoint> checkpoint_;  // Last, as it reads the blocks.
 };
 
 }  // namespace corpuscat

@@ -5,9 +5,12 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "scan/assemble.hpp"
+#include "scan/difference.hpp"
 #include "scan/notes.hpp"
 #include "scan/settle.hpp"
+#include "scan/stored_shard.hpp"
 #include "scan/walk.hpp"
+#include "storage/remote_names.hpp"
 
 namespace corpuscat {
 namespace {
@@ -17,7 +20,35 @@ Fault as_reached(Fault fault, const std::string& path) {
   return fault;
 }
 
-Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober) {
+/// Drops what `pinned` does not have, and adds a fault for each of its shards that is not as it
+/// was.
+void pin(const FileTable& pinned, std::vector<Sighting>& sightings, std::vector<Find>& finds,
+         std::vector<Fault>& faults) {
+  std::unordered_map<std::string, std::pair<u64, bool>> rows;
+  for (u64 f = 0; f < pinned.size(); ++f) {
+    if (!pinned.is_retired(f)) rows.try_emplace(pinned.full_path(f), f, false);
+  }
+  std::vector<Sighting> kept;
+  for (u64 i = 0; i < sightings.size(); ++i) {
+    const Probe& probe = *sightings[i].probe;
+    const auto row = rows.find(sightings[i].lead.data_path(probe));
+    if (row == rows.end()) continue;
+    row->second.second = true;
+    const std::string cause =
+        probe.faults.empty() ? difference(pinned, row->second.first, probe.facts) : "";
+    if (!cause.empty()) faults.push_back({row->first, "", cause});
+    finds[kept.size()] = finds[i];
+    kept.push_back(sightings[i]);
+  }
+  sightings = std::move(kept);
+  finds.resize(sightings.size());
+  for (const auto& [path, row] : rows) {
+    if (!row.second) faults.push_back({path, "", "the shard is missing"});
+  }
+}
+
+Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
+                      const FileTable* pinned) {
   const Sites sites = find_sites(job, recipe);
   std::vector<WalkRoot> folders;
   std::vector<const Site*> folder_sites;
@@ -65,11 +96,17 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober) {
     }
   }
   settle(job, prober, sightings);
+  prober.end();
+  if (const auto recalled = std::ranges::count_if(
+          sightings, [](const Sighting& one) { return one.probe->is_recalled; }))
+    job.journal.note(cat("took ", with_commas(recalled), " of ", counted(sightings.size(), "shard"),
+                         " from an earlier scan"));
 
   Inventory inventory;
   fail_together(job.comm, [&] {
     std::vector<Fault> faults = sites.faults;
     faults.insert(faults.end(), walk.faults.begin(), walk.faults.end());
+    if (pinned != nullptr) pin(*pinned, sightings, finds, faults);
     for (const Sighting& sighting : sightings) {
       for (const Fault& fault : sighting.probe->faults)
         faults.push_back(as_reached(fault, sighting.lead.path));
@@ -81,6 +118,13 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober) {
     }
     inventory = assemble(recipe, sites, std::move(finds), job.journal);
   });
+  if (std::ranges::any_of(inventory.roots, is_remote)) {
+    for (Shard& shard : inventory.shards) {
+      if (is_remote(inventory.roots[shard.root]))
+        shard.etag = status_of(inventory.full_path(shard)).etag;
+    }
+    forget_listings();
+  }
   std::ranges::move(walk.skipped, std::back_inserter(inventory.skipped));
   inventory.folder_links = std::move(walk.folder_links);
   note_choices(inventory, job.journal);
@@ -110,9 +154,18 @@ DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const P
 
 }  // namespace
 
-Inventory scan(const Job& job, const Recipe& recipe) {
-  Prober prober(job);
-  Inventory inventory = find_shards(job, recipe, prober);
+Inventory scan(const Job& job, const Recipe& recipe, const ScanOptions& options) {
+  Prober prober(job, recipe.hashes, options.memo, options.checkpoint);
+  Inventory inventory = find_shards(job, recipe, prober, options.pinned);
+  fail_together(job.comm, [&] {
+    if (options.arrange) options.arrange(inventory);
+    for (Shard& shard : inventory.shards) {
+      if (!shard.retired_row) continue;
+      shard.holder = static_cast<u32>(*shard.retired_row % job.comm.size());
+      if (shard.holder == job.comm.rank())
+        shard.slot = prober.hold(stored_documents(*options.parent, *shard.retired_row, prober));
+    }
+  });
   inventory.lengths = even_out(job, inventory, prober, inventory.documents, &Shard::first_document,
                                &ShardDocuments::lengths);
   inventory.offsets = even_out(job, inventory, prober, inventory.extents, &Shard::first_extent,

@@ -15,7 +15,8 @@ void update(const Job& job, const std::vector<Sighting>& sightings,
   for (const Sighting& sighting : sightings) {
     if (wanted(*sighting.probe)) chosen.push_back(&sighting);
   }
-  std::vector<Probe> probes = spread(job, chosen.size(), [&](u64 i) { return work(*chosen[i]); });
+  std::vector<Probe> probes = spread(
+      job, chosen.size(), [&](u64 i) { return work(*chosen[i]); }, true);
   for (u64 i = 0; i < chosen.size(); ++i) *chosen[i]->probe = std::move(probes[i]);
 }
 

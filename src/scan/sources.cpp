@@ -1,12 +1,15 @@
 #include "scan/sources.hpp"
 
 #include <cerrno>
+#include <map>
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "scan/prelist.hpp"
 #include "scan/spread.hpp"
 #include "storage/file.hpp"
+#include "storage/remote_names.hpp"
 
 namespace corpuscat {
 namespace {
@@ -21,6 +24,7 @@ struct Finding {
 
 Finding look_at(const Site& site) {
   const std::string& path = site.source->path;
+  if (site.corpus == nullptr && is_listed_folder(path)) return {path};
   const Status index = status_of(path + ".idx", false);
   const bool has_index = index.error == 0 && index.kind != Status::Kind::kFolder;
   if (has_index && site.corpus != nullptr) return {"", path + ".idx"};
@@ -40,15 +44,14 @@ Finding look_at(const Site& site) {
         path, name_of(path) == "index.json"
                   ? " is an index; name its folder"
                   : " is not a folder, a shard of a known format, or the prefix of an .idx file"));
-  if (status.error != ENOENT)
-    return refuse(cat("cannot open ", path, ": ", system_reason(status.error)));
+  if (status.error != ENOENT) return refuse(cat("cannot open ", path, ": ", status.reason()));
   if (status_of(path + ".bin").error == 0)
     return refuse(cat(path, ".idx is missing, though its .bin is there"));
   return refuse(cat("there is no folder or file ", path, ", and no ", path, ".idx"));
 }
 
 void choose_roots(Sites& sites) {
-  std::optional<std::string_view> common;
+  std::map<std::string_view, std::string_view> commons;  // by bucket
   for (Site& site : sites.list) {
     const std::string_view path = site.source->path;
     const std::string_view folder = site.shard.empty() ? path : parent_of(path);
@@ -57,14 +60,16 @@ void choose_roots(Sites& sites) {
       if (site.root == sites.roots.size()) sites.roots.emplace_back(folder);
       continue;
     }
-    if (!common) common = folder;
-    while (!is_within(folder, *common)) common = parent_of(*common);
+    std::string_view& common = commons.try_emplace(top_of(folder), folder).first->second;
+    while (!is_within(folder, common)) common = parent_of(common);
   }
-  if (!common) return;
-  for (Site& site : sites.list) {
-    if (site.corpus != nullptr) site.root = sites.roots.size();
+  for (const auto& [top, common] : commons) {
+    for (Site& site : sites.list) {
+      if (site.corpus != nullptr && top_of(site.source->path) == top)
+        site.root = sites.roots.size();
+    }
+    sites.roots.emplace_back(common);
   }
-  sites.roots.emplace_back(*common);
 }
 
 }  // namespace
@@ -86,6 +91,12 @@ Sites find_sites(const Job& job, const Recipe& recipe) {
       for (const Source& source : corpus.sources) add(source, m, &corpus);
     }
   }
+  std::vector<RemoteSource> remote;
+  for (const Site& site : sites.list) {
+    if (is_remote(site.source->path)) remote.push_back({site.source->path, &site.filter});
+  }
+  prelist(job, remote);
+
   std::vector<Finding> findings =
       spread(job, sites.list.size(), [&](u64 i) { return look_at(sites.list[i]); });
   for (u64 i = 0; i < findings.size(); ++i) {

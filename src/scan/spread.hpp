@@ -7,14 +7,17 @@
 namespace corpuscat {
 
 /// Collective. The results of `work(0)` to `work(count - 1)`, which wait on the file system.
-/// Ranks take turns, as neighbours tend to be alike in size.
+/// Ranks take turns, as neighbours tend to be alike in size. With `shows`, each counts as progress.
 template <class Work>
-auto spread(const Job& job, u64 count, const Work& work) {
+auto spread(const Job& job, u64 count, const Work& work, bool shows = false) {
   const u64 ranks = job.comm.size();
   const auto share_of = [&](u64 rank) { return (count + ranks - 1 - rank) / ranks; };
   std::vector<decltype(work(0))> mine(share_of(job.comm.rank()));
-  parallel_for(mine.size(), job.io_threads,
-               [&](u64 i) { mine[i] = work(i * ranks + job.comm.rank()); });
+  job.journal.progress.expect(shows ? mine.size() : 0);
+  parallel_for(mine.size(), job.io_threads, [&](u64 i) {
+    mine[i] = work(i * ranks + job.comm.rank());
+    job.journal.progress.advance(shows ? 1 : 0);
+  });
   if (ranks == 1 || count == 0) return mine;
   auto by_rank = all_gather(job.comm, std::move(mine));
   decltype(by_rank) results(count);

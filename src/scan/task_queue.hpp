@@ -35,6 +35,7 @@ class TaskQueue {
   /// For any thread. An urgent task goes before those that wait.
   void push(Task task, bool is_urgent) {
     const std::lock_guard lock(mutex_);
+    job_.journal.progress.expect(weight_of(task));
     is_urgent ? waiting_.push_front(std::move(task)) : waiting_.push_back(std::move(task));
     if (!closing_ && workers_.size() < least(job_.io_threads, running_ + waiting_.size())) hire();
     wake_workers_.notify_one();
@@ -55,6 +56,12 @@ class TaskQueue {
     u64 waiting;
     u64 running;
   };
+
+  /// What a task adds to the progress that is shown: the names that it has, if any.
+  static u64 weight_of(const Task& task) {
+    if constexpr (requires { task.names.size(); }) return task.names.size();
+    return 0;
+  }
 
   void hire() {
     try {
@@ -80,6 +87,7 @@ class TaskQueue {
         failure = std::current_exception();
       }
       lock.lock();
+      job_.journal.progress.advance(weight_of(task));
       if (failure) failure_ = failure;
       if ((--running_ == 0 && waiting_.empty()) || failure) wake_main_.notify_one();
     }
@@ -107,6 +115,7 @@ class TaskQueue {
       const std::lock_guard lock(mutex_);
       for (u64 rank = 0; rank < gifts.size(); ++rank) {
         for (; outgoing[rank].size() < gifts[rank] && !waiting_.empty(); waiting_.pop_back()) {
+          job_.journal.progress.expect(0 - weight_of(waiting_.back()));
           outgoing[rank].push_back(std::move(waiting_.back()));
         }
       }

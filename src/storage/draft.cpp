@@ -3,11 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cerrno>
-#include <climits>
-#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <random>
@@ -15,31 +12,36 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "storage/folder.hpp"
+#include "storage/object_store.hpp"
 
 namespace corpuscat {
 namespace {
 
-std::array<char, PATH_MAX> doomed_path;
-std::atomic<bool> is_doomed = false;
-
-extern "C" void remove_and_die(int number) {
-  if (is_doomed) unlink(doomed_path.data());
-  std::signal(number, SIG_DFL);
-  std::raise(number);
+/// fms-fsdp would take a draft with "csv" in its name for the count file.
+std::string draft_prefix(const std::string& target) {
+  return cat(".", name_of(target).substr(0, least(200, name_of(target).rfind(".csv"))), ".");
 }
 
-/// fms-fsdp would take a draft with "csv" in its name for the count file.
 std::string draft_name(const std::string& target) {
   static const u64 process = u64{std::random_device()()} << 32;
   static std::atomic<u64> drafts = 0;
-  return join(parent_of(target),
-              cat(".", name_of(target).substr(0, least(200, name_of(target).rfind(".csv"))), ".",
-                  std::hex, process + drafts++, ".draft"));
+  return join(parent_of(target), cat(draft_prefix(target), std::hex, process + drafts++, ".draft"));
+}
+
+bool lock(int descriptor, int command) {
+  struct flock whole {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET
+  };
+  return fcntl(descriptor, command, &whole) == 0;
 }
 
 File create_for(const std::string& path, const std::string& target) {
   try {
     File file = File::create(path);
+    // A sweep may take it before it is locked.
+    while (lock(file.descriptor(), F_OFD_SETLKW) && status_of(path).error == ENOENT)
+      file = File::create(path);
     file.call_it(target);
     return file;
   } catch (const DataError& error) {
@@ -50,10 +52,14 @@ File create_for(const std::string& path, const std::string& target) {
 }  // namespace
 
 Draft::Draft(const std::string& target)
-    : target_(target), path_(draft_name(target)), file_(create_for(path_, target)) {}
+    : target_(target),
+      path_(draft_name(target)),
+      file_(create_for(path_, target)),
+      lock_(fcntl(file_.descriptor(), F_DUPFD_CLOEXEC, 0)) {}
 
 Draft::~Draft() {
   if (!published_) unlink(path_.c_str());
+  if (lock_ >= 0) close(lock_);
 }
 
 void Draft::publish(bool durable) {
@@ -71,22 +77,26 @@ void Draft::publish(bool durable) {
   close(folder);
 }
 
-void save_text(const std::string& path, std::string_view text) {
+void save_text(const std::string& path, std::string_view text, bool durable) {
+  if (is_remote(path)) return store_of(path).put(path, text);
   std::error_code error;  // If this fails, so does the draft, with the cause.
   std::filesystem::create_directories(parent_of(path), error);
   Draft draft(path);
   draft.file().write(0, text);
-  draft.publish(true);
+  draft.publish(durable);
 }
 
-void remove_on_signal(const std::string& path) {
-  is_doomed = false;
-  if (path.empty() || path.size() >= doomed_path.size()) return;
-  doomed_path.at(path.copy(doomed_path.data(), path.size())) = '\0';
-  is_doomed = true;
-  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
-    if (std::signal(number, remove_and_die) == SIG_IGN) std::signal(number, SIG_IGN);
-  }
+void sweep_drafts(const std::string& target) {
+  const std::string folder(parent_of(absolute(target)));
+  const std::string start = draft_prefix(target);
+  list_folder(folder, [&](std::string_view name, std::optional<Status::Kind> /*kind*/) {
+    if (!name.starts_with(start) || !name.ends_with(".draft")) return;
+    const std::string path = join(folder, name);
+    const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (descriptor < 0) return;
+    if (lock(descriptor, F_OFD_SETLK)) unlink(path.c_str());
+    close(descriptor);
+  });
 }
 
 }  // namespace corpuscat

@@ -26,14 +26,15 @@ class Draft {
   std::string target_;
   std::string path_;
   File file_;
+  int lock_;  ///< holds the lock past the close
   bool published_ = false;
 };
 
 /// Writes a small file through a draft, and makes its folder if there is none.
-void save_text(const std::string& path, std::string_view text);
+void save_text(const std::string& path, std::string_view text, bool durable = true);
 
-/// Removes `path` if a signal ends the process, as Slurm's does at a time limit. It takes the place
-/// of the path given before; an empty one cancels that.
-void remove_on_signal(const std::string& path);
+/// Removes the drafts that killed processes left for `target`. Those of live ones are locked. On a
+/// file system without locks, all stay.
+void sweep_drafts(const std::string& target);
 
 }  // namespace corpuscat

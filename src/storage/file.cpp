@@ -1,7 +1,6 @@
 #include "storage/file.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,7 +12,10 @@
 
 #include "base/errors.hpp"
 #include "base/hash.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
+#include "storage/remote_file.hpp"
+#include "storage/remote_names.hpp"
 
 namespace corpuscat {
 namespace {
@@ -25,21 +27,30 @@ Status summarize(const struct stat& raw) {
   if (S_ISLNK(raw.st_mode)) status.kind = Status::Kind::kLink;
   status.size = static_cast<u64>(raw.st_size);
   status.has_other_names = raw.st_nlink > 1;
-  const std::array<u64, 4> facts = {raw.st_ino, status.size, static_cast<u64>(raw.st_mtim.tv_sec),
-                                    static_cast<u64>(raw.st_mtim.tv_nsec)};
-  status.identity = hash64(facts.data(), sizeof facts);
+  const std::array<u64, 6> facts = {raw.st_ino,
+                                    status.size,
+                                    static_cast<u64>(raw.st_mtim.tv_sec),
+                                    static_cast<u64>(raw.st_mtim.tv_nsec),
+                                    static_cast<u64>(raw.st_ctim.tv_sec),
+                                    static_cast<u64>(raw.st_ctim.tv_nsec)};
+  status.identity = hash64(facts.data(), 4 * sizeof(u64));
+  status.stamp = hash64(facts.data(), sizeof facts);
   return status;
 }
 
 }  // namespace
 
+std::string Status::reason() const { return failure.empty() ? system_reason(error) : failure; }
+
 Status status_of(const std::string& path, bool follow_links) {
+  if (is_remote(path)) return remote_status(path);
   struct stat raw {};
   if ((follow_links ? stat(path.c_str(), &raw) : lstat(path.c_str(), &raw)) != 0) return {errno};
   return summarize(raw);
 }
 
 std::string real_path(const std::string& path) {
+  if (is_remote(path)) return path;
   std::array<char, PATH_MAX> resolved{};
   return realpath(path.c_str(), resolved.data()) == nullptr ? "" : resolved.data();
 }
@@ -49,9 +60,18 @@ File File::reopen(std::string path) { return {std::move(path), O_WRONLY}; }
 File File::create(std::string path) { return {std::move(path), O_WRONLY | O_CREAT | O_TRUNC}; }
 
 // Without O_NONBLOCK, opening a named pipe would wait for ever.
-File::File(std::string path, int flags)
-    : path_(std::move(path)),
-      descriptor_(::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
+File::File(std::string path, int flags) : path_(std::move(path)) {
+  if (corpuscat::is_remote(path_)) {
+    if (flags != O_RDONLY) throw DataError(path_, "", "this output must be on a file system");
+    status_ = remote_status(path_);
+    if (status_.kind != Status::Kind::kFile)
+      throw DataError(
+          path_, "",
+          status_.error != 0 ? "cannot open: " + status_.reason() : "not a regular file");
+    remote_ = std::make_shared<RemoteFile>(path_, status_);
+    return;
+  }
+  descriptor_ = ::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666);
   if (descriptor_ < 0) fail("", (flags & O_CREAT) != 0 ? "create" : "open");
   struct stat raw {};
   status_ = fstat(descriptor_, &raw) == 0 ? summarize(raw) : Status{errno};
@@ -64,12 +84,14 @@ File::File(std::string path, int flags)
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)),
       descriptor_(std::exchange(other.descriptor_, -1)),
-      status_(other.status_) {}
+      status_(std::move(other.status_)),
+      remote_(std::move(other.remote_)) {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(path_, other.path_);
   std::swap(descriptor_, other.descriptor_);
   std::swap(status_, other.status_);
+  std::swap(remote_, other.remote_);
   return *this;
 }
 
@@ -81,7 +103,17 @@ void File::fail(std::string place, const char* action) const {
   throw DataError(path_, std::move(place), cat("cannot ", action, ": ", system_reason(errno)));
 }
 
+bool File::has_changed() const {
+  struct stat raw {};
+  return !remote_ && fstat(descriptor_, &raw) == 0 && summarize(raw).identity != status_.identity;
+}
+
 void File::read(u64 offset, void* into, u64 bytes) const {
+  if (remote_ && bytes != 0) {
+    if (offset > status_.size || bytes > status_.size - offset)
+      throw DataError(path_, cat("byte ", status_.size), "the file ends too soon");
+    return remote_->read(offset, {static_cast<char*>(into), bytes});
+  }
   for (u64 done = 0; done < bytes;) {
     const ssize_t count = pread(descriptor_, static_cast<char*>(into) + done, bytes - done,
                                 static_cast<off_t>(offset + done));
@@ -89,6 +121,12 @@ void File::read(u64 offset, void* into, u64 bytes) const {
     if (count < 0 && errno != EINTR) fail("byte " + std::to_string(offset + done), "read");
     if (count > 0) done += static_cast<u64>(count);
   }
+}
+
+std::string File::read_all() const {
+  std::string bytes(status_.size, '\0');
+  read(0, bytes.data(), bytes.size());
+  return bytes;
 }
 
 void File::write(u64 offset, const void* data, u64 bytes) const {
@@ -117,19 +155,6 @@ void File::flush() const {
 
 void File::close() {
   if (::close(std::exchange(descriptor_, -1)) != 0) fail("", "write");
-}
-
-Mapping::Mapping(const File& file) {
-  const u64 size = file.status().size;
-  if (size == 0) return;
-  void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
-  if (start == MAP_FAILED)
-    throw DataError(file.path(), "", cat("cannot map: ", system_reason(errno)));
-  bytes_ = {static_cast<const char*>(start), size};
-}
-
-Mapping::~Mapping() {
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
 }  // namespace corpuscat

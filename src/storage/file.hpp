@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -19,14 +20,23 @@ struct Status {
   /// The same for all names of one file, on every node. Device numbers are not, so the size and
   /// the time of change stand in for them.
   u64 identity = 0;
+  /// On one file system, it changes whenever the content may have.
+  u64 stamp = 0;
+  std::string etag;     ///< of a remote file
+  std::string failure;  ///< what a server said, with the error EREMOTEIO
+
+  /// The words for `error`.
+  std::string reason() const;
 };
+
+class RemoteFile;
 
 Status status_of(const std::string& path, bool follow_links = true);
 
 /// The path with every link resolved, or nothing, with `errno` set.
 std::string real_path(const std::string& path);
 
-/// An open regular file. Every failure is a DataError that names it.
+/// An open regular file, or a remote one for reading. Every failure is a DataError that names it.
 class File {
  public:
   static File open(std::string path);
@@ -43,9 +53,13 @@ class File {
   /// As it was when the file was opened.
   const Status& status() const { return status_; }
   int descriptor() const { return descriptor_; }
+  bool is_remote() const { return remote_ != nullptr; }
+  /// Whether it was written to since it was opened. A remote file fails its next read instead.
+  bool has_changed() const;
 
   /// Reads exactly `bytes` bytes.
   void read(u64 offset, void* into, u64 bytes) const;
+  std::string read_all() const;
   void write(u64 offset, const void* data, u64 bytes) const;
   void write(u64 offset, std::string_view text) const { write(offset, text.data(), text.size()); }
   /// Sets the size and, where the file system can, claims the space, so that no write will fail.
@@ -63,22 +77,9 @@ class File {
   [[noreturn]] void fail(std::string place, const char* action) const;
 
   std::string path_;
-  int descriptor_;
+  int descriptor_ = -1;
   Status status_;
-};
-
-/// A whole file in memory, read-only. It holds no descriptor.
-class Mapping {
- public:
-  explicit Mapping(const File& file);
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
-  ~Mapping();
-
-  std::string_view bytes() const { return bytes_; }
-
- private:
-  std::string_view bytes_;
+  std::shared_ptr<RemoteFile> remote_;
 };
 
 }  // namespace corpuscat

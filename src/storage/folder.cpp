@@ -6,6 +6,9 @@
 #include <cerrno>
 #include <memory>
 
+#include "base/paths.hpp"
+#include "storage/remote_names.hpp"
+
 namespace corpuscat {
 namespace {
 
@@ -28,6 +31,17 @@ std::optional<Status::Kind> kind_of(const dirent& entry) {
 
 int list_folder(const std::string& path,
                 const std::function<void(std::string_view, std::optional<Status::Kind>)>& visit) {
+  if (is_remote(path)) {
+    return list_remote(path, [&](const Object& object) {
+      const std::string_view name =
+          std::string_view(object.name)
+              .substr(0, object.name.size() - (object.is_folder() ? 1 : 0));
+      // No path can spell a folder without a name, so it passes for a hidden one.
+      if (!object.name.empty())
+        visit(name.empty() ? "." : name,
+              object.is_folder() ? Status::Kind::kFolder : Status::Kind::kFile);
+    });
+  }
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
   if (!folder) return errno;
   while (true) {

@@ -1,7 +1,8 @@
 # Builds the fuzzer with clang, ASan and UBSan. tests/integration/test_fuzz.py calls it.
 OUT ?= build/fuzz
 
-SOURCES := $(addprefix src/base/,errors.cpp hash.cpp parallel.cpp paths.cpp text.cpp) src/storage/file.cpp \
+SOURCES := $(addprefix src/base/,errors.cpp hash.cpp parallel.cpp paths.cpp text.cpp) \
+  $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp) \
   $(filter-out src/formats/parquet%,$(wildcard src/formats/*.cpp src/formats/detail/*.cpp)) \
   src/mosaic/index_reader.cpp src/mosaic/json_copier.cpp tests/fuzz/fuzz_formats.cpp
 OBJECTS := $(SOURCES:%.cpp=$(OUT)/%.o)

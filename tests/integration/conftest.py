@@ -1,10 +1,16 @@
 import os
+from contextlib import ExitStack
+from functools import cache
+from unittest import mock
 
 import pytest
 
+import corpuscat._s3
+from support import s3 as s3_support
 from support.shards import write_random
 
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 TREE = {
     "books": {"a": "u1", "b/deep/c": "i8"},
@@ -33,3 +39,21 @@ def corpora(tmp_path):
         ]
         for corpus, shards in TREE.items()
     }
+
+
+@pytest.fixture(scope="session")
+def s3_servers():
+    """Starts each kind of server on first use."""
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(s3_support.server(kind)))
+
+
+@pytest.fixture
+def s3(request, s3_servers, tmp_path):
+    """A server with no faults set, which the environment names."""
+    running = s3_servers(getattr(request, "param", "seaweedfs"))
+    running.control()
+    with mock.patch.dict(os.environ):
+        s3_support.use(running, os.environ, tmp_path / "cache")
+        corpuscat._s3._start_afresh()
+        yield running

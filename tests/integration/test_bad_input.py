@@ -29,7 +29,7 @@ def refused(*words, status=1, ranks=None, through=(), **options):
         "build", "-o", old, *words, ranks=ranks, through=[*report, *through], **options
     )
     assert result.stdout.splitlines() == [f"exit {status}"] * (ranks or 1), result.stderr
-    assert os.listdir("out") == ["old.h5"]
+    assert set(os.listdir("out")) - {".old.h5.scan"} == {"old.h5"}
     assert old.read_bytes() == b"the old catalog"
     return re.findall("^corpuscat: error: (.*)", result.stderr, re.MULTILINE)
 
@@ -93,7 +93,7 @@ def test_every_bad_shard_is_listed_once(corpora, ranks):
         ('1 "a', "a quote is not closed"),
         ("a", "no weight here"),
         ("1 missing", "there is no folder"),
-        ("1 s3://bucket/a", "'s3://bucket/a' is a URL"),
+        ("1 gs://bucket/a", "'gs://bucket/a' is a URL"),
         ("1 " + "a" * 20_000, "longer than the limit"),
     ],
     ids=lambda value: value[:20],

@@ -57,3 +57,19 @@ def read_in_cpp(catalog, split, *more, mode="map"):
         raise RuntimeError(result.stderr)
     lines = [[int(word) for word in line.split()] for line in result.stdout.splitlines()]
     return list(zip(lines[::2], lines[1::2]))
+
+
+def watched(root, log=None, delay=None):
+    """A prefix for a command: it logs each call on a path below `root`, or adds microseconds."""
+    settings = {"ROOT": os.path.abspath(root), "LOG": log, "DELAY_US": delay}
+    shim = Path(program("corpuscat")).with_name("watch_calls.so")
+    return [
+        "env",
+        f"LD_PRELOAD={shim}",
+        *(f"WATCH_{name}={value}" for name, value in settings.items() if value),
+    ]
+
+
+def opened(log):
+    lines = Path(log).read_text().splitlines() if os.path.exists(log) else []
+    return {line.split("\t")[-1] for line in lines if "\topen\t" in line}

@@ -1,6 +1,7 @@
 """An open catalog: a mapping from split names to datasets."""
 
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,10 +11,15 @@ from numpy.typing import NDArray
 
 from ._dataset import Dataset
 from ._file import CatalogError, CatalogFile, Strings
+from ._s3 import is_remote
 from ._shards import Shards
 from ._split import Split
 
 Path = str | os.PathLike[str]
+
+
+def _absolute(path: Path) -> str:
+    return os.fspath(path) if is_remote(os.fspath(path)) else os.path.join(os.getcwd(), path)
 
 
 class Catalog(Mapping[str, Dataset]):
@@ -29,7 +35,7 @@ class Catalog(Mapping[str, Dataset]):
     ) -> None:
         if max_open is not None and max_open < 1:
             raise ValueError("max_open must be at least 1")
-        self.path = os.path.join(os.getcwd(), path)
+        self.path = _absolute(path)
         self._file = file = CatalogFile(self.path)
         self.snapshot_id = file.snapshot_id
         self.manifest = file.manifest
@@ -39,7 +45,7 @@ class Catalog(Mapping[str, Dataset]):
             given = [root] if isinstance(root, str | os.PathLike) else root
             if len(given) != len(self.roots):
                 raise CatalogError(f"{self.path}: give one folder for each of {self.roots}")
-            self.roots = [os.path.join(os.getcwd(), folder) for folder in given]
+            self.roots = [_absolute(folder) for folder in given]
         self._options = None if root is None else self.roots, mmap, max_open, cache_bytes
         self._shards = Shards(
             file, self.roots, mmap, max_open or (4096 if mmap else 128), cache_bytes
@@ -73,6 +79,14 @@ class Catalog(Mapping[str, Dataset]):
             raise KeyError(f"{self.path} has no array {name!r}")
         return self._file.array(name)
 
+    def shared_samples(self, snapshot_id: str) -> float | None:
+        """How many training samples it shares with that snapshot: all, if it is its own.
+
+        Returns None unless it is that snapshot or continues it.
+        """
+        shared = {old["snapshot_id"]: old["samples"] for old in self.manifest.get("ancestors", [])}
+        return math.inf if snapshot_id == self.snapshot_id else shared.get(snapshot_id)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.snapshot_id, self.path, *self._options)
 
@@ -82,7 +96,7 @@ class Catalog(Mapping[str, Dataset]):
 
 def _reopen(snapshot_id: str, *arguments: Any) -> Catalog:
     catalog = Catalog(*arguments)
-    if catalog.snapshot_id != snapshot_id:
+    if catalog.shared_samples(snapshot_id) is None:
         raise CatalogError(
             f"{catalog.path}: the catalog was replaced: it is now snapshot "
             f"{catalog.snapshot_id}, and this dataset is of snapshot {snapshot_id}"
@@ -98,7 +112,7 @@ def open(
     max_open: int | None = None,
     cache_bytes: int = 1 << 30,
 ) -> Catalog:
-    """Opens a catalog. No shard is touched until a sample needs it.
+    """Opens a catalog, on a file system or at `s3://`. No shard is touched until a sample needs it.
 
     Args:
         root: where the shards are now, if they moved: a folder for each of `Catalog.roots`.

@@ -1,13 +1,14 @@
 """A split, or one corpus of it, as a sequence of samples."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._prefetch import BUFFER_BYTES, Plan, fetch, read_ahead
 from ._split import Split
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ class Sample(NamedTuple):
     boundaries: NDArray[np.int64]
     """Where each document's piece starts, then where the last ends. Padding may follow that."""
     corpus: str
+
+    @property
+    def mask(self) -> NDArray[np.bool_]:
+        """True for each token that is not padding."""
+        return np.arange(len(self.tokens)) < int(self.boundaries[-1])
 
 
 class Dataset(Sequence[Tokens]):
@@ -61,14 +67,40 @@ class Dataset(Sequence[Tokens]):
 
     def __getitem__(self, index: SupportsIndex | slice) -> Tokens | list[Tokens]:
         if isinstance(index, slice):
-            return [self[number] for number in range(self._size)[index]]
-        corpus, sample = self.locate(index)
+            return self.__getitems__(range(self._size)[index])
         if not self.seq_len:
-            return self._split.document(corpus, sample)
+            return self.__getitems__([index])[0]
+        corpus, sample = self.locate(index)
         return self._split.read(corpus, sample, self._padding)
 
+    def _plan(self, index: SupportsIndex) -> Plan:
+        return self._split.plan(*self.locate(index), self._padding)
+
+    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Tokens]:
+        """A batch. From S3, its requests are merged and in flight together."""
+        plans = map(self._plan, indices)
+        return (
+            fetch(list(plans))
+            if self.catalog._shards.has_remote
+            else [make(parts) for parts, make in plans]
+        )
+
+    def read_ahead(
+        self, indices: Iterable[SupportsIndex], buffer_bytes: int = BUFFER_BYTES, readers: int = 1
+    ) -> Iterator[Tokens]:
+        """The samples at `indices`. From S3, later ones are fetched while earlier ones are used.
+
+        Args:
+            buffer_bytes: about the most to hold of fetched bytes.
+            readers: how many processes share out the neighbouring samples.
+        """
+        shards = self.catalog._shards
+        if not shards.has_remote:
+            return map(self.__getitem__, indices)
+        return read_ahead(map(self._plan, indices), buffer_bytes, shards.page_bytes(readers))
+
     def __iter__(self) -> Iterator[Tokens]:
-        return map(self.__getitem__, range(self._size))
+        return self.read_ahead(range(self._size))
 
     def sample(self, index: SupportsIndex) -> Sample:
         """A sample with its document boundaries, for attention masks."""

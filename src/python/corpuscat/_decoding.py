@@ -2,6 +2,8 @@
 
 import bz2
 import gzip
+import os
+import threading
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable
@@ -43,11 +45,20 @@ class Blocks:
         self._blocks: dict[Key, Any] = {}
         self._ages: deque[tuple[Key, int]] = deque()
         self._bytes = 0
+        self._locks: dict[tuple[int, Key], threading.Lock] = {}
+
+    def lock(self, key: Key) -> threading.Lock:
+        """So that one thread decodes. It goes by the process, as a fork could leave it held."""
+        return self._locks.setdefault((os.getpid(), key), threading.Lock())
 
     def get(self, key: Key, decode: Callable[[], Any]) -> Any:
         if (block := self._blocks.get(key)) is not None:
             return block
-        block = decode()
+        with self.lock(key):
+            block = self._blocks.get(key)
+            return self._keep(key, decode()) if block is None else block
+
+    def _keep(self, key: Key, block: Any) -> Any:
         with suppress(IndexError):
             while self._bytes + block.nbytes > self._budget:
                 oldest, size = self._ages.popleft()
@@ -95,22 +106,35 @@ class Rows:
     """A column of Parquet, by row groups, or of compressed Arrow, whole."""
 
     def __init__(
-        self, blocks: Blocks, path: str, column: str, dtype: np.dtype[Any], is_parquet: bool
+        self,
+        blocks: Blocks,
+        path: str,
+        column: str,
+        dtype: np.dtype[Any],
+        is_parquet: bool,
+        opener: Callable[[], Any] | None = None,
     ) -> None:
+        """`opener` gives a Python file for a shard that is not on a file system."""
         self._blocks, self._path, self._column, self._dtype = blocks, path, column, dtype
         self._pyarrow = _pyarrow(path)
-        self._footer = None
-        self._starts = [0]
-        if is_parquet:
-            with self._pyarrow.OSFile(path) as file:
-                self._footer = footer = self._pyarrow.parquet.read_metadata(file)
-            self._starts += accumulate(
-                footer.row_group(i).num_rows for i in range(footer.num_row_groups)
-            )
+        self._opener = opener
+        self._footer: Any = None
+        self._starts = [] if is_parquet else [0]
+
+    def _open(self) -> Any:
+        return self._opener() if self._opener else self._pyarrow.OSFile(self._path)
+
+    def _read_footer(self) -> None:
+        with self._open() as file:
+            self._footer = footer = self._pyarrow.parquet.read_metadata(file)
+        self._starts = [
+            0,
+            *accumulate(footer.row_group(i).num_rows for i in range(footer.num_row_groups)),
+        ]
 
     def _decode(self, group: int) -> Any:
         pyarrow = self._pyarrow
-        with pyarrow.OSFile(self._path) as file:
+        with self._open() as file:
             if self._footer is not None:
                 reader = pyarrow.parquet.ParquetFile(file, metadata=self._footer, pre_buffer=False)
                 return reader.read_row_group(group, [self._column], use_threads=False).column(0)
@@ -128,6 +152,10 @@ class Rows:
 
     def __getitem__(self, extent: slice) -> memoryview:
         """The bytes of one row. An open end takes all of them."""
+        if not self._starts:
+            with self._blocks.lock((self._path, self._column, -1)):
+                if not self._starts:
+                    self._read_footer()
         row = extent.start >> ROW_BITS
         group = bisect_right(self._starts, row) - 1
         cell = self._blocks.get((self._path, self._column, group), lambda: self._decode(group))[

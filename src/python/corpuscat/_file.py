@@ -6,9 +6,13 @@ import os
 import struct
 import zlib
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
+
+from ._errors import CatalogError as CatalogError
+from ._range_cache import LazyView, RangeCache
+from ._s3 import is_remote
 
 FORMAT_VERSION = 1
 FEATURES = {
@@ -18,6 +22,8 @@ FEATURES = {
     ),
     "packing:concat",
     "packing:none",
+    "packing:best-fit",
+    "pieces",
 }
 
 _FOOTER = struct.Struct("<QII8s")
@@ -31,20 +37,20 @@ _CODES: dict[str, Literal["B", "H", "I", "Q"]] = {
 }
 
 
-class CatalogError(ValueError):
-    """A catalog or one of its shards is damaged, has changed, or is not what is needed."""
-
-
 class CatalogFile:
     """One mapping of the whole file. Opening reads nothing but the directory."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size < _FOOTER.size:
-                raise CatalogError(f"{path}: byte 0: not a corpuscat catalog")
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._bytes = memoryview(self._map)
+        self._cache = RangeCache(path) if is_remote(path) else None
+        if (self._cache.size if self._cache else os.path.getsize(path)) < _FOOTER.size:
+            raise CatalogError(f"{path}: byte 0: not a corpuscat catalog")
+        if self._cache:
+            self._map = self._cache.map
+        else:
+            with open(path, "rb") as file:
+                self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._bytes = memoryview(self._map)[: self._cache.size if self._cache else None]
         directory = json.loads(self._find_directory())
         self.snapshot_id: str = directory["snapshot_id"]
         self.manifest: dict[str, Any] = directory["manifest"]
@@ -57,11 +63,16 @@ class CatalogFile:
     def damaged(self, place: str, cause: str) -> CatalogError:
         return CatalogError(f"{self.path}: {place}: the catalog is damaged: {cause}")
 
+    def _read(self, start: int, stop: int) -> bytes:
+        if self._cache:
+            self._cache.need(start, stop)
+        return bytes(self._bytes[start:stop])
+
     def _find_directory(self) -> bytes:
         end = len(self._bytes) - _FOOTER.size
-        size, crc, version, magic = _FOOTER.unpack(self._bytes[end:])
+        size, crc, version, magic = _FOOTER.unpack(self._read(end, len(self._bytes)))
         if magic != b"corpusct":
-            if self._map[:4] != b"\x89HDF":
+            if self._read(0, 4) != b"\x89HDF":
                 raise CatalogError(f"{self.path}: byte 0: not a corpuscat catalog")
             raise CatalogError(
                 f"{self.path}: byte {len(self._bytes)}: an HDF5 file without a catalog's footer: "
@@ -73,9 +84,9 @@ class CatalogFile:
                 f"{FORMAT_VERSION}; upgrade corpuscat"
             )
         start = max(end - size, 0)
-        if version == 0 or zlib.crc32(self._bytes[start:end]) != crc:
+        if version == 0 or zlib.crc32(self._read(start, end)) != crc:
             raise self.damaged(f"byte {start}", "its directory fails its checksum")
-        return bytes(self._bytes[start:end])
+        return self._read(start, end)
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
@@ -88,11 +99,17 @@ class CatalogFile:
         end = offset + count * struct.calcsize(_CODES[kind])
         if end > len(self._bytes):
             raise self.damaged("directory", f"{name} does not lie in the file")
-        return self._bytes[offset:end].cast(_CODES[kind])
+        view = self._bytes[offset:end].cast(_CODES[kind])
+        return cast(memoryview, LazyView(self._cache, view, offset)) if self._cache else view
+
+    def optional(self, name: str) -> memoryview:
+        """An empty view if the catalog has no such array."""
+        return self.view(name) if name in self._places else memoryview(b"")
 
     def array(self, name: str) -> "np.memmap[Any, Any]":
         """An array as a read-only `numpy.memmap` on this same mapping."""
-        view = self.view(name)
+        view: Any = self.view(name)
+        view = view.whole() if self._cache else view
         kind, offset, _ = self._places[name]
         array = np.frombuffer(view, "u1" if kind == "text" else kind).view(np.memmap)
         # Only a memmap that knows its mapping stays a memmap when it is sliced.
@@ -100,7 +117,7 @@ class CatalogFile:
         return array
 
     def text(self, name: str) -> str:
-        return str(self.view(name), "utf-8")
+        return bytes(self.view(name)).decode(errors="replace")
 
 
 class Strings:

@@ -4,6 +4,7 @@ import os
 import warnings
 from bisect import bisect_left
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from ._catalog import Catalog, Path
@@ -35,12 +36,13 @@ class ShardTable:
         roots = [os.path.abspath(root).rstrip("/") + "/" for root in catalog.roots]
         first = file.view("files/first_document").tolist()
         columns = (file.view(f"files/{name}").tolist() for name in ("root", "format", "bytes"))
+        retired = file.optional("files/is_retired").tolist() or repeat(0)
         rows = {
             roots[root] + path: (end - start, size, form)
-            for path, start, end, root, form, size in zip(
-                Strings(file, "files/path").all(), first, first[1:], *columns
+            for path, start, end, is_retired, root, form, size in zip(
+                Strings(file, "files/path").all(), first, first[1:], retired, *columns
             )
-            if form in (2, 3, 4)
+            if form in (2, 3, 4) and not is_retired
         }
         self._paths = sorted(rows)
         self._rows = rows

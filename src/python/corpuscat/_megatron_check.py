@@ -22,7 +22,7 @@ def _size_problems(catalog: Catalog, sizes: Sequence[int | None], config: Any) -
                 yield f"the trainer wants {size:,} train samples, but the catalog has no train split"
             continue
         split = catalog[name]
-        if split.seq_len != config.sequence_length:
+        if all(one["seq_len"] != config.sequence_length for one in split._split.facts["segments"]):
             yield (
                 f"the trainer's sequence length is {config.sequence_length}, "
                 f"but the catalog's is {split.seq_len}"

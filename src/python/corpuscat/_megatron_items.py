@@ -1,6 +1,7 @@
 """Samples in the shape that Megatron's `GPTDataset` gives them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from ._dataset import Dataset
+from ._prefetch import fetch
 
 NO_PAD = -1
 
@@ -100,9 +102,23 @@ class GPTDataset(torch.utils.data.Dataset[dict[str, Any]]):
         return len(self.samples)
 
     def __getitem__(self, index: int | None) -> dict[str, Any]:
-        options = self.options
         corpus, sample = self.samples.locate(0 if index is None else index)
-        text = self.samples._split.read(corpus, sample, options.pad_id)
+        return self._item(
+            corpus, self.samples._split.read(corpus, sample, self.options.pad_id), index is None
+        )
+
+    def __getitems__(self, indices: Sequence[int | None]) -> list[dict[str, Any]]:
+        if not self.samples.catalog._shards.has_remote:
+            return [self[index] for index in indices]
+        places = [self.samples.locate(0 if index is None else index) for index in indices]
+        texts = fetch([self.samples._split.plan(*place, self.options.pad_id) for place in places])
+        return [
+            self._item(place[0], text, index is None)
+            for place, text, index in zip(places, texts, indices)
+        ]
+
+    def _item(self, corpus: int, text: NDArray[np.int64], is_filler: bool) -> dict[str, Any]:
+        options = self.options
         if self._has_extra:
             tokens, labels = text[:-1], text[1:].copy()
         else:
@@ -121,7 +137,7 @@ class GPTDataset(torch.utils.data.Dataset[dict[str, Any]]):
         # The embedding must be able to look up what pads the sample.
         tokens[tokens == options.pad_id] = 0
         labels[labels == options.pad_id] = 0
-        if index is None:
+        if is_filler:
             loss_mask[:] = 0
         return item
 

@@ -1,5 +1,6 @@
 """Opens shards on first use, and keeps a bounded number of them."""
 
+import io
 import json
 import os
 from bisect import bisect_left
@@ -14,6 +15,9 @@ from ._decoding import ROW_BITS, TOKEN_TYPES, Blocks, Rows, Sliceable, Unpacked,
 from ._documents import BYTES, TEXT, Document, Format, untokenised
 from ._file import CatalogError, CatalogFile, Strings
 from ._mapping import map_file
+from ._prefetch import Plan
+from ._remote import DecodedShard, RawShard, RemoteFile, RemoteObject
+from ._s3 import is_remote
 
 PER_DOCUMENT = 16
 BY_ROWS = 6
@@ -58,6 +62,7 @@ class Shards(dict[int, Shard]):
         super().__init__()
         self._file = file
         self._roots = roots
+        self.has_remote = any(map(is_remote, roots))
         self._use_mmap = use_mmap
         self._limit = limit
         self._ages: deque[int] = deque()
@@ -76,7 +81,7 @@ class Shards(dict[int, Shard]):
             )
         }
         self._blocks = Blocks(cache_bytes)
-        self._compression = file.view("files/compression") if "files/compression" in file else None
+        self._compression = file.optional("files/compression")
         self._ends = file.view("documents/end")
         self._offsets = file.view("documents/offset")
         self._wraps = file.view("documents/wrap")
@@ -112,45 +117,101 @@ class Shards(dict[int, Shard]):
     def _string(self, name: str, number: int) -> str:
         return Strings(self._file, f"files/{name}")[number]
 
+    def _source(self, number: int, path: str) -> RemoteObject:
+        """Only the place where it was built vouches for an ETag: a copy may have another."""
+        root = self._table["root"][number]
+        is_original = Strings(self._file, "location/root")[root] == self._roots[root].rstrip("/")
+        return RemoteObject(
+            path,
+            Strings(self._file, "location/etag")[number] if is_original else "",
+            self._table["bytes"][number],
+        )
+
     def _decoded(self, number: int, dtype: np.dtype[Any]) -> tuple[Sliceable, Sequence[int] | None]:
         """The shard's plain bytes, and where its documents start unless it is packed."""
         table = self._table
         path, size = self.path(number), table["bytes"][number]
+        source = self._source(number, path) if is_remote(path) else None
         compression = self._compression[number] if self._compression else 0
-        if compression and (entry := self._string("entry", number)) and not os.path.exists(path):
+        if (
+            compression
+            and not source
+            and (entry := self._string("entry", number))
+            and not os.path.exists(path)
+        ):
             # MosaicML's own reader has unpacked it, and deleted the compressed file.
             plain = json.loads(entry)["raw_data"]
             name = os.path.basename(plain["basename"])
             path, size, compression = os.path.join(os.path.dirname(path), name), plain["bytes"], 0
-        data: Sliceable = self._open(path, size)
+        stored: Sliceable = RemoteFile(source) if source else self._open(path, size)
+        data = stored
+        extents = self._offsets[table["first_extent"][number] : table["first_extent"][number + 1]]
+        offsets: Sequence[int] | None = extents or None
         by_rows = range(0, 1 << 100, 1 << ROW_BITS)
         if compression == BY_ROWS:
+            opener = (
+                None if source is None else lambda: io.BufferedReader(RemoteFile(source), 1 << 16)
+            )
             is_parquet = table["format"][number] == Format.PARQUET
-            return Rows(
-                self._blocks, path, self._string("column", number), dtype, is_parquet
-            ), by_rows
-        if compression:
+            data, offsets = (
+                Rows(self._blocks, path, self._string("column", number), dtype, is_parquet, opener),
+                by_rows,
+            )
+        elif compression:
             data = Unpacked(self._blocks, path, data, size, compression)
-        offsets = self._offsets[table["first_extent"][number] : table["first_extent"][number + 1]]
         if table["token_type"][number] == PER_DOCUMENT:
-            return Widened(data, offsets), by_rows
-        return data, offsets or None
+            data, offsets = Widened(data, extents), by_rows
+        if source:
+            data = RawShard(source) if data is stored else DecodedShard(data)
+        return data, offsets
 
-    def document(self, number: int, document: int) -> Document:
+    def span(self, number: int, documents: range) -> tuple[int, int]:
+        """The first byte and the size of one document, or of neighbours in a packed file."""
+        _, _, width, first, origin, offsets, wraps = self[number]
+
+        def tokens_before(document: int) -> int:
+            low = self._ends[document - 1] if document != first else 0
+            return low + (bisect_left(wraps, document - first) << 32)
+
+        before = tokens_before(documents.start)
+        at = origin + before * width if offsets is None else offsets[documents.start - first]
+        return at, (tokens_before(documents.stop) - before) * width
+
+    def document(self, number: int, document: int) -> Plan:
         """A whole document of a file, by its number among all documents."""
-        data, dtype, width, first, origin, offsets, wraps = self[number]
-        before = self._ends[document - 1] if document != first else 0
-        size = ((self._ends[document] - before) & 0xFFFFFFFF) * width
-        before += bisect_left(wraps, document - first) << 32
-        at = origin + before * width if offsets is None else offsets[document - first]
-        content = data[at:] if isinstance(data, Rows) else data[at : at + size]
-        if len(content) < size:
-            raise self._file.damaged(f"document {document}", "it does not lie in its shard")
-        kind = self._table["token_type"][number]
-        if kind not in (BYTES, TEXT):
-            return np.frombuffer(content, dtype).astype(np.int64)
-        column, entry = self._string("column", number), self._string("entry", number)
-        return untokenised(bytes(content), self._table["format"][number], kind, column, entry)
+        data, dtype = self[number][:2]
+        at, size = self.span(number, range(document, document + 1))
+        kind, form = self._table["token_type"][number], self._table["format"][number]
+
+        def make(parts: list[Any]) -> Document:
+            if not 0 <= size <= len(parts[0]):
+                raise self._file.damaged(f"document {document}", "it does not lie in its shard")
+            if kind not in (BYTES, TEXT):
+                return np.frombuffer(parts[0], dtype).astype(np.int64)
+            return untokenised(
+                bytes(parts[0]),
+                form,
+                kind,
+                self._string("column", number),
+                self._string("entry", number),
+            )
+
+        is_by_rows = self._compression and self._compression[number] == BY_ROWS
+        return [data[at:] if is_by_rows else data[at : at + size]], make
+
+    def page_bytes(self, readers: int) -> int:
+        """The unit in which one of `readers` should fetch, or zero to fetch only what it needs.
+
+        A block's documents come up at about the same time. So a quarter of a block is worth
+        fetching whole, if this reader gets several of its documents.
+        """
+        manifest = self._file.manifest
+        documents: int = manifest.get("shuffle_block", 0) // 4
+        if documents < 2 * readers:
+            return 0
+        return int(
+            np.clip(documents * manifest["bytes"] // max(manifest["documents"], 1), 4096, 1 << 20)
+        )
 
     def _open(self, path: str, size: int) -> memoryview | _PlainFile:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

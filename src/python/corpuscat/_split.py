@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._documents import Document
 from ._file import CatalogFile
+from ._prefetch import Plan, fetch
 from ._shards import Shards
 
 
 class _Segment:
-    def __init__(self, file: CatalogFile, group: str, seq_len: int) -> None:
-        self.seq_len = seq_len
+    def __init__(self, file: CatalogFile, group: str, facts: dict[str, Any]) -> None:
+        self.seq_len: int = facts["seq_len"]
+        self.is_best_fit = facts.get("packing") == "best-fit"
+        self.first_piece = file.optional(f"{group}/streams/first_piece")
+        self.piece_start = file.optional(f"{group}/piece_start")
+        self.piece_length = file.optional(f"{group}/piece_length")
         self.first_sample = file.view(f"{group}/streams/first_sample")
         self.samples = file.view(f"{group}/streams/samples")
         self.first_position = file.view(f"{group}/streams/first_position")
@@ -25,6 +29,15 @@ class _Segment:
         self.shuffle = file.view(f"{group}/shuffle")
 
 
+def _join(
+    parts: list[Any], dtypes: list[np.dtype[Any]], missing: int, padding: int
+) -> NDArray[np.int64]:
+    if not missing and dtypes.count(dtypes[0]) == len(dtypes):
+        return np.frombuffer(b"".join(parts), dtypes[0]).astype(np.int64)
+    arrays = [np.frombuffer(part, dtype) for part, dtype in zip(parts, dtypes)]
+    return np.concatenate([*arrays, np.full(missing, padding)], dtype=np.int64)
+
+
 class Split:
     def __init__(self, file: CatalogFile, shards: Shards, facts: dict[str, Any]) -> None:
         self.facts = facts
@@ -33,7 +46,7 @@ class Split:
         self.corpus_index = file.view(f"{group}/corpus_index")
         self.corpus_sample = file.view(f"{group}/corpus_sample")
         self._segments = [
-            _Segment(file, f"{group}/{number}", segment["seq_len"])
+            _Segment(file, f"{group}/{number}", segment)
             for number, segment in enumerate(facts["segments"])
         ][::-1]
         self._file = file
@@ -48,15 +61,31 @@ class Split:
         last = self._segments[0]
         return last.first_sample[corpus] + last.samples[corpus]
 
-    def document(self, corpus: int, sample: int) -> Document:
-        """A sample of a split that is not packed."""
-        segment = next(one for one in self._segments if sample >= one.first_sample[corpus])
+    def _damaged(self, corpus: int, sample: int, error: Exception) -> Exception:
+        return self._file.damaged(self.group, f"sample {sample} of corpus {corpus}: {error}")
+
+    def _document(self, corpus: int, sample: int) -> Plan:
+        segment = next(
+            (one for one in self._segments if sample >= one.first_sample[corpus]),
+            self._segments[-1],
+        )
         position = segment.first_position[corpus] + sample - segment.first_sample[corpus]
-        low, high = self._first_file[self.corpus[corpus] : self.corpus[corpus] + 2]
+        number = self.corpus[corpus]
+        low, high = self._first_file[number], self._first_file[number + 1]
         document = self._first_document[low] + segment.order[position]
         return self._shards.document(
             bisect_right(self._first_document, document, low, high) - 1, document
         )
+
+    def plan(self, corpus: int, sample: int, padding: int) -> Plan:
+        """What `read` needs, with nothing fetched yet."""
+        try:
+            if not self._segments[0].seq_len:
+                return self._document(corpus, sample)
+            parts, dtypes, missing = self._gather(corpus, sample, None)
+        except (IndexError, OverflowError) as error:
+            raise self._damaged(corpus, sample, error) from None
+        return parts, lambda fetched: _join(fetched, dtypes, missing, padding)
 
     def read(
         self, corpus: int, sample: int, padding: int, boundaries: list[int] | None = None
@@ -64,14 +93,11 @@ class Split:
         """Appends the end of each document's piece to `boundaries`, which starts as `[0]`."""
         try:
             parts, dtypes, missing = self._gather(corpus, sample, boundaries)
-        except IndexError as error:
-            raise self._file.damaged(
-                self.group, f"sample {sample} of corpus {corpus}: {error}"
-            ) from None
-        if not missing and dtypes.count(dtypes[0]) == len(dtypes):
-            return np.frombuffer(b"".join(parts), dtypes[0]).astype(np.int64)
-        arrays = [np.frombuffer(part, dtype) for part, dtype in zip(parts, dtypes)]
-        return np.concatenate([*arrays, np.full(missing, padding)], dtype=np.int64)
+        except (IndexError, OverflowError) as error:
+            raise self._damaged(corpus, sample, error) from None
+        if self._shards.has_remote:
+            [parts] = fetch([(parts, list)])
+        return _join(parts, dtypes, missing, padding)
 
     def _gather(
         self, corpus: int, sample: int, boundaries: list[int] | None
@@ -81,7 +107,16 @@ class Split:
                 break
         row = segment.first_row[corpus]
         row += segment.shuffle[segment.first_shuffled[corpus] + sample - first_sample]
-        start = segment.first_position[corpus] + segment.row_position[row]
+        position = segment.row_position[row]
+        start, stop = segment.first_position[corpus] + position, segment.first_position[corpus + 1]
+        if segment.is_best_fit and row + 1 < segment.first_row[corpus + 1]:
+            stop = start + segment.row_position[row + 1] - position
+        piece = last_piece = 0
+        if segment.first_piece:
+            piece, last_piece = (
+                segment.first_piece[corpus] + position,
+                segment.first_piece[corpus + 1],
+            )
         skip = segment.row_offset[row]
         wanted = segment.seq_len + self._extra
 
@@ -94,7 +129,7 @@ class Split:
             data, dtype, width, first, origin, offsets, wraps = shards[low]
         parts: list[memoryview | bytes] = []
         dtypes = []
-        for document in segment.order[start : segment.first_position[corpus + 1]]:
+        for document in segment.order[start:stop]:
             document += base
             if several_files:
                 file = bisect_right(first_document, document, low, high) - 1
@@ -104,6 +139,10 @@ class Split:
             if wraps:
                 count &= 0xFFFFFFFF
                 before += bisect_left(wraps, document - first) << 32
+            if piece < last_piece:
+                count = segment.piece_length[piece] - skip
+                skip += segment.piece_start[piece]
+                piece += 1
             if count:
                 if count > wanted:
                     count = wanted

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+namespace corpuscat {
+
+/// The text of each piece of the samples in `request`. Tokenizers and some shards need Python, so
+/// this runs `python3 -m corpuscat._text`, or the interpreter in CORPUSCAT_PYTHON. Throws
+/// DataError.
+nlohmann::ordered_json decode_samples(const nlohmann::ordered_json& request);
+
+}  // namespace corpuscat

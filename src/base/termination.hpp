@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <list>
+
+namespace corpuscat {
+
+/// While it lives, SIGTERM, SIGINT and SIGHUP run `action` before they end the process, as Slurm's
+/// signal does at a time limit. Actions run on a thread of their own, the newest first.
+class OnTermination {
+ public:
+  explicit OnTermination(std::function<void()> action);
+  OnTermination(const OnTermination&) = delete;
+  OnTermination& operator=(const OnTermination&) = delete;
+  /// It does not return once the actions have begun.
+  ~OnTermination();
+
+ private:
+  std::list<std::function<void()>>::iterator place_;
+};
+
+}  // namespace corpuscat

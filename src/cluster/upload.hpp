@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "cluster/job.hpp"
+
+namespace corpuscat {
+
+/// Collective. Copies a file that all ranks can read to a remote `target`, in parts that are spread
+/// over the ranks. The target is the old object, or the whole new one.
+void upload(const Job& job, const std::string& path, const std::string& target);
+
+}  // namespace corpuscat

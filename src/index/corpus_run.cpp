@@ -1,0 +1,182 @@
+#include "index/corpus_run.hpp"
+
+#include "base/parallel.hpp"
+#include "index/best_fit.hpp"
+#include "index/keys.hpp"
+
+namespace corpuscat {
+
+CorpusRun::CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, Ledger ledger,
+                     const RunRules& rules)
+    : threads_(threads),
+      pool_(pool),
+      rest_(std::move(ledger.unread)),
+      rules_(rules),
+      order_(&memory),
+      row_positions_(&memory),
+      shuffle_(&memory),
+      piece_starts_(&memory),
+      piece_lengths_(&memory),
+      row_offsets_(&memory) {
+  facts = {.seq_len = rules.seq_len,
+           .is_best_fit = rules.is_best_fit,
+           .documents = pool.members.size(),
+           .tokens = pool.tokens,
+           .epochs = ledger.epochs};
+  for (const Part& part : rest_) facts.carried += rules.seq_len == 0 ? 1 : part.length;
+}
+
+std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
+  constexpr u64 kAhead = 16;
+  const u64 key = is_rest(span) ? absorb(absorb(rules_.key, 2), rules_.segment)
+                                : epoch_key(rules_.key, epoch_of(span));
+  std::vector<u64> picks(places.size() + kAhead);
+  order_epoch(key, is_rest(span) ? rest_.size() : facts.documents, rules_.block, places.begin,
+              places.size(), 0, picks.data());
+  std::vector<Part> parts(places.size());
+  if (is_rest(span)) {
+    for (u64 i = 0; i < parts.size(); ++i) parts[i] = rest_[picks[i]];
+    return parts;
+  }
+  if (facts.documents != pool_.lengths.size()) {
+    for (u64 i = 0; i < parts.size(); ++i) picks[i] = pool_.members[picks[i]];
+  }
+  for (u64 i = 0; i < parts.size(); ++i) {
+    __builtin_prefetch(&pool_.lengths[picks[i + kAhead]]);
+    parts[i] = {picks[i], 0, pool_.lengths[picks[i]]};
+  }
+  return parts;
+}
+
+void CorpusRun::add_span() {
+  const u64 span = span_rows_.size() - 1;
+  const u64 size = is_rest(span) ? rest_.size() : facts.documents;
+  const u64 capacity = rules_.seq_len + 1;
+  // Each window of documents is packed alone. One holds many bins, as its last may be nearly empty.
+  const u64 window = rules_.is_best_fit && rules_.block != 0
+                         ? rules_.block * kBlocksPerWindow
+                         : most(u64{1} << 16, rules_.is_best_fit ? 16 * capacity : 0);
+  const u64 key = absorb(absorb(rules_.key, 3), epoch_of(span));
+  for (u64 first = 0; first * window < size; first += 8 * threads_) {
+    std::vector<Bins> packed(least(8 * threads_, ceil_div(size, window) - first));
+    parallel_for(packed.size(), threads_, [&](u64 i) {
+      packed[i].parts =
+          parts_of(span, Range{(first + i) * window, (first + i + 1) * window}.clip({0, size}));
+      if (rules_.is_best_fit)
+        packed[i] = pack_best_fit(packed[i].parts, capacity, absorb(key, first + i));
+    });
+    for (const Bins& bins : packed) {
+      for (const u64 start : bins.starts) row_positions_.push_back(order_.size() + start);
+      for (const Part& part : bins.parts) order_.push_back(part.document);
+      if (!rules_.is_best_fit && (!is_rest(span) || rules_.seq_len == 0)) continue;
+      for (const Part& part : bins.parts) {
+        piece_starts_.push_back(part.start);
+        piece_lengths_.push_back(part.length);
+      }
+    }
+  }
+  span_rows_.push_back(row_positions_.size());
+}
+
+u64 CorpusRun::rows_in(u64 span) {
+  while (span_rows_.size() < span + 2) add_span();
+  return span_rows_[span + 1] - span_rows_[span];
+}
+
+u64 CorpusRun::rest_of_epoch() {
+  if (rules_.is_best_fit) return rows_in(0);
+  if (rules_.seq_len == 0) return is_rest(0) ? facts.carried : facts.documents;
+  return (most(is_rest(0) ? facts.carried : facts.tokens, 1) - 1) / rules_.seq_len;
+}
+
+double CorpusRun::per_epoch() {
+  if (rules_.is_best_fit) return static_cast<double>(rows_in(is_rest(0) ? 1 : 0));
+  return samples_per_epoch(facts.documents, facts.tokens, rules_.seq_len);
+}
+
+Part CorpusRun::part(u64 position) const {
+  if (position < pieces())
+    return {order_[position], piece_starts_[position], piece_lengths_[position]};
+  return {order_[position], 0, pool_.lengths[order_[position]]};
+}
+
+void CorpusRun::cut_rows(u64 rows) {
+  u64 position = 0;
+  u64 before = 0;
+  u64 length = 0;
+  for (u64 row = 0; row < rows; ++row) {
+    while (before + length <= row * rules_.seq_len) {
+      before += length;
+      length = part(position++).length;
+    }
+    row_positions_.push_back(position - 1);
+    row_offsets_.push_back(static_cast<u32>(row * rules_.seq_len - before));
+  }
+}
+
+void CorpusRun::shuffle_concatenated(u64 samples) {
+  shuffle_.resize(samples);
+  u64 rows = 0;
+  while (rows < samples) {
+    const Window window(rows, facts.tokens, rules_.seq_len, rules_.block, facts.carried);
+    const u64 span = window.epoch + (is_rest(0) && facts.carried == 0 ? 1 : 0);
+    Bijection(window_key(rules_.key, epoch_of(span), window.number), window.size)
+        .map(0, least(window.size, samples - rows), rows, &shuffle_[rows]);
+    rows += window.size;
+  }
+  if (rows == 0) return;
+  for (u64 tokens = facts.carried; tokens <= rows * rules_.seq_len; tokens += facts.tokens)
+    add_span();
+  cut_rows(rows);
+}
+
+void CorpusRun::shuffle_bins(u64 samples) {
+  shuffle_.resize(samples);
+  const u64 size = shuffle_window(rules_.block);
+  u64 span = 0;
+  for (; span_rows_[span] < samples; ++span) {
+    const u64 rows = rows_in(span);
+    for (u64 at = 0, first = span_rows_[span]; at < rows && first < samples;
+         at += size, first += size) {
+      const u64 count = least(size, rows - at);
+      Bijection(window_key(rules_.key, epoch_of(span), at / size), count)
+          .map(0, least(count, samples - first), first, &shuffle_[first]);
+    }
+  }
+  // Counting may have packed an epoch that no sample needs.
+  const u64 rows = span_rows_[most(span, is_rest(0) ? 1 : 0)];
+  const u64 positions = rows < row_positions_.size() ? row_positions_[rows] : order_.size();
+  row_positions_.resize(rows);
+  row_offsets_.resize(rows);
+  order_.resize(positions);
+  piece_starts_.resize(positions);
+  piece_lengths_.resize(positions);
+}
+
+void CorpusRun::supply(u64 samples) {
+  if (is_rest(0)) rows_in(0);  // The rest is kept even if none of it is served.
+  if (rules_.is_best_fit) {
+    shuffle_bins(samples);
+  } else if (rules_.seq_len != 0) {
+    shuffle_concatenated(samples);
+  }
+  while (rules_.seq_len == 0 && order_.size() < samples) add_span();
+  rest_ = Vector<Part>(rest_.get_allocator());
+  facts.samples = samples;
+  facts.positions = order_.size();
+  facts.rows = row_positions_.size();
+}
+
+void CorpusRun::write(const Stream& place, const PackSinks& sinks, ArraySink& shuffle) const {
+  sinks.documents.put(place.first_position, order_.data(), order_.size());
+  sinks.row_positions.put(place.first_row, row_positions_.data(), row_positions_.size());
+  sinks.row_offsets.put(place.first_row, row_offsets_.data(), row_offsets_.size());
+  shuffle.put(place.first_shuffled, shuffle_.data(), shuffle_.size());
+}
+
+void CorpusRun::write_pieces(u64 first, ArraySink& starts, ArraySink& lengths) const {
+  starts.put(first, piece_starts_.data(), pieces());
+  lengths.put(first, piece_lengths_.data(), pieces());
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+/// Tokens of one document, which is numbered in its corpus.
+struct Part {
+  u64 document = 0;
+  u32 start = 0;
+  u32 length = 0;
+
+  u64 end() const { return u64{start} + length; }
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+/// Which samples each training step takes. Steps count from zero.
+class Steps {
+ public:
+  explicit Steps(u64 batch) : stages_{{0, 0, batch}} {}
+  /// Megatron's `--rampup-batch-size START INCREMENT SAMPLES`. Throws UsageError if it would refuse
+  /// it.
+  Steps(u64 batch, u64 start, u64 increment, u64 samples);
+
+  Range samples_of(u64 step) const;
+  u64 step_of(u64 sample) const;
+
+ private:
+  struct Stage {
+    u64 first_step;
+    u64 first_sample;
+    u64 batch;
+  };
+
+  std::vector<Stage> stages_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,221 @@
+"""Samplers and streams for PyTorch's `DataLoader` and torchdata's `StatefulDataLoader`.
+
+A position in a run is the snapshot id and the number of samples that all ranks have had. So a run
+resumes with any number of ranks and workers, also in a catalog that continues the old one.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import torch.distributed as distributed
+from torch.utils import data
+
+from ._catalog import Catalog
+from ._dataset import Dataset
+from ._file import CatalogError
+from ._files import files_of, read_files
+from ._prefetch import BUFFER_BYTES
+
+__all__ = ["BatchSampler", "BatchStream", "FileStream"]
+
+
+def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    is_running = distributed.is_available() and distributed.is_initialized()
+    if world_size is None:
+        world_size = distributed.get_world_size() if is_running else 1
+    if rank is None and not is_running and world_size > 1:
+        raise ValueError("give the rank too")
+    if rank is None:
+        rank = distributed.get_rank() if is_running else 0
+    if not 0 <= rank < world_size:
+        raise ValueError(f"there is no rank {rank} among {world_size}")
+    return rank, world_size
+
+
+def _worker() -> tuple[int, int]:
+    worker = data.get_worker_info()
+    return (worker.id, worker.num_workers) if worker else (0, 1)
+
+
+class _Batches:
+    """This rank's part of each global batch. A last batch that is not whole is left out."""
+
+    def __init__(
+        self, dataset: Dataset, global_batch: int, rank: int | None, world_size: int | None
+    ) -> None:
+        rank, self.world_size = _place(rank, world_size)
+        if global_batch < self.world_size:
+            raise ValueError(
+                f"a batch of {global_batch} has nothing for some of {self.world_size} ranks"
+            )
+        self.dataset = dataset
+        self.global_batch = global_batch
+        self._part = (
+            global_batch * rank // self.world_size,
+            global_batch * (rank + 1) // self.world_size,
+        )
+        self._start = self._next = 0
+
+    def _firsts(self, start: int, stride: int = 1) -> range:
+        return range(start, len(self.dataset) - self.global_batch + 1, stride * self.global_batch)
+
+    def _indices(self, first: int) -> range:
+        return range(first + self._part[0], first + self._part[1])
+
+    def __len__(self) -> int:
+        return len(self._firsts(self._start))
+
+    def _state_at(self, sample: int) -> dict[str, Any]:
+        return {"snapshot_id": self.dataset.catalog.snapshot_id, "sample": sample}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after what has been handed out. A plain `DataLoader` with workers runs
+        ahead of the training loop, so use `state_after` with one."""
+        return self._state_at(self._next)
+
+    def state_after(self, batches: int) -> dict[str, Any]:
+        """The position when that many batches have been used, since the start or the last load."""
+        return self._state_at(self._start + batches * self.global_batch)
+
+    def _load(self, state: Mapping[str, Any], in_flight: int = 0) -> None:
+        catalog = self.dataset.catalog
+        snapshot_id, sample = state["snapshot_id"], state["sample"]
+        shared = catalog.shared_samples(snapshot_id)
+        if shared is None:
+            raise CatalogError(
+                f"{catalog.path}: the position is in snapshot {snapshot_id}, which this catalog neither is nor continues"
+            )
+        if self.dataset.split == "train" and sample - in_flight > shared:
+            raise CatalogError(
+                f"{catalog.path}: the position is at sample {sample:,}, but this catalog leaves snapshot {snapshot_id} at sample {shared:,}"
+            )
+        if sample < 0:
+            raise ValueError(f"there is no sample {sample}")
+        self._start = self._next = sample
+
+
+class BatchSampler(_Batches, data.Sampler[list[int]]):
+    """For `DataLoader(dataset, batch_sampler=...)`. Step `s` is the samples from `s * global_batch` on.
+
+    `rank` and `world_size` are those of data parallelism, and by default `torch.distributed`'s.
+    A pass starts at the position that was loaded just before it, and else at zero.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        global_batch: int,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        _Batches.__init__(self, dataset, global_batch, rank, world_size)
+        self._is_loaded = False
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Also takes the state of a `StatefulDataLoader`, which itself refuses another worker count."""
+        since = state.get("_steps_since_snapshot", 0)
+        state = state.get("_snapshot", {}).get("_main_snapshot", state)
+        state = state.get("_index_sampler_state", state)
+        self._load({**state, "sample": state["sample"] + since * self.global_batch})
+        self._is_loaded = True
+
+    def __iter__(self) -> Iterator[list[int]]:
+        if not self._is_loaded:
+            self._start = self._next = 0
+        self._is_loaded = False
+        for first in self._firsts(self._start):
+            self._next = first + self.global_batch
+            yield list(self._indices(first))
+
+
+class BatchStream(_Batches, data.IterableDataset[Any]):
+    """The same batches, read ahead. For `DataLoader(stream, batch_size=None)`: workers take turns.
+
+    A batch is one array, or a list if its samples are documents or differ in length.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        global_batch: int,
+        rank: int | None = None,
+        world_size: int | None = None,
+        buffer_bytes: int = BUFFER_BYTES,
+    ) -> None:
+        super().__init__(dataset, global_batch, rank, world_size)
+        self._buffer_bytes = buffer_bytes
+        self._is_in_worker = False  # The position then is that of this worker's next batch.
+
+    def _enter_worker(self) -> None:
+        if data.get_worker_info() and not self._is_in_worker:
+            self._is_in_worker = True
+            self._start = self._next = self._start + _worker()[0] * self.global_batch
+
+    def state_dict(self) -> dict[str, Any]:
+        self._enter_worker()
+        return super().state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._enter_worker()
+        self._load(state, (_worker()[1] - 1) * self.global_batch)
+
+    def __iter__(self) -> Iterator[Any]:
+        self._enter_worker()
+        workers = _worker()[1]
+        firsts = self._firsts(self._start, workers)
+        indices = chain.from_iterable(map(self._indices, firsts))
+        samples = self.dataset.read_ahead(indices, self._buffer_bytes, workers * self.world_size)
+        for first in firsts:
+            batch = list(islice(samples, len(self._indices(first))))
+            self._next = first + firsts.step
+            is_even = self.dataset.seq_len and len(batch[0]) == min(map(len, batch)) == max(
+                map(len, batch)
+            )
+            yield np.stack(batch) if is_even else batch
+
+
+class FileStream(data.IterableDataset[Any]):
+    """Documents in file order, such as JSONL lines or tar samples. It also reads a catalog of `scan`.
+
+    The files are dealt to the ranks, and each rank's to its workers. So a position is that of one
+    worker, as `StatefulDataLoader` keeps it, and needs the same ranks and workers again.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        corpus: str | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        buffer_bytes: int = BUFFER_BYTES // 4,
+    ) -> None:
+        self.catalog = catalog
+        self._rank, self._world_size = _place(rank, world_size)
+        self._rows = files_of(catalog, corpus)[self._rank :: self._world_size]
+        self._buffer_bytes = buffer_bytes
+        self._start = self._next = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "snapshot_id": self.catalog.snapshot_id,
+            "reader": [self._rank, self._world_size, *_worker()],
+            "document": self._next,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if {**state, "document": self._next} != self.state_dict():
+            raise CatalogError(
+                f"{self.catalog.path}: the position is of another snapshot, rank or worker"
+            )
+        self._start = self._next = state["document"]
+
+    def __iter__(self) -> Iterator[Any]:
+        worker, workers = _worker()
+        start, self._start = self._start, 0
+        for first, documents in read_files(
+            self.catalog, self._rows[worker::workers], start, self._buffer_bytes
+        ):
+            for self._next, document in enumerate(documents, first + 1):
+                yield document

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+/// Calls `visit(shard, document)` for each line of `shard document`. Blanks, a comma or a semicolon
+/// part them, and the shard may be quoted. `visit` may throw BadValue. Throws DataError with the
+/// bad lines.
+void read_exclusion_list(const std::string& path,
+                         const std::function<void(std::string_view, u64)>& visit);
+
+}  // namespace corpuscat

@@ -1,0 +1,176 @@
+#include "report/report.hpp"
+
+#include <numeric>
+
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "catalog/describe.hpp"
+#include "report/html.hpp"
+
+namespace corpuscat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string percent(double part, double whole, int digits = 2) {
+  return fixed(whole == 0 ? 0 : 100 * part / whole, digits) + "%";
+}
+
+/// The places of `corpora`, with the largest `key` first.
+std::vector<u64> ranked(const Json& corpora, const char* key) {
+  std::vector<u64> order(corpora.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, [&](u64 a, u64 b) { return corpora[a][key] > corpora[b][key]; });
+  return order;
+}
+
+std::string totals(const Json& facts) {
+  std::string html = "<div class='totals'>";
+  const auto add = [&](u64 value, const char* what) {
+    html += cat("<div title='", with_commas(value), "'><b>",
+                value < 100'000 ? with_commas(value) : rounded(static_cast<double>(value)), "</b>",
+                what, "</div>");
+  };
+  add(facts["corpora"].size(), "corpora");
+  for (const char* key : {"files", "documents", "tokens"}) add(facts[key], key);
+  if (facts["splits"].contains("train"))
+    add(facts["splits"]["train"]["samples"], "training samples");
+  return html + "</div>\n";
+}
+
+std::string mixture(const Json& split) {
+  const Json& corpora = split["corpora"];
+  const double samples = std::max(1.0, split["samples"].get<double>());
+  double largest = 1e-300;
+  for (const Json& corpus : corpora)
+    largest = std::max(
+        {largest, corpus["weight"].get<double>(), corpus["samples"].get<double>() / samples});
+  Rows rows;
+  for (const u64 c : ranked(corpora, "samples")) {
+    const Json& corpus = corpora[c];
+    rows.push_back({escaped(corpus["name"].get<std::string>()), percent(corpus["weight"], 1, 3),
+                    percent(corpus["samples"], samples, 3), with_commas(corpus["samples"]),
+                    bar(corpus["samples"].get<double>() / samples / largest,
+                        corpus["weight"].get<double>() / largest)});
+  }
+  return html_table({"corpus", "asked", "obtained", "samples", ""}, rows);
+}
+
+std::string epochs(const Json& split) {
+  const Json& corpora = split["corpora"];
+  const std::vector<u64> order = ranked(corpora, "epochs");
+  const double largest = std::max(1.0, corpora[order[0]]["epochs"].get<double>());
+  Rows rows;
+  for (const u64 c : order) {
+    const Json& corpus = corpora[c];
+    rows.push_back({escaped(corpus["name"].get<std::string>()), with_commas(corpus["documents"]),
+                    corpus["tokens"].is_null() ? "text" : with_commas(corpus["tokens"]),
+                    fixed(corpus["epochs"], 2),
+                    bar(corpus["epochs"].get<double>() / largest, 1 / largest)});
+  }
+  return "<h2>Epochs</h2><p>How often training reads each corpus. The tick is one epoch.</p>" +
+         html_table({"corpus", "documents", "tokens", "epochs", ""}, rows);
+}
+
+std::string over_run(const SplitTable& train, const Json& split, u64 threads) {
+  constexpr u64 kNamed = 8;
+  const u64 samples = train.corpus_index.size();
+  const std::vector<u64> order = ranked(split["corpora"], "samples");
+  std::vector<u64> groups(order.size());
+  std::vector<std::string> names;
+  for (u64 place = 0; place < order.size(); ++place) {
+    groups[order[place]] = least(place, kNamed);
+    if (place < kNamed) names.push_back(split["corpora"][order[place]]["name"]);
+  }
+  if (order.size() > kNamed) names.push_back(counted(order.size() - kNamed, "other"));
+  std::vector<u64> marks;
+  Rows rows;
+  for (const SegmentTable& segment : train.segments) {
+    if (segment.samples.begin != 0) marks.push_back(segment.samples.begin);
+    rows.push_back({segment.name.empty() ? cat("segment ", rows.size()) : escaped(segment.name),
+                    with_commas(segment.samples.begin), with_commas(segment.samples.size()),
+                    with_commas(segment.seq_len)});
+  }
+  return cat(
+      "<h2>Mixture over the run</h2><p>Each corpus's share of the training samples, from the first "
+      "to the last.</p>",
+      share_chart(mixture_over_run(train, groups, std::clamp<u64>(samples / 50, 1, 120), threads),
+                  names, samples, marks),
+      rows.size() > 1 ? html_table({"phase", "first sample", "samples", "sequence length"}, rows)
+                      : "");
+}
+
+std::string packing(const Cuts& cuts) {
+  const auto row = [&](const char* what, u64 part, u64 whole) -> std::vector<std::string> {
+    return {what, with_commas(part),
+            percent(static_cast<double>(part), static_cast<double>(whole), 3),
+            bar(static_cast<double>(part) / static_cast<double>(most(whole, 1)))};
+  };
+  return cat(
+      "<h2>Packing</h2><p>The ", counted(cuts.documents, "document"), " that start in ",
+      cuts.is_estimate ? "a million evenly spaced" : "the",
+      " training samples, counted at each reading.</p>",
+      html_table({"", "count", "share", ""},
+                 {row("whole documents", cuts.documents - cuts.cut, cuts.documents),
+                  row("cut, though they would fit", cuts.cut - cuts.too_long, cuts.documents),
+                  row("cut, as they are too long", cuts.too_long, cuts.documents),
+                  row("tokens of padding", cuts.padding, cuts.tokens)}));
+}
+
+std::string provenance(const CatalogFile& catalog, const Json& facts) {
+  std::string html = "<h2>Provenance</h2><dl>";
+  const auto add = [&](const char* term, const Json& value) {
+    html += cat("<dt>", term, "<dd>",
+                escaped(value.is_string() ? value.get<std::string>() : json_line(value)));
+  };
+  add("snapshot", facts["snapshot_id"]);
+  for (const Json& ancestor : facts.value("ancestors", Json::array()))
+    add("continues", cat(ancestor["snapshot_id"].get<std::string>(), ", up to sample ",
+                         with_commas(ancestor["samples"])));
+  for (const auto& [term, key] : {std::pair("format version", "format_version"),
+                                  {"order", "order"},
+                                  {"seed", "seed"},
+                                  {"shuffle block", "shuffle_block"},
+                                  {"tokenizer", "tokenizer"},
+                                  {"excluded", "excluded_documents"}}) {
+    if (facts.contains(key) && !facts[key].is_null()) add(term, facts[key]);
+  }
+  add("content hashes", catalog.has("files/hash") ? "recorded" : "not recorded");
+  for (const Json& root : facts["roots"]) add("root", root);
+  html += "</dl><details><summary>The recipe</summary><pre>";
+  const std::string recipe =
+      json_text(Json::parse(catalog.array("location/recipe").bytes(), nullptr, false));
+  for (const std::string_view line : split_at(recipe, '\n')) html += escaped(line) + "\n";
+  return html + "</pre></details>\n";
+}
+
+}  // namespace
+
+std::string report_page(const CatalogFile& catalog, u64 threads) {
+  const Json facts = describe(catalog);
+  const FileTable files(catalog);
+  const Json& splits = facts["splits"];
+  std::string body = totals(facts);
+  if (!splits.empty())
+    body +=
+        "<h2>Mixture</h2><p>The bar is the share obtained, and the tick the share asked for.</p>";
+  for (const auto& [name, split] : splits.items())
+    body += cat("<h3>", escaped(name), ": ", counted(split["samples"], "sample"), "</h3>",
+                mixture(split));
+  if (splits.contains("train")) {
+    const SplitTable train = split_table(catalog, "train");
+    body += over_run(train, splits["train"], threads) + epochs(splits["train"]);
+    if (train.segments[0].seq_len != 0) body += packing(count_cuts(catalog, files, train, threads));
+  }
+  const Statistics data = count_data(files, threads);
+  body +=
+      cat("<h2>Document lengths</h2><p>Documents by their tokens, or by their bytes where they are "
+          "text.</p>",
+          histogram_chart(data.lengths, "tokens", "document"),
+          "<h2>Shard sizes</h2><p>Shards by their bytes.</p>",
+          histogram_chart(data.shard_bytes, "bytes", "shard"), provenance(catalog, facts));
+  return html_page(name_of(catalog.path()), body);
+}
+
+}  // namespace corpuscat

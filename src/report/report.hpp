@@ -1,0 +1,10 @@
+#pragma once
+
+#include "catalog/catalog_file.hpp"
+
+namespace corpuscat {
+
+/// One HTML page about a catalog.
+std::string report_page(const CatalogFile& catalog, u64 threads);
+
+}  // namespace corpuscat

@@ -1,0 +1,86 @@
+#include "report/statistics.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <utility>
+
+#include "base/parallel.hpp"
+#include "catalog/pieces.hpp"
+
+namespace corpuscat {
+
+Statistics count_data(const FileTable& files, u64 threads) {
+  Statistics all;
+  std::mutex mutex;
+  parallel_for(files.size(), threads, [&](u64 file) {
+    if (!files.counts(file)) return;
+    Histogram own{};
+    const Range documents = files.first_document.range(file);
+    for (u64 d = documents.begin, before = 0; d < documents.end; ++d) {
+      const u64 end = files.document_end[d];
+      ++own[std::bit_width(static_cast<u32>(end - std::exchange(before, end)))];
+    }
+    const std::lock_guard lock(mutex);
+    std::ranges::transform(all.lengths, own, all.lengths.begin(), std::plus());
+    ++all.shard_bytes[std::bit_width(files.bytes[file])];
+  });
+  return all;
+}
+
+std::vector<std::vector<u64>> mixture_over_run(const SplitTable& split,
+                                               const std::vector<u64>& groups, u64 parts,
+                                               u64 threads) {
+  const u64 size = split.corpus_index.size();
+  std::vector<std::vector<u64>> counts(parts, std::vector<u64>(std::ranges::max(groups) + 1));
+  parallel_for(parts, threads, [&](u64 part) {
+    for (u64 i = size * part / parts; i < size * (part + 1) / parts; ++i)
+      ++counts[part][groups.at(split.corpus_index[i])];
+  });
+  return counts;
+}
+
+Cuts count_cuts(const CatalogFile& catalog, const FileTable& files, const SplitTable& split,
+                u64 threads) {
+  constexpr u64 kMostSamples = 1'000'000;
+  const u64 size = split.corpus_index.size();
+  const u64 looked = least(size, kMostSamples);
+  const u64 extra = catalog.manifest().at("extra_token") == true ? 1 : 0;
+  std::vector<Cuts> parts(threads);
+  parallel_for(threads, threads, [&](u64 thread) {
+    Cuts own;
+    std::vector<Piece> pieces;
+    for (u64 n = share(looked, thread, threads).begin; n < share(looked, thread, threads).end;
+         ++n) {
+      const u64 i = n * size / looked;
+      const u64 corpus = split.corpus_index[i];
+      const SegmentTable& segment = split.segment_of(corpus, split.corpus_sample[i]);
+      const u64 capacity =
+          find_pieces(catalog, files, split, corpus, split.corpus_sample[i], extra, pieces);
+      u64 filled = 0;
+      for (const Piece& piece : pieces) {
+        // What starts at the extra token also starts in the next row, and counts there.
+        const bool starts_here =
+            piece.tokens.begin == 0 && (segment.is_best_fit || filled < most(segment.seq_len, 1));
+        filled += piece.tokens.size();
+        if (!starts_here) continue;
+        const u64 length = files.tokens_in_file(piece.file, piece.document).size();
+        ++own.documents;
+        own.cut += piece.tokens.end < length ? 1 : 0;
+        own.too_long += length > capacity ? 1 : 0;
+      }
+      own.tokens += capacity;
+      own.padding += capacity - filled;
+    }
+    parts[thread] = own;
+  });
+  Cuts all{.is_estimate = looked < size};
+  for (const Cuts& part : parts) {
+    for (u64 Cuts::*member :
+         {&Cuts::documents, &Cuts::cut, &Cuts::too_long, &Cuts::padding, &Cuts::tokens})
+      all.*member += part.*member;
+  }
+  return all;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "catalog/tables.hpp"
+
+namespace corpuscat {
+
+/// `counts[k]` is how many values have k binary digits.
+using Histogram = std::array<u64, 65>;
+
+struct Cuts {
+  u64 documents = 0;
+  u64 cut = 0;
+  u64 too_long = 0;  ///< of those: no sample could hold them
+  u64 padding = 0;   ///< tokens
+  u64 tokens = 0;    ///< with the padding
+  bool is_estimate = false;
+};
+
+/// What a report shows beyond `describe`.
+struct Statistics {
+  Histogram lengths{};
+  Histogram shard_bytes{};
+};
+
+Statistics count_data(const FileTable& files, u64 threads);
+
+/// For each of `parts` even stretches of a split, the samples of each `group`. `groups[c]` is that
+/// of corpus c.
+std::vector<std::vector<u64>> mixture_over_run(const SplitTable& split,
+                                               const std::vector<u64>& groups, u64 parts,
+                                               u64 threads);
+
+/// How packing treats the documents that start in a split's samples: in all, or in a million evenly
+/// spaced.
+Cuts count_cuts(const CatalogFile& catalog, const FileTable& files, const SplitTable& split,
+                u64 threads);
+
+}  // namespace corpuscat

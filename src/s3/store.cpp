@@ -1,0 +1,194 @@
+#include "s3/store.hpp"
+
+#include <openssl/evp.h>
+
+#include <array>
+#include <charconv>
+#include <iomanip>
+#include <optional>
+#include <pugixml.hpp>
+
+#include "base/errors.hpp"
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "s3/client.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// As a form spells it: S3 writes a space as '+'.
+std::string decoded(std::string_view text) {
+  std::string result;
+  for (u64 i = 0; i < text.size(); ++i) {
+    u8 code = text[i] == '+' ? ' ' : text[i];
+    if (text[i] == '%' && i + 2 < text.size() &&
+        std::from_chars(&text[i + 1], &text[i + 2] + 1, code, 16).ptr == &text[i + 2] + 1)
+      i += 2;
+    result += static_cast<char>(code);
+  }
+  return result;
+}
+
+std::string unquoted(std::string etag) {
+  std::erase_if(etag, [](char letter) {
+    return letter == '"' || letter <= ' ' || letter == '<' || letter == '&';
+  });
+  return etag;
+}
+
+pugi::xml_node parse(pugi::xml_document& document, std::string& body, const char* root,
+                     const std::string& path) {
+  const bool is_whole = document.load_buffer_inplace(
+      body.data(), body.size(),
+      pugi::parse_escapes | pugi::parse_cdata | pugi::parse_ws_pcdata_single);
+  if (!is_whole || !document.child(root))
+    throw DataError(path, "", cat("the server's reply is not S3's ", root));
+  return document.child(root);
+}
+
+/// The ETag that S3 gives an object of these parts.
+std::string etag_of_parts(const std::vector<std::string>& etags) {
+  std::vector<u8> digests;
+  for (const std::string& etag : etags) {
+    for (u64 i = 0; i + 1 < etag.size(); i += 2)
+      std::from_chars(&etag[i], &etag[i + 1] + 1, digests.emplace_back(), 16);
+  }
+  std::array<u8, 16> digest{};
+  EVP_Digest(digests.data(), digests.size(), digest.data(), nullptr, EVP_md5(), nullptr);
+  std::string text;
+  for (const u8 byte : digest) text += cat(std::hex, std::setw(2), std::setfill('0'), u64{byte});
+  return cat(text, "-", etags.size());
+}
+
+class S3Store final : public ObjectStore {
+ public:
+  Page list(const PageRequest& wanted) override {
+    const std::string bucket(top_of(wanted.folder));
+    const std::string folder =
+        wanted.folder == bucket ? "" : cat(below(wanted.folder, bucket), "/");
+    S3Request request{"GET",
+                      bucket,
+                      {{"list-type", "2"},
+                       {"delimiter", "/"},
+                       {"encoding-type", "url"},
+                       {"max-keys", std::to_string(wanted.most)},
+                       {"prefix", folder + wanted.prefix}}};
+    request.shown = join(wanted.folder, wanted.prefix);
+    if (!wanted.token.empty()) {
+      request.query.emplace_back("continuation-token", wanted.token);
+    } else if (!wanted.after.empty()) {
+      request.query.emplace_back("start-after", folder + wanted.after);
+    }
+    HttpResponse response = client().send(request);
+    pugi::xml_document document;
+    const pugi::xml_node result = parse(document, response.body, "ListBucketResult", request.shown);
+    const bool is_encoded = std::string_view(result.child_value("EncodingType")) == "url";
+    Page page;
+    for (const pugi::xml_node& node : result) {
+      const std::string_view kind = node.name();
+      if (kind != "Contents" && kind != "CommonPrefixes") continue;
+      const char* spelled = node.child_value(kind == "Contents" ? "Key" : "Prefix");
+      const std::string key = is_encoded ? decoded(spelled) : spelled;
+      if (!key.starts_with(folder))
+        throw DataError(request.shown, "", cat("the server lists '", key, "', which is not in it"));
+      page.objects.push_back({key.substr(folder.size()), node.child("Size").text().as_ullong(),
+                              unquoted(node.child_value("ETag"))});
+    }
+    if (!result.child("IsTruncated").text().as_bool()) return page;
+    page.token = result.child_value("NextContinuationToken");
+    if (page.token.empty() || page.token == wanted.token)
+      throw DataError(request.shown, "",
+                      "the server cuts the listing short, and gives no way to go on");
+    return page;
+  }
+
+  std::optional<Object> head(const std::string& path) override {
+    const HttpResponse response =
+        client().send({.method = "HEAD", .path = path, .accepts_404 = true});
+    if (response.status == 404) return std::nullopt;
+    return Object{std::string(name_of(path)),
+                  std::strtoull(response.header("content-length").c_str(), nullptr, 10),
+                  unquoted(response.header("etag"))};
+  }
+
+  void get(const std::string& path, const std::string& etag, u64 offset,
+           std::span<char> into) override {
+    const std::string range = cat(offset, "-", offset + into.size() - 1);
+    S3Request request{
+        .method = "GET", .path = path, .headers = {{"Range", "bytes=" + range}}, .into = into};
+    if (!etag.empty()) request.headers.emplace_back("If-Match", '"' + etag + '"');
+    const HttpResponse response = client().send(request);
+    const std::string found = unquoted(response.header("etag"));
+    if (!found.empty() && !etag.empty() && found != etag) throw DataError(path, "", kReplaced);
+    if (response.status == 206
+            ? !response.header("content-range").starts_with("bytes " + range + "/")
+            : offset != 0)
+      throw DataError(path, cat("byte ", offset),
+                      "the server sent another range than was asked for");
+  }
+
+  void put(const std::string& path, std::string_view bytes) override {
+    client().send({.method = "PUT", .path = path, .body = bytes});
+  }
+
+  std::string begin_upload(const std::string& path) override {
+    HttpResponse response = client().send({"POST", path, {{"uploads", ""}}});
+    pugi::xml_document document;
+    return parse(document, response.body, "InitiateMultipartUploadResult", path)
+        .child_value("UploadId");
+  }
+
+  std::string put_part(const std::string& path, const std::string& upload, u64 number,
+                       std::string_view bytes) override {
+    return unquoted(client()
+                        .send({"PUT",
+                               path,
+                               {{"partNumber", std::to_string(number + 1)}, {"uploadId", upload}},
+                               {},
+                               bytes})
+                        .header("etag"));
+  }
+
+  void finish_upload(const std::string& path, const std::string& upload,
+                     const std::vector<std::string>& etags) override {
+    std::string body = "<CompleteMultipartUpload>";
+    for (u64 i = 0; i < etags.size(); ++i)
+      body +=
+          cat("<Part><PartNumber>", i + 1, "</PartNumber><ETag>\"", etags[i], "\"</ETag></Part>");
+    body += "</CompleteMultipartUpload>";
+    HttpResponse response = client().send({.method = "POST",
+                                           .path = path,
+                                           .query = {{"uploadId", upload}},
+                                           .body = body,
+                                           .accepts_404 = true});
+    if (pugi::xml_document document; response.status != 404)
+      return void(parse(document, response.body, "CompleteMultipartUploadResult", path));
+    // An attempt whose reply was lost may have finished it.
+    const auto object = head(path);
+    if (!object || object->etag != etag_of_parts(etags))
+      throw DataError(path, "", "the server no longer knows the upload (HTTP 404)");
+  }
+
+  void abort_upload(const std::string& path, const std::string& upload) override {
+    client().send(
+        {.method = "DELETE", .path = path, .query = {{"uploadId", upload}}, .accepts_404 = true});
+  }
+
+ private:
+  S3Client& client() {
+    const std::lock_guard lock(mutex_);
+    return client_ ? *client_ : client_.emplace();
+  }
+
+  std::mutex mutex_;
+  std::optional<S3Client> client_;
+};
+
+}  // namespace
+
+ObjectStore& s3_store() {
+  static auto* const store = new S3Store;  // Never destroyed: AWS's threads run until the exit.
+  return *store;
+}
+
+}  // namespace corpuscat

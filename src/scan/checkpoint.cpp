@@ -1,0 +1,139 @@
+#include "scan/checkpoint.hpp"
+
+#include <condition_variable>
+#include <cstring>
+#include <filesystem>
+#include <random>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "base/hash.hpp"
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "storage/folder.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// A record is this, the offsets, the lengths, and the column's name. Only this program reads it.
+struct Header {
+  u64 checksum = 0;  ///< of all that follows in the record
+  u64 stamp = 0;
+  u64 column_bytes = 0;
+  ShardFacts facts;
+
+  u64 offsets() const { return facts.is_packed ? 0 : facts.documents; }
+  u64 bytes() const { return sizeof(Header) + 8 * offsets() + 4 * facts.documents + column_bytes; }
+};
+
+const std::string kPrefix = cat("probes-1-", sizeof(Header), "-");
+
+Header header_of(std::string_view record) {
+  Header header;
+  record.copy(reinterpret_cast<char*>(&header), sizeof header);
+  return header;
+}
+
+u64 checksum_of(std::string_view record) {
+  return hash64(record.data() + sizeof(u64), record.size() - sizeof(u64));
+}
+
+void append_record(std::string& bytes, u64 stamp, const Probed& probed) {
+  const Header header{0, stamp, probed.column.size(), probed.facts};
+  const u64 start = bytes.size();
+  bytes.append(reinterpret_cast<const char*>(&header), sizeof header);
+  for (const auto part :
+       {std::as_bytes(probed.documents.offsets), std::as_bytes(probed.documents.lengths)})
+    bytes.append(reinterpret_cast<const char*>(part.data()), part.size());
+  bytes += probed.column;
+  const u64 checksum = checksum_of(std::string_view(bytes).substr(start));
+  std::memcpy(&bytes[start], &checksum, sizeof checksum);
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(std::string folder)
+    : folder_(std::move(folder)), last_words_([this] { save(); }) {
+  list_folder(folder_, [&](std::string_view name, std::optional<Status::Kind> /*kind*/) {
+    if (name.starts_with(kPrefix)) load(join(folder_, name));
+  });
+  timer_ = std::jthread([this](const std::stop_token& stop) {
+    std::mutex own;
+    std::unique_lock lock(own);
+    std::condition_variable_any alarm;
+    while (!alarm.wait_for(lock, stop, std::chrono::seconds(10),
+                           [&] { return stop.stop_requested(); }))
+      save();
+  });
+}
+
+void Checkpoint::discard(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::remove_all(folder, error);
+}
+
+void Checkpoint::load(const std::string& path) try {
+  for (std::string_view rest = files_.emplace_back(File::open(path)).bytes();
+       rest.size() >= sizeof(Header);) {
+    const Header header = header_of(rest);
+    if (header.facts.documents > rest.size() || header.column_bytes > rest.size() ||
+        header.bytes() > rest.size())
+      return;
+    earlier_[header.stamp] = rest.substr(0, header.bytes());
+    rest.remove_prefix(header.bytes());
+  }
+} catch (const DataError&) {  // Its shards are probed again.
+}
+
+std::optional<Probed> Checkpoint::recall(u64 stamp, DocumentStore& store) const {
+  const auto found = earlier_.find(stamp);
+  if (found == earlier_.end()) return std::nullopt;
+  const Header header = header_of(found->second);
+  if (header.checksum != checksum_of(found->second)) return std::nullopt;
+  const ShardDocuments documents{store.take<u32>(header.facts.documents),
+                                 store.take<u64>(header.offsets())};
+  std::string_view rest = found->second.substr(sizeof header);
+  for (const auto part :
+       {std::as_writable_bytes(documents.offsets), std::as_writable_bytes(documents.lengths)})
+    rest.remove_prefix(rest.copy(reinterpret_cast<char*>(part.data()), part.size()));
+  return Probed{header.facts, documents, std::string(rest)};
+}
+
+void Checkpoint::add(u64 stamp, const Probed& probed) {
+  const std::lock_guard lock(mutex_);
+  unsaved_.emplace_back(stamp, probed);
+  unsaved_bytes_ += Header{.facts = probed.facts}.bytes();
+}
+
+void Checkpoint::finish() {
+  constexpr double kBytesPerSecondOfScan = 20e6;  // A few percent of what a disk takes.
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  timer_ = {};
+  if (seconds >= 2 && static_cast<double>(unsaved_bytes_) < seconds * kBytesPerSecondOfScan) save();
+}
+
+void Checkpoint::save() try {
+  const std::lock_guard saving(saving_);
+  std::unique_lock lock(mutex_);
+  const auto probes = std::exchange(unsaved_, {});
+  unsaved_bytes_ = 0;
+  lock.unlock();
+  if (probes.empty()) return;
+  if (!own_) {
+    std::error_code error;
+    std::filesystem::create_directories(folder_, error);
+    own_ = File::create(
+        join(folder_, cat(kPrefix, std::hex, std::random_device()(), std::random_device()())));
+  }
+  std::string bytes;
+  for (u64 i = 0; i < probes.size(); ++i) {
+    append_record(bytes, probes[i].first, probes[i].second);
+    if (bytes.size() < (u64{1} << 20) && i + 1 < probes.size()) continue;
+    own_->write(own_bytes_, bytes);
+    own_bytes_ += std::exchange(bytes, {}).size();
+  }
+} catch (const DataError&) {  // The disk is full, or not ours. The scan goes on.
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "base/termination.hpp"
+#include "scan/memo.hpp"
+#include "storage/mapping.hpp"
+
+namespace corpuscat {
+
+/// Keeps a scan's probes in a folder, so that a job that is stopped does not repeat them. It saves
+/// every ten seconds and at a signal, so a short scan writes nothing. Each process has a file of
+/// its own, and recalls from all. Nothing here fails a job.
+class Checkpoint final : public Memo {
+ public:
+  explicit Checkpoint(std::string folder);
+
+  /// Removes the folder, when the catalog is published.
+  static void discard(const std::string& folder);
+
+  bool is_empty() const { return earlier_.empty(); }
+  std::optional<Probed> recall(u64 stamp, DocumentStore& store) const override;
+
+  /// The documents must outlive this object.
+  void add(u64 stamp, const Probed& probed);
+  /// At the scan's end. Saves if that costs little beside the time that the scan took.
+  void finish();
+
+ private:
+  void load(const std::string& path);
+  void save();
+
+  std::string folder_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::deque<Mapping> files_;
+  std::unordered_map<u64, std::string_view> earlier_;
+  std::mutex mutex_;  ///< of the next two
+  std::deque<std::pair<u64, Probed>> unsaved_;
+  u64 unsaved_bytes_ = 0;
+  std::mutex saving_;  ///< of the next two
+  std::optional<File> own_;
+  u64 own_bytes_ = 0;
+  std::jthread timer_;
+  OnTermination last_words_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "cluster/job.hpp"
+#include "scan/filter.hpp"
+
+namespace corpuscat {
+
+/// A remote path that is a folder, a shard, or the prefix of one.
+struct RemoteSource {
+  std::string path;
+  const Filter* filter = nullptr;  ///< null takes all
+  bool is_file = false;            ///< if that is known
+};
+
+/// Collective. Lists all that the sources may lead to, split by folder and by key range, and has
+/// every rank remember it. Throws DataError on every rank if a listing fails.
+void prelist(const Job& job, const std::vector<RemoteSource>& sources);
+
+}  // namespace corpuscat

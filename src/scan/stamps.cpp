@@ -1,0 +1,84 @@
+#include "scan/stamps.hpp"
+
+#include <cstring>
+
+#include "base/hash.hpp"
+#include "base/paths.hpp"
+#include "base/text.hpp"
+#include "scan/stored_shard.hpp"
+#include "storage/draft.hpp"
+#include "storage/folder.hpp"
+
+namespace corpuscat {
+namespace {
+
+constexpr std::string_view kEnding = ".stamps";
+
+std::string header(const std::string& snapshot_id) {
+  return cat("corpuscat stamps 1 ", snapshot_id, "\n");
+}
+
+/// The file is its header, a record for each row of the file table, and their checksum.
+std::vector<CatalogMemo::Record> load(const std::string& path, const std::string& snapshot_id,
+                                      u64 rows) try {
+  const File file = File::open(path);
+  const std::string expected = header(snapshot_id);
+  const u64 bytes = rows * sizeof(CatalogMemo::Record);
+  if (file.status().size != expected.size() + bytes + sizeof(u64)) return {};
+  const std::string text = file.read_all();
+  u64 checksum = 0;
+  std::memcpy(&checksum, &text[expected.size() + bytes], sizeof checksum);
+  if (!text.starts_with(expected) || checksum != hash64(text.data(), text.size() - sizeof checksum))
+    return {};
+  std::vector<CatalogMemo::Record> records(rows);
+  text.copy(reinterpret_cast<char*>(records.data()), bytes, expected.size());
+  return records;
+} catch (const DataError&) {
+  return {};
+}
+
+}  // namespace
+
+void save_stamps(const std::string& catalog, const std::string& snapshot_id,
+                 const Inventory& inventory, Journal& journal) try {
+  std::string text = header(snapshot_id);
+  const auto append = [&](const auto& value) {
+    text.append(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  for (const Shard& shard : inventory.shards)
+    append(
+        CatalogMemo::Record{shard.stamp, shard.facts.groups, shard.facts.has_loose_end ? 1U : 0U});
+  append(hash64(text.data(), text.size()));
+  save_text(cat(catalog, kEnding), text, false);
+} catch (const DataError& error) {
+  journal.warn("stamps", cat(error.what(), "; --reuse will open every shard"));
+}
+
+CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(catalog) {
+  records_ = load(cat(catalog.path(), kEnding), catalog.snapshot_id(), files_.size());
+  const std::string folder(parent_of(absolute(catalog.path())));
+  if (records_.empty()) {
+    list_folder(folder, [&](std::string_view name, std::optional<Status::Kind> /*kind*/) {
+      if (records_.empty() && name.ends_with(kEnding))
+        records_ = load(join(folder, name), catalog.snapshot_id(), files_.size());
+    });
+  }
+  if (records_.empty())
+    journal.warn("stamps", cat(catalog.path(), kEnding,
+                               " is missing or of another catalog, so every shard is opened"));
+  for (u64 f = 0; f < records_.size(); ++f) rows_.emplace_back(records_[f].stamp, f);
+  std::ranges::sort(rows_);
+}
+
+std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& store) const {
+  const auto found = std::ranges::lower_bound(rows_, std::pair(stamp, u64{0}));
+  if (found == rows_.end() || found->first != stamp) return std::nullopt;
+  const u64 file = found->second;
+  Probed probed{stored_facts(files_, file), stored_documents(files_, file, store),
+                files_.column.size() == 0 ? "" : std::string(files_.column[file])};
+  probed.facts.groups = records_[file].groups;
+  probed.facts.has_loose_end = records_[file].has_loose_end != 0;
+  return probed;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "base/journal.hpp"
+#include "catalog/tables.hpp"
+#include "scan/inventory.hpp"
+#include "scan/memo.hpp"
+
+namespace corpuscat {
+
+// A catalog holds no time, so the stamps of its shards lie beside it, in `OUT.h5.stamps`.
+
+/// A failure is only a warning: without the file, `--reuse` probes again.
+void save_stamps(const std::string& catalog, const std::string& snapshot_id,
+                 const Inventory& inventory, Journal& journal);
+
+class CatalogMemo final : public Memo {
+ public:
+  /// It also takes the stamps of that snapshot under another name in the folder.
+  CatalogMemo(const CatalogFile& catalog, Journal& journal);
+
+  std::optional<Probed> recall(u64 stamp, DocumentStore& store) const override;
+
+  struct Record {
+    u64 stamp = 0;
+    u64 groups = 0;
+    u64 has_loose_end = 0;
+  };
+
+ private:
+  FileTable files_;
+  std::vector<Record> records_;
+  std::vector<std::pair<u64, u64>> rows_;  ///< stamps with their files, sorted
+};
+
+}  // namespace corpuscat

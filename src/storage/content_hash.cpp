@@ -1,0 +1,19 @@
+#include "storage/content_hash.hpp"
+
+#include "base/hash.hpp"
+
+namespace corpuscat {
+
+u64 content_hash(const File& file) {
+  const u64 size = file.status().size;
+  std::string buffer(least(size, u64{1} << 17), '\0');  // It stays in the cache.
+  Hasher hasher;
+  for (u64 at = 0; at < size; at += buffer.size()) {
+    buffer.resize(least(buffer.size(), size - at));
+    file.read(at, buffer.data(), buffer.size());
+    hasher.add(buffer);
+  }
+  return hasher.digest64();
+}
+
+}  // namespace corpuscat

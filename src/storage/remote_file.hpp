@@ -1,0 +1,38 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "storage/file.hpp"
+#include "storage/object_store.hpp"
+
+namespace corpuscat {
+
+/// Reads one version of an object. Small reads share a request, and requests grow while reading
+/// goes forward. Thread-safe.
+class RemoteFile {
+ public:
+  RemoteFile(std::string path, const Status& status)
+      : path_(std::move(path)), etag_(status.etag), size_(status.size), store_(store_of(path_)) {}
+
+  /// The bytes must lie in the object.
+  void read(u64 offset, std::span<char> into);
+
+ private:
+  struct Window {
+    Range range;
+    std::string bytes;
+  };
+
+  std::shared_ptr<const Window> window_at(Range wanted);
+
+  std::string path_;
+  std::string etag_;
+  u64 size_;
+  ObjectStore& store_;
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<const Window>> windows_;  ///< one for each thread or place being read
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "storage/file.hpp"
+#include "storage/object_store.hpp"
+
+namespace corpuscat {
+
+// Names, sizes and ETags of remote files. What a job has listed is answered without a request.
+
+/// Part of what lies in `folder` under names that start with `prefix`.
+struct RemoteListing {
+  std::string folder;
+  std::string prefix;
+  std::vector<Object> objects;
+
+  void fields(auto& archive) { archive(folder, prefix, objects); }
+};
+
+/// Together, `parts` must be whole listings. Neither call may overlap any other use of a remote
+/// path.
+void remember_listings(std::vector<RemoteListing> parts);
+void forget_listings();
+
+/// Whether a listing that is remembered found anything in `folder`.
+bool is_listed_folder(const std::string& folder);
+
+// As `status_of` and `list_folder`.
+Status remote_status(const std::string& path);
+int list_remote(const std::string& folder, const std::function<void(const Object&)>& visit);
+
+}  // namespace corpuscat

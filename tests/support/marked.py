@@ -1,0 +1,74 @@
+"""Shards in which each token says where it is, and a plain model of what a run must serve."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import corpuscat
+from support.shards import write_shard
+
+
+def write(prefix, number, rng, documents=30, longest=40):
+    """A token is shard * 10^6 + document * 10^3 + place. Returns the set of them."""
+    lengths = rng.integers(0, longest, documents)
+    tokens = [number * 10**6 + d * 10**3 + np.arange(length) for d, length in enumerate(lengths)]
+    write_shard(prefix, tokens, "i4")
+    return set(np.concatenate(tokens).tolist())
+
+
+def tree(rng, corpora="abc", shards=2):
+    """./data/CORPUS/N. Maps each shard's prefix to its tokens."""
+    prefixes = [f"data/{corpus}/{n}" for corpus in corpora for n in range(shards)]
+    return {prefix: write(prefix, number, rng) for number, prefix in enumerate(prefixes)}
+
+
+def pools(shards):
+    """The tokens of each corpus."""
+    result = {}
+    for prefix, tokens in shards.items():
+        result.setdefault(Path(prefix).parent.name, set()).update(tokens)
+    return result
+
+
+def served(path, split="train"):
+    """Each sample's corpus and the tokens that it uses up: no padding, and no extra token."""
+    catalog = corpuscat.open(path)
+    dataset = catalog[split]
+    facts = next(one for one in catalog.manifest["splits"] if one["name"] == split)
+    result = []
+    for segment in facts["segments"]:
+        for index in range(segment["first_sample"], segment["first_sample"] + segment["samples"]):
+            sample = dataset.sample(index)
+            tokens = sample.tokens[sample.mask].tolist()
+            assert not segment["seq_len"] or len(sample.tokens) == segment["seq_len"] + 1
+            has_extra = segment["seq_len"] and "packing" not in segment
+            result.append((sample.corpus, tokens[:-1] if has_extra else tokens))
+    return result
+
+
+class Epochs:
+    """Follows one corpus, and fails if a token returns before all others have been served."""
+
+    def __init__(self, pool):
+        self.pool, self.unread = set(pool), set(pool)
+
+    def serve(self, tokens):
+        for token in tokens:
+            self.unread = self.unread or set(self.pool)
+            assert token in self.unread, f"{token} comes with {len(self.unread)} unread"
+            self.unread.remove(token)
+
+    def change(self, pool):
+        """New tokens join the current epoch, and those that left are not waited for."""
+        self.unread = (self.unread | (pool - self.pool)) & pool
+        self.pool = set(pool)
+
+
+def follow(samples, epochs):
+    for corpus, tokens in samples:
+        epochs[corpus].serve(tokens)
+
+
+def counts(samples):
+    return Counter(token for _, tokens in samples for token in tokens)
