@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=recipe.schema.json
 # The samples of Megatron-Core, bit for bit, with a blend for each split. The sample counts must be
 # those that the trainer asks for: Megatron's order depends on them.
 order: megatron

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=recipe.schema.json
 # A weighted mixture, with a loss for each of two held-out domains.
 seq_len: 4096
 tokens: 300B

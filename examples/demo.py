@@ -90,7 +90,7 @@ def run(*command: str | Path) -> None:
 
 def main(folder: Path) -> None:
     texts = {name: list(read()) for name, (read, _) in SOURCES.items()}
-    texts = {name: corpus for name, corpus in texts.items() if len(corpus) >= 200}
+    texts = {name: corpus for name, corpus in texts.items() if len(corpus) >= 100}
     print(f"Tokenising {', '.join(texts)} into {folder / 'data'}", flush=True)
     tokenizer = tokenise(texts, folder / "data")
     tokenizer.save(str(folder / "tokenizer.json"))

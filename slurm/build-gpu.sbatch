@@ -14,10 +14,18 @@
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=64G
 #SBATCH --time=00:30:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=B:USR1@60
 set -euo pipefail
 
 # Load the modules that corpuscat was built with here, such as: module load openmpi hdf5 cuda nccl
 
 # `srun --mpi=list` shows what your site has. Some versions of srun do not inherit the CPU count.
 srun --mpi="${SLURM_MPI_TYPE:-pmix}" --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
-  "${CORPUSCAT:-corpuscat}" build --device cuda --threads "$SLURM_CPUS_PER_TASK" "$@"
+  "${CORPUSCAT:-corpuscat}" build --device cuda --threads "$SLURM_CPUS_PER_TASK" "$@" &
+
+# A job that is stopped leaves its scan beside the output, and goes on from there when it is run
+# again. Slurm requeues one that it pre-empts. This does so a minute before the time limit.
+trap 'scancel --signal=TERM "$SLURM_JOB_ID"; wait; ((${SLURM_RESTART_COUNT:-0} >= 5)) || scontrol requeue "$SLURM_JOB_ID"' USR1
+wait $!

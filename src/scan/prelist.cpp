@@ -59,6 +59,11 @@ class Lister {
     return false;
   }
 
+  bool is_new(const std::string& folder) {
+    const std::lock_guard lock(mutex_);
+    return started_.insert(folder).second;
+  }
+
   void work(const Task& task, TaskQueue<Task>& queue) try {
     const std::string& folder = task.page.folder;
     Page page = store_of(folder).list(task.page);
@@ -69,9 +74,9 @@ class Lister {
     });
     if (beyond == 0 && !page.token.empty()) go_on(task, page, queue);
     for (const Object& object : page.objects) {
-      if (!object.is_folder() || object.name == "/") continue;
+      if (!object.is_folder() || object.name == "/" || object.name <= task.page.after) continue;
       std::string inner = join(folder, bare_name(object));
-      if (!started_.contains(inner) && wants(inner)) queue.push({{std::move(inner)}}, false);
+      if (wants(inner) && is_new(inner)) queue.push({{std::move(inner)}}, false);
     }
     const std::lock_guard lock(mutex_);
     found_.push_back({folder, task.page.prefix, std::move(page.objects)});

@@ -114,7 +114,7 @@ u64 Prober::stamp_of(const Lead& lead, const Probe& probe, const Status& status)
             : 0);
     add(options.eod_id.value_or(UINT64_MAX));
     add(options.bos_id.value_or(UINT64_MAX));
-    facts += lead.entry != nullptr ? *lead.entry : name_of(lead.path);
+    facts += lead.entry != nullptr ? *lead.entry : lead.path.substr(lead.path.rfind('.'));
     if (const std::string side = side_file_of(lead.path); !side.empty()) add(status_of(side).stamp);
   }
   return hash64(facts.data(), facts.size());

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from contextlib import ExitStack
 from functools import cache
 from unittest import mock
@@ -6,6 +8,7 @@ from unittest import mock
 import pytest
 
 import corpuscat._s3
+from support import cli
 from support import s3 as s3_support
 from support.shards import write_random
 
@@ -57,3 +60,12 @@ def s3(request, s3_servers, tmp_path):
         s3_support.use(running, os.environ, tmp_path / "cache")
         corpuscat._s3._start_afresh()
         yield running
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that the demo makes, with what it printed in output.txt."""
+    folder = tmp_path_factory.mktemp("demo")
+    output = subprocess.check_output([sys.executable, cli.ROOT / "examples/demo.py", folder])
+    (folder / "output.txt").write_bytes(output)
+    return folder

@@ -53,6 +53,8 @@ SEEDS = {
     "x.tar": lambda path: writers.tar(path, MEMBERS),
 }
 
+pytestmark = pytest.mark.unsanitized
+
 
 @pytest.fixture(scope="module")
 def fuzzer():

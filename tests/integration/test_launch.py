@@ -1,12 +1,14 @@
 """The job as users start it: by sbatch, by the demo, and on a GPU."""
 
+import re
 import subprocess
-import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from support import cli, slurm
+from support.shards import write_random
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"
 
@@ -34,13 +36,45 @@ def test_sbatch_gives_the_bytes_of_a_local_run(cluster, corpora, script, resourc
     assert Path("out.h5").read_bytes() == cli.build("local.h5", "my recipe.yaml").read_bytes()
 
 
-def test_the_demo():
-    output = subprocess.check_output(
-        [sys.executable, cli.ROOT / "examples/demo.py", "demo"], text=True
+def test_a_job_near_its_time_limit_is_requeued_and_goes_on(cluster):
+    for number in range(400):
+        write_random(f"data/a/{number}", number)
+    Path("r.yaml").write_text(RECIPE)
+    Path("slow").write_text(
+        f'#!/bin/sh\nexec {" ".join(cli.watched("data", "calls.log", 10_000))} corpuscat "$@"\n'
     )
+    Path("slow").chmod(0o755)
+    small = "--nodes=1", "--cpus-per-task=1", "--mem=1G"
+    command = (
+        "sbatch",
+        "--wait",
+        *small,
+        cli.ROOT / "slurm/build-cpu.sbatch",
+        "r.yaml",
+        "-o",
+        "out.h5",
+        "--io-threads=1",
+    )
+    job = subprocess.Popen(command, env=cluster | {"CORPUSCAT": "./slow"})
+    while len(cli.opened("calls.log")) < 200:
+        assert job.poll() is None
+        time.sleep(0.05)
+    subprocess.run(
+        ["scancel", "--batch", "--signal=USR1", "--name=corpuscat"], env=cluster, check=True
+    )
+    status = job.wait(200)
+    [log] = [path.read_text() for path in Path().glob("corpuscat-*.log")]
+    assert status == 0, log
+    assert log.count("building on") == 2
+    assert int(re.search(r"took (\d+) of 400 shards from an earlier scan", log)[1]) >= 80
+    assert Path("out.h5").read_bytes() == cli.build("local.h5", "r.yaml").read_bytes()
+
+
+def test_the_demo(demo):
+    output = (demo / "output.txt").read_text()
     assert "asked  obtained" in output
     assert "Sample 0, from" in output
-    corpora = cli.info("demo/demo.h5")["splits"]["train"]["corpora"]
+    corpora = cli.info(demo / "demo.h5")["splits"]["train"]["corpora"]
     assert len(corpora) >= 3
     total = sum(corpus["samples"] for corpus in corpora)
     for corpus in corpora:

@@ -244,7 +244,7 @@ def test_a_cap_is_refused_with_weights_that_fit(seed):
     marked.tree(rng)
     last = {
         "name": "anneal",
-        "samples": int(rng.integers(250, 700)),
+        "samples": int(rng.integers(350, 800)),
         "weights": {"a": 90, "b": 6, "c": 4},
     }
     recipe = {"data": "data", "seq_len": 8, "max_epochs": 2, "phases": [{"samples": 150}, last]}

@@ -161,12 +161,29 @@ def test_each_example_builds(config):
         ["web/2024/a", "code/a", "books/a", "held-out/wiki/a", "held-out/math/a"]
     ):
         write_random(f"data/{name}", number, 3000, longest=1500)
-    cli.build("out.h5", config, "--samples", 1000, env={"DATA": os.path.abspath("data")})
+    budget = [] if "phases:" in config.read_text() else ["--samples", 1000]
+    cli.build("out.h5", config, *budget, env={"DATA": os.path.abspath("data")})
     assert len(corpuscat.open("out.h5")["train"]) >= 1000
 
 
 @pytest.mark.parametrize(
-    "command", ["build", "scan", "info", "files", "export", "export megatron-cache"]
+    "command",
+    [
+        "build",
+        "scan",
+        "info",
+        "files",
+        "plan",
+        "verify",
+        "diff",
+        "locate",
+        "report",
+        "merge-index",
+        "export",
+        "export megatron-cache",
+        "export fms-counts",
+        "export mosaic-index",
+    ],
 )
 def test_every_command_has_help(command):
     assert f"corpuscat {command}" in cli.run(*command.split(), "--help").stdout

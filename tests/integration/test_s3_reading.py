@@ -100,7 +100,9 @@ def test_a_replaced_or_deleted_object_is_never_read(s3, pair):
     with pytest.raises(corpuscat.CatalogError, match="z.bin: the object was replaced"):
         list(pair[0])
     s3.client.delete_object(Bucket="data", Key=url.removeprefix("s3://data/"))
-    with pytest.raises(FileNotFoundError, match="z.bin"):
+    with pytest.raises(
+        (FileNotFoundError, corpuscat.CatalogError), match="not found.*z.bin|z.bin.*deleted"
+    ):
         list(pair[0])
 
 

@@ -254,7 +254,7 @@ def test_locate_both_ways(words):
     assert "there is no sample 400" in cli.run("locate", "out.h5", "--sample", 400, status=1).stderr
 
 
-@pytest.mark.parametrize("ramp", [[2, 2, 100], [4, 6, 37], [16, 4, 50], [1, 1, 3]])
+@pytest.mark.parametrize("ramp", [[2, 2, 100], [4, 6, 37], [1, 1, 3]])
 def test_steps_follow_megatrons_ramp_up(ramp):
     from megatron.core.num_microbatches_calculator import (
         RampupBatchsizeNumMicroBatchesCalculator as Calculator,

@@ -88,7 +88,7 @@ def test_two_builds_on_one_output(corpora):
 
 
 def test_a_shard_that_changes_during_the_scan(corpora):
-    versions = [[[n] * length for length in range(1, 2000)][::n] for n in (1, -1)]
+    versions = [[[7] * length for length in range(1, 2000)][::n] for n in (1, -1)]
     wanted = []
     for number, documents in enumerate(versions):
         write_shard(f"v{number}", documents)

@@ -73,3 +73,7 @@ def watched(root, log=None, delay=None):
 def opened(log):
     lines = Path(log).read_text().splitlines() if os.path.exists(log) else []
     return {line.split("\t")[-1] for line in lines if "\topen\t" in line}
+
+
+# A prefix for a command that listens on every address: it gets a network of loopback alone.
+ON_LOOPBACK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

@@ -76,7 +76,7 @@ class Server:
         }
         config = botocore.config.Config(
             proxies={},
-            retries={"total_max_attempts": 1},
+            retries={"total_max_attempts": 4},
             request_checksum_calculation="when_required",
         )
         self.client = botocore.session.Session().create_client(
@@ -122,7 +122,13 @@ class Server:
                 if "public" not in str(self.client.list_buckets()["Buckets"]):
                     self.client.create_bucket(Bucket="data")
                     self.client.create_bucket(Bucket="public")
-                self.put("s3://data/.ready", b"1" * 100_000)
+                # SeaweedFS takes a while to make volumes, and fails some writes meanwhile.
+                with ThreadPoolExecutor(4) as threads:
+                    list(
+                        threads.map(
+                            self.put, [f"s3://data/ready/{n}" for n in range(8)], [b"1" * 5000] * 8
+                        )
+                    )
                 return self.control()
             except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError, OSError):
                 assert time.monotonic() < deadline, log.read_text()

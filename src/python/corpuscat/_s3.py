@@ -92,7 +92,7 @@ class Client:
             return OSError(errno.EIO, f"{cause} ({status})", path)
         if response.status in (412, 416):
             return CatalogError(
-                f"{path}: the object was replaced since the catalog saw it ({status})"
+                f"{path}: the object was replaced or deleted since the catalog saw it ({status})"
             )
         if response.status in (401, 403):
             whom = "" if self._credentials else " to a request without credentials"

@@ -1,0 +1,90 @@
+"""Trains a tiny GPT on a catalog, and resumes from its checkpoint with any number of processes.
+
+torchrun --nproc-per-node 2 examples/train.py build/demo/demo.h5 --steps 40
+torchrun --nproc-per-node 3 examples/train.py build/demo/demo.h5 --steps 80
+"""
+
+import argparse
+import os
+from itertools import islice
+
+import torch
+import torch.distributed as distributed
+from torch import nn
+
+import corpuscat
+from corpuscat.torch import BatchSampler
+
+GLOBAL_BATCH = 6
+WIDTH = 64
+
+
+class TinyGpt(nn.Module):
+    def __init__(self, vocab_size: int, seq_len: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding(vocab_size, WIDTH)
+        self.places = nn.Embedding(seq_len, WIDTH)
+        layer = nn.TransformerEncoderLayer(
+            WIDTH, 4, 4 * WIDTH, 0, batch_first=True, norm_first=True
+        )
+        self.layers = nn.TransformerEncoder(
+            layer, 2, nn.LayerNorm(WIDTH), enable_nested_tensor=False
+        )
+        self.head = nn.Linear(WIDTH, vocab_size)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        length = tokens.shape[1]
+        mask = nn.Transformer.generate_square_subsequent_mask(length)
+        hidden = self.layers(self.words(tokens) + self.places.weight[:length], mask, is_causal=True)
+        logits: torch.Tensor = self.head(hidden)
+        return logits
+
+
+def train(path: str, steps: int, checkpoint: str) -> None:
+    catalog = corpuscat.open(path)
+    samples = catalog["train"]
+    sampler = BatchSampler(samples, GLOBAL_BATCH)
+    torch.manual_seed(0)
+    model = TinyGpt(catalog.tokenizer["vocab_size"], samples.seq_len)
+    optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
+    first = 0
+    if os.path.exists(checkpoint):
+        saved = torch.load(checkpoint)
+        model.load_state_dict(saved["model"])
+        optimizer.load_state_dict(saved["optimizer"])
+        sampler.load_state_dict(saved["data"])
+        first = saved["data"]["sample"] // GLOBAL_BATCH
+
+    parallel = nn.parallel.DistributedDataParallel(model)
+    loader = torch.utils.data.DataLoader[torch.Tensor](samples, batch_sampler=sampler)  # type: ignore[arg-type]
+    for step, batch in enumerate(islice(loader, max(steps - first, 0)), first):
+        logits = parallel(batch[:, :-1]).flatten(0, 1)
+        share = len(batch) / GLOBAL_BATCH
+        loss = nn.functional.cross_entropy(logits, batch[:, 1:].flatten()) * share
+        optimizer.zero_grad()
+        torch.autograd.backward(loss * distributed.get_world_size())
+        optimizer.step()
+        totals = torch.tensor([loss.item(), batch.sum().item()], dtype=torch.float64)
+        distributed.all_reduce(totals)
+        if distributed.get_rank() == 0:
+            print(f"step {step}  loss {totals[0]:.4f}  sum of tokens {totals[1]:.0f}", flush=True)
+
+    if distributed.get_rank() == 0:
+        state = {
+            "model": model.state_dict(),
+            "optimizer": optimizer.state_dict(),
+            "data": sampler.state_dict(),
+        }
+        torch.save(state, checkpoint + ".new")
+        os.replace(checkpoint + ".new", checkpoint)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Train a tiny GPT on CPUs, under torchrun.")
+    parser.add_argument("catalog")
+    parser.add_argument("--steps", type=int, default=40, help="stop when the run has had this many")
+    parser.add_argument("--checkpoint", default="tiny-gpt.pt")
+    arguments = parser.parse_args()
+    distributed.init_process_group("gloo")
+    train(arguments.catalog, arguments.steps, arguments.checkpoint)
+    distributed.destroy_process_group()

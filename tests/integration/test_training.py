@@ -1,0 +1,33 @@
+"""The training example under the real torchrun."""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+import corpuscat
+from support import cli
+
+
+@pytest.mark.unsanitized
+def test_the_loss_falls_and_a_run_resumes_with_more_processes(demo):
+    def train(processes, steps, *more):
+        command = [
+            *cli.ON_LOOPBACK,
+            "torchrun",
+            f"--nproc-per-node={processes}",
+            cli.ROOT / "examples/train.py",
+            demo / "demo.h5",
+            f"--steps={steps}",
+            *more,
+        ]
+        output = subprocess.check_output(command, text=True, timeout=200)
+        return np.array(re.findall(r"step (\d+)  loss (\S+)  sum of tokens (\d+)", output), float)
+
+    log = np.concatenate([train(2, 15), train(4, 24)])
+    samples = corpuscat.open(demo / "demo.h5")["train"]
+    assert log[:, 0].tolist() == list(range(24))
+    assert log[:, 2].tolist() == [np.sum(samples[6 * step : 6 * step + 6]) for step in range(24)]
+    assert log[-5:, 1].mean() < log[:5, 1].mean() - 1
+    assert log[:, 1] == pytest.approx(train(1, 24, "--checkpoint=alone.pt")[:, 1], abs=0.01)
