@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <condition_variable>
 #include <iomanip>
 #include <iostream>
@@ -26,7 +27,7 @@ std::string redrawn(const std::string& text) {
 }
 
 std::string clock_time(double seconds) {
-  const auto whole = static_cast<u64>(std::min(seconds, 1e7) + 0.5);
+  const auto whole = std::lround(std::min(seconds, 1e7));
   return cat(whole / 60, ":", std::setfill('0'), std::setw(2), whole % 60);
 }
 

@@ -37,9 +37,21 @@ class Merger {
       : job_(job),
         indices_(indices),
         folder_(folder),
+        base_(folder),
         target_(join(folder, "index.json")),
         kept_(indices.size()) {
     for (const std::string& index : indices) folders_.insert(parent_of(index));
+    if (std::ranges::any_of(folders_,
+                            [&](std::string_view own) { return top_of(own) == top_of(folder); }))
+      return;
+    // No path leads from one store to another, so the index is for a copy of the partitions'
+    // folder.
+    base_ = parent_of(parent_of(indices[0]));
+    for (const std::string_view own : folders_) {
+      while (!base_.empty() && !is_within(own, base_)) base_ = std::string(parent_of(base_));
+    }
+    if (base_.empty()) base_ = folder;
+    if (base_ != folder) job.journal.note(cat("note: the index's paths start at ", base_));
   }
 
   u64 run() {
@@ -91,7 +103,7 @@ class Merger {
   /// Passes the partition's part of the output to `take`, in pieces.
   Survey rewrite(u64 number, const std::function<void(std::string&)>& take) const {
     const std::string folder(parent_of(indices_[number]));
-    const std::string prefix = basename_prefix(folder_, folder);
+    const std::string prefix = basename_prefix(base_, folder);
     const File file = File::open(indices_[number]);
     Survey result{.identity = file.status().identity};
     std::string piece;
@@ -164,6 +176,7 @@ class Merger {
   const Job& job_;
   const std::vector<std::string>& indices_;
   std::string folder_;
+  std::string base_;  ///< where the paths in the index start
   std::string target_;
   std::unordered_set<std::string_view> folders_;
   std::vector<std::vector<std::string>> kept_;

@@ -84,7 +84,7 @@ std::vector<std::string> find_partitions(const Job& job, const std::string& root
 
 std::vector<std::string> name_partitions(const Job& job, const std::vector<std::string>& named) {
   std::vector<std::string> indices = spread(job, named.size(), [&](u64 i) {
-    const std::string path = absolute(named[i]);
+    std::string path = absolute(named[i]);
     if (name_of(path) == "index.json") return path;
     if (is_remote(path) && !path.ends_with(".json")) return join(path, "index.json");
     const Status status = status_of(path);

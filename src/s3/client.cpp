@@ -73,7 +73,7 @@ HttpRequest S3Client::addressed(const S3Request& request) const {
 std::string S3Client::cause_of(const HttpResponse& response, const std::string& code,
                                bool was_signed) const {
   if (!response.failure.empty()) return response.failure;
-  const std::string status = cat("HTTP ", response.status, code.empty() ? "" : " ", code);
+  std::string status = cat("HTTP ", response.status, code.empty() ? "" : " ", code);
   std::string region = response.header("x-amz-bucket-region");
   if (region.empty()) region = error_field(response, "Region");
   if (!region.empty() && region != settings_.region && response.status <= 400)

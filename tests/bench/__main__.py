@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from . import blend, formats, megatron, merge
+from . import blend, chart, formats, limits, megatron, merge, s3, scale, snapshots
 
 GROUPS = {
     "blend": blend.dolma,
@@ -17,6 +17,18 @@ GROUPS = {
     "jsonl": formats.jsonl,
     "fms": formats.fms,
     "merge": merge.merge,
+    "s3-list": s3.listing,
+    "s3-merge": s3.merging,
+    "s3-lines": s3.streaming,
+    "s3-tokens": s3.tokens,
+    "reuse": snapshots.reuse,
+    "deep": snapshots.deep,
+    "best-fit": snapshots.best_fit,
+    "builds": scale.builds,
+    "ranks": scale.ranks,
+    "walks": scale.walks,
+    "full-size": scale.full_size,
+    "limits": limits.limits,
 }
 
 
@@ -37,9 +49,13 @@ def main():
     for group in arguments.groups or GROUPS:
         for row in GROUPS[group](work):
             print(row, flush=True)
-            rows.append({**asdict(row), "ratio": row.ratio})
-    (work / "results.json").write_text(json.dumps(rows, indent=2) + "\n")
-    print(f"The results are in {work / 'results.json'}")
+            rows.append(row)
+    results = [{**asdict(row), "ratio": row.ratio} for row in rows]
+    (work / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+    if rows:
+        chart.save(rows, work / "results.svg")
+    print(f"The results are in {work / 'results.json'} and results.svg")
 
 
-main()
+if __name__ == "__main__":
+    main()

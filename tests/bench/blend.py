@@ -32,8 +32,8 @@ def compare(work, title, weights, steps, target):
 
 def dolma(work):
     files, corpora = data.dolma()
-    yield compare(work, "2,419 Dolma weights", files, 10_000_000, 60)
-    yield compare(work, "14 Dolma corpora", corpora, 50_000_000, 5)
+    yield compare(work, "2,419 Dolma weights", files, 10_000_000, 150)
+    yield compare(work, "14 Dolma corpora", corpora, 50_000_000, 10)
 
 
 def shapes(work):

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -60,10 +59,9 @@ def tree(folder, suffix, count):
 
 
 def scan(work):
-    shim = Path(cli.program("corpuscat")).with_name("watch_calls.so")
     for suffix, target in ("arrow", 4), ("parquet", 2):
         folder = tree(work / suffix, suffix, SHARDS)
-        slow = ["env", f"LD_PRELOAD={shim}", f"WATCH_ROOT={folder}", "WATCH_DELAY_US=1000"]
+        slow = cli.watched(folder, delay=1000)
         for through, title, goal in ([], "", target), (slow, ", 1 ms a call", 50):
 
             def ours(folder=folder, through=through):

@@ -35,11 +35,15 @@ class Row:
     def ratio(self):
         return self.peer_seconds / self.our_seconds
 
+    @property
+    def is_missed(self):
+        return self.target is not None and self.ratio < self.target
+
     def __str__(self):
         verdict = (
             ""
             if self.target is None
-            else f"target {self.target:g}x {'met' if self.ratio >= self.target else 'MISSED'}"
+            else f"target {self.target:g}x {'MISSED' if self.is_missed else 'met'}"
         )
         times = f"peer {self.peer_seconds:.4g} s, corpuscat {self.our_seconds:.4g} s"
-        return f"{self.work}\n    {self.ratio:.1f}x: {'; '.join(filter(None, [times, verdict, self.note]))}"
+        return f"{self.work}\n    {self.ratio:.3g}x: {'; '.join(filter(None, [times, verdict, self.note]))}"

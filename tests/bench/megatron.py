@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import struct
+import subprocess
 
 import numpy as np
 
@@ -207,4 +208,8 @@ def reading(work):
             yield Row(
                 f"Python reader: {len(indices):,} samples", peer_seconds, read_all(ours.samples), 3
             )
+    ours, theirs = map(
+        float, subprocess.check_output(["time_reader", job.catalog, "60000"]).split()
+    )
+    yield Row("C++ reader: 60,000 samples, against memcpy from the same places", theirs, ours, 0.5)
     job.finish()

@@ -18,14 +18,14 @@ PARTITIONS = 8192
 PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
 
 
-def write_partitions(root, shards, is_skewed):
+def write_partitions(root, shards, is_skewed, partitions=PARTITIONS):
     """Indices alone, from the real writer's entry. With skew, sizes fall by e every 64 partitions."""
     writers.mosaic_tokens(root / "template", [[1]], hashes=["sha1", "xxh64"], compression="zstd")
     entry = json.dumps(json.loads((root / "template/index.json").read_text())["shards"][0])
     shutil.rmtree(root / "template")
-    shares = np.exp(-np.arange(PARTITIONS) / 64) if is_skewed else np.ones(PARTITIONS)
+    shares = np.exp(-np.arange(partitions) / 64) if is_skewed else np.ones(partitions)
     counts = 1 + np.diff(
-        np.round(np.cumsum([0, *shares]) / shares.sum() * (shards - PARTITIONS))
+        np.round(np.cumsum([0, *shares]) / shares.sum() * (shards - partitions))
     ).astype(int)
     for number, count in enumerate(counts):
         entries = ", ".join(entry.replace("shard.00000", f"shard.{i:05}") for i in range(count))

@@ -259,3 +259,14 @@ def test_a_time_limit_leaves_no_draft(corpora, tmp_path):
     job.communicate()
     assert job.returncode == -signal.SIGTERM
     assert os.listdir() == ["data"]
+
+
+def test_a_tree_too_deep_for_a_path_is_named(corpora):
+    folder = os.open("data", os.O_RDONLY)
+    for _ in range(20):
+        os.mkdir("d" * 250, dir_fd=folder)
+        folder, outer = os.open("d" * 250, os.O_RDONLY, dir_fd=folder), folder
+        os.close(outer)
+    os.close(folder)
+    [message] = refused("--data", "data", "--seq-len", 8, ranks=2)
+    assert message.endswith("ddd: cannot list the folder: File name too long")

@@ -94,3 +94,11 @@ def test_the_gpu_writes_the_bytes_of_the_cpu(corpora, ranks):
         pytest.skip(probe.stderr.strip())
     on_gpu = cli.build("gpu.h5", "r.yaml", "--device", "cuda", ranks=ranks)
     assert on_gpu.read_bytes() == cli.build("cpu.h5", "r.yaml", "--device", "cpu").read_bytes()
+
+
+def test_64_ranks_give_the_same_bytes(corpora):
+    Path("r.yaml").write_text(RECIPE)
+    assert (
+        cli.build("many.h5", "r.yaml", ranks=64).read_bytes()
+        == cli.build("one.h5", "r.yaml").read_bytes()
+    )

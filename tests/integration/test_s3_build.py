@@ -244,6 +244,11 @@ def test_merge_index(s3):
     )
     assert s3.get(f"{url}/index.json") == Path("copy/index.json").read_bytes() == expected
 
+    # Across stores, an index is that of the folder above the partitions.
+    cli.run("merge-index", "--out", "mirror", *(f"{url}/{folder}" for folder in folders))
+    cli.run("merge-index", "--out", f"{url}-mirror", *(f"root/{folder}" for folder in folders))
+    assert Path("mirror/index.json").read_bytes() == s3.get(f"{url}-mirror/index.json") == expected
+
     s3.put(f"{url}/{folders[1]}/index.json", b'{"shards": [')
     assert (
         f"{folders[1]}/index.json: byte 12: truncated"

@@ -27,7 +27,7 @@ IDENTITIES = [
         "credentials": [{"accessKey": "testkey", "secretKey": "testsecret"}],
         "actions": ["Admin", "Read", "Write", "List", "Tagging"],
     },
-    {"name": "anonymous", "actions": ["Read:public", "List:public"]},
+    {"name": "anonymous", "actions": ["Read:public", "List:public", "Write:public"]},
 ]
 
 

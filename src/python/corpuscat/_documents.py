@@ -58,7 +58,6 @@ def untokenised(data: bytes, form: int, kind: int, column: str, entry: str) -> D
     if form == Format.MOSAIC_XSV:
         shard = json.loads(entry)
         separator = {"csv": ",", "tsv": "\t"}.get(shard["format"]) or shard["separator"]
-        return text.removesuffix(shard["newline"]).split(separator)[
-            shard["column_names"].index(column)
-        ]
+        fields = text.removesuffix(shard["newline"]).split(separator)
+        return str(fields[shard["column_names"].index(column)])
     return text

@@ -27,7 +27,7 @@ class _FromCatalog:
         if self.is_setup:
             return
         # This folds loader workers into the rank. The parent's own setup is the walk.
-        super(self.walking_class, self).setup()
+        super(self.walking_class, self).setup()  # type: ignore[misc]
         folder = self.datapath = self.datapath or self.folder
         self.dataset = os.path.basename(os.path.normpath(folder))
         self.docset = self.table.docset(

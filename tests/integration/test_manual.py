@@ -1,0 +1,64 @@
+"""Runs each page's `sh` and `python` blocks in order, in a copy of the demo's folder."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import cli, writers
+
+PAGES = [cli.ROOT / "README.md", *sorted((cli.ROOT / "docs").glob("*.md"))]
+# What a Megatron job has at hand.
+CONFIG = "from support import peer; config = peer.config(blend=(['a'], None), split='98,1,1', sequence_length=128, random_seed=1234)\n"
+
+
+def blocks_of(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```sh" in page.read_text() or "```python" in page.read_text()],
+    ids=lambda page: page.name,
+)
+def test_its_examples_run(page, demo, request, monkeypatch):
+    Path("examples").symlink_to(cli.ROOT / "examples")
+    monkeypatch.chdir(shutil.copytree(demo, "build/demo"))
+    monkeypatch.setenv("PYTHONPATH", f"{cli.ROOT}/src/python:{cli.ROOT}/tests")
+    for number in range(2):
+        writers.arrow_batches(f"arrow/web/{number}.arrow", writers.token_lists(number))
+        writers.mosaic_tokens(f"mds/{number}", writers.token_lists(number))
+    if page.name == "s3.md":
+        request.getfixturevalue("s3").upload("data", "s3://data/demo")
+    for language, text in blocks_of(page):
+        if language == "yaml" and text.startswith("# "):
+            Path(text.split()[1]).write_text(text)
+        elif language == "sh":
+            subprocess.run(
+                [*(cli.ON_LOOPBACK if "torchrun" in text else []), "bash", "-ec", text], check=True
+            )
+        elif language == "python":
+            subprocess.run([sys.executable, "-c", CONFIG * ("config)" in text) + text], check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_only_set_up_is_not_run(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / (target or page.name)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings
+            ]
+    commands = {
+        line.split()[0]
+        for language, text in blocks_of(page)
+        if language == "bash"
+        for line in text.splitlines()
+    }
+    assert commands <= {"./run", "cd", "cmake", "module", "pip", "sbatch"}
