@@ -1,13 +1,11 @@
 """S3 beside s3fs, s3torchconnector, MosaicML and Megatron, with 20 ms added to each request."""
 
+import base64
 import http.client
-import io
 import json
 import logging
-import multiprocessing
 import os
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest import mock
@@ -15,10 +13,10 @@ from unittest import mock
 import numpy as np
 
 import corpuscat
-from corpuscat.torch import FileStream
 from support import cli, peer, s3
 
 from . import data, merge
+from .line_rates import line_rates
 from .measure import Row, median_seconds, seconds
 
 LATENCY = 0.02
@@ -88,78 +86,29 @@ def merging(work):
         ours = median_seconds(lambda: cli.run("merge-index", url, "--scratch", work), runs=3)
         by_name = lambda index: sorted(
             index["shards"], key=lambda shard: shard["raw_data"]["basename"]
-        )  # noqa: E731
+        )
         assert by_name(json.loads(running.get(f"{url}/index.json"))) == by_name(expected)
     shutil.rmtree(root)
     yield Row("S3: merge-index of 2,048 partitions", theirs, ours, 30)
 
 
-def lines_of(reader, urls, catalog, worker, workers):
-    if reader == "corpuscat":
-        stream = FileStream(corpuscat.open(catalog), rank=worker, world_size=workers)
-        yield from stream
-        return
-    if reader == "s3fs":
-        import s3fs
-
-        opener = s3fs.S3FileSystem(skip_instance_cache=True).open
-    else:
-        from s3torchconnector import S3Checkpoint, S3ClientConfig
-
-        connector = S3Checkpoint(
-            "us-east-1", os.environ["AWS_ENDPOINT_URL"], S3ClientConfig(force_path_style=True)
-        )
-
-        def opener(url):
-            return io.BufferedReader(connector.reader(url), 1 << 20)
-
-    for url in urls[worker::workers]:
-        for line in io.TextIOWrapper(opener(url), "utf-8"):
-            yield line[:-1]
-
-
-def stream_lines(barrier, results, *arguments):
-    """Sends the time of every 100th line, and the bytes of all."""
-    lines = lines_of(*arguments)
-    size, times = len(next(lines)), []  # Imports and the first request are not timed.
-    barrier.wait()
-    for number, line in enumerate(lines):
-        size += len(line)
-        if number % 100 == 0:
-            times.append(time.monotonic())
-    results.put((times, size))
-
-
-def line_rates(reader, urls, catalog, workers):
-    """Lines a second at p0 to p100, over windows of a quarter second while all workers run."""
-    context = multiprocessing.get_context("spawn")
-    barrier, results = context.Barrier(workers), context.Queue()
-    for worker in range(workers):
-        context.Process(
-            target=stream_lines, args=(barrier, results, reader, urls, catalog, worker, workers)
-        ).start()
-    times, sizes = zip(*(results.get(timeout=600) for _ in range(workers)))
-    edges = np.arange(max(own[0] for own in times), min(own[-1] for own in times), 0.25)
-    return np.percentile(
-        np.histogram(np.concatenate(times), edges)[0] * 400, [0, 25, 50, 75, 100]
-    ), sum(sizes)
-
-
 def streaming(work):
     rng = np.random.default_rng(4)
-    shard = "".join(
-        f'{{"text": "{rng.bytes(n).hex()}"}}\n' for n in rng.integers(400, 1200, 32_768)
-    ).encode()
+    shard = b"".join(
+        b'{"text": "%s"}\n' % base64.b64encode(rng.bytes(n))
+        for n in rng.integers(600, 1800, 32_768)
+    )
     with server(work) as running:
-        urls = [f"s3://data/lines/{number:02}.jsonl" for number in range(24)]
+        urls = [f"s3://data/lines/{number:02}.jsonl" for number in range(40)]
         for url in urls:
-            running.put(url, shard)
+            # SeaweedFS would store text as gzip, and its unpacking would set every reader's pace.
+            running.put(url, shard, ContentType="application/zstd")
         cli.run("scan", "s3://data/lines", "-o", work / "scan.h5")
         for workers in 1, 2, 4:
             rates = {}
             for reader in "s3fs", "s3torchconnector", "corpuscat":
                 rates[reader], size = line_rates(reader, urls, work / "scan.h5", workers)
-                assert size == 24 * (len(shard) - 32_768)
+                assert size == 40 * (len(shard) - 32_768)
             ours = rates["corpuscat"]
             for name, target in ("s3fs", 2), ("s3torchconnector", 1):
                 spread = "; ".join(
@@ -209,7 +158,7 @@ def tokens(work):
             )
             settings = lambda **given: object_storage_utils.ObjectStorageConfig(
                 **given, bin_chunk_nbytes=chunk
-            )  # noqa: E731
+            )
             with mock.patch.object(gpt_dataset, "ObjectStorageConfig", settings):
                 dataset = peer.build([8000, 0, 0], config)[0]
             return per_sample(map(dataset.__getitem__, range(100)), 40)

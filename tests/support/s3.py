@@ -94,9 +94,9 @@ class Server:
         connection.request("POST", "/_control", json.dumps({"latency": latency, "faults": faults}))
         return json.load(connection.getresponse())
 
-    def put(self, url, content):
+    def put(self, url, content, **options):
         bucket, _, key = url[5:].partition("/")
-        self.client.put_object(Bucket=bucket, Key=key, Body=content)
+        self.client.put_object(Bucket=bucket, Key=key, Body=content, **options)
 
     def get(self, url):
         bucket, _, key = url[5:].partition("/")
@@ -122,7 +122,7 @@ class Server:
                 if "public" not in str(self.client.list_buckets()["Buckets"]):
                     self.client.create_bucket(Bucket="data")
                     self.client.create_bucket(Bucket="public")
-                # SeaweedFS takes a while to make volumes, and fails some writes meanwhile.
+                # SeaweedFS makes no volume in its first 15 seconds, and fails some writes meanwhile.
                 with ThreadPoolExecutor(4) as threads:
                     list(
                         threads.map(

@@ -45,14 +45,19 @@ def _members(data: bytes) -> dict[str, Any]:
     return sample
 
 
+def jsonl_line(data: bytes) -> str:
+    """Blank lines may follow it."""
+    return data.partition(b"\n")[0].removesuffix(b"\r").decode(errors="surrogateescape")
+
+
 def untokenised(data: bytes, form: int, kind: int, column: str, entry: str) -> Document:
     if form == Format.TAR:
         return _members(data)
     if kind == BYTES:
         return data
-    text = data.decode(errors="surrogateescape")
     if form == Format.JSONL:
-        return text.partition("\n")[0].removesuffix("\r")
+        return jsonl_line(data)
+    text = data.decode(errors="surrogateescape")
     if form == Format.MOSAIC_JSON:
         return str(json.loads(text)[column])
     if form == Format.MOSAIC_XSV:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from ._catalog import Catalog
-from ._documents import Format
-from ._file import CatalogError
-from ._prefetch import Plan, read_ahead
+import numpy as np
+from numpy.typing import NDArray
 
-_CHUNK_BYTES = 4 << 20
+from ._catalog import Catalog
+from ._documents import Format, jsonl_line
+from ._prefetch import LARGEST_REQUEST, Plan, read_ahead
+
+_CHUNK_BYTES = 256 << 10  # It stays in the cache while it is cut into lines.
 
 
 def files_of(catalog: Catalog, corpus: str | None) -> list[int]:
@@ -29,18 +31,16 @@ def files_of(catalog: Catalog, corpus: str | None) -> list[int]:
     return [row for row in rows if not (retired and retired[row])]
 
 
-def _lines(path: str, count: int, parts: list[Any]) -> list[str]:
-    text = str(parts[0], "utf-8", "surrogateescape")
-    lines = text.split("\n")
-    if not lines[-1]:
-        lines.pop()
-    if "\r" in text:
-        lines = [line.removesuffix("\r") for line in lines]
-    if len(lines) != count:
-        lines = [line for line in lines if line.strip(" \t\r")]
-    if len(lines) != count:
-        raise CatalogError(f"{path}: the shard has changed: its lines are not where they were")
-    return lines
+def _lines(ends: NDArray[np.int64], parts: list[Any]) -> list[str]:
+    """Cutting at known places is several times faster than searching for line ends."""
+    data = parts[0]
+    spans = list(zip([0, *ends[:-1].tolist()], (ends - 1).tolist()))
+    codes = np.frombuffer(data, np.uint8)
+    if (codes[ends - 1] != ord("\n")).any() or (codes[np.maximum(ends - 2, 0)] <= ord(" ")).any():
+        return [jsonl_line(bytes(data[start : stop + 1])) for start, stop in spans]
+    if (text := str(data, "latin-1")).isascii():
+        return [text[start:stop] for start, stop in spans]
+    return [str(data[start:stop], "utf-8", "surrogateescape") for start, stop in spans]
 
 
 def _stretches(catalog: Catalog, row: int, documents: range) -> Iterator[tuple[int, Plan]]:
@@ -51,13 +51,14 @@ def _stretches(catalog: Catalog, row: int, documents: range) -> Iterator[tuple[i
             parts, make = shards.document(row, document)
             yield document, (parts, partial(lambda make, fetched: [make(fetched)], make))
         return
+    ends = file.view("documents/end")
     step = max(1, _CHUNK_BYTES * len(documents) // max(shards.span(row, documents)[1], 1))
     for start in range(0, len(documents), step):
         some = documents[start : start + step]
         at, size = shards.span(row, some)
         yield (
             some.start,
-            ([shards[row][0][at : at + size]], partial(_lines, shards.path(row), len(some))),
+            ([shards[row][0][at : at + size]], partial(_lines, path, len(some))),
         )
 
 
@@ -86,5 +87,6 @@ def read_files(
                     )
 
     if catalog._shards.has_remote:
-        return read_ahead(plans(), buffer_bytes)
+        page_bytes = min(LARGEST_REQUEST, max(buffer_bytes // 8, 1))
+        return read_ahead(plans(), buffer_bytes, page_bytes, is_sequential=True)
     return (make(parts) for parts, make in plans())

@@ -15,7 +15,7 @@ Claim = tuple[Future[Any], int, int | None]
 
 BUFFER_BYTES = 256 << 20
 _GAP = 32 << 10  # Fetching this much more costs less than a request does.
-_LARGEST_REQUEST = 4 << 20
+LARGEST_REQUEST = 8 << 20
 _LARGEST_BATCH = 256
 _BATCHES_AHEAD = 4
 
@@ -24,7 +24,7 @@ def _runs(spans: Iterable[tuple[int, int]], gap: int) -> Iterator[tuple[int, int
     """Merges spans that are sorted. Yields each run's start, its stop, and how many it has."""
     start = stop = count = 0
     for low, high in spans:
-        if count and (low > stop + gap or high > max(stop, start + _LARGEST_REQUEST)):
+        if count and (low > stop + gap or high > max(stop, start + LARGEST_REQUEST)):
             yield start, stop, count
             count = 0
         start, stop, count = (start, max(stop, high), count + 1) if count else (low, high, 1)
@@ -45,7 +45,7 @@ class _Pages:
         pages = [range(extent.start // size * size, extent.stop, size) for extent in extents]
         missing = sorted({page for own in pages for page in own if (source, page) not in held})
         for start, stop, _ in _runs(((page, page + size) for page in missing), 0):
-            request = batch.request(source, start, stop)
+            request = batch.request(source, start, min(stop, source.size))
             held.update(((source, page), (request, start)) for page in range(start, stop, size))
         for extent, own in zip(extents, pages):
             for page in own:
@@ -112,20 +112,27 @@ def fetch(plans: list[Plan]) -> list[Any]:
         batch.cancel()
 
 
-def read_ahead(plans: Iterable[Plan], buffer_bytes: int, page_bytes: int = 0) -> Iterator[Any]:
-    """The items in order. With `page_bytes`, half of the buffer keeps whole pages of that size."""
-    pages = _Pages(page_bytes, buffer_bytes // 2) if page_bytes else None
-    budget = buffer_bytes // 2 if pages else buffer_bytes
+def read_ahead(
+    plans: Iterable[Plan], buffer_bytes: int, page_bytes: int = 0, is_sequential: bool = False
+) -> Iterator[Any]:
+    """The items in order. With `page_bytes`, whole pages of that size are fetched. Half of the
+    buffer then keeps them, unless the plans go through their files from front to back."""
+    kept = page_bytes if is_sequential or not page_bytes else buffer_bytes // 2
+    pages = _Pages(page_bytes, kept) if page_bytes else None
+    budget = max(buffer_bytes - kept, 1)
+    slack = 0 if is_sequential else page_bytes or _GAP  # What each part may cost beyond its size.
     waiting = iter(plans)
     batches: deque[_Batch] = deque()
-    count = 1  # Batches start small, so that the first item comes soon.
+    count = (
+        _LARGEST_BATCH if is_sequential else 1
+    )  # Batches start small, so that the first item comes soon.
 
     def add_batch() -> bool:
         taken: list[Plan] = []
         size = 0
         for plan in waiting:
             taken.append(plan)
-            size += sum(len(part) + (page_bytes or _GAP) for part in plan[0])
+            size += sum(len(part) + slack for part in plan[0])
             if len(taken) >= count or size * _BATCHES_AHEAD >= budget:
                 break
         batches.extend([_Batch(taken, pages)] if taken else [])
