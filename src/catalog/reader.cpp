@@ -32,7 +32,8 @@ struct Dataset::State {
 namespace {
 
 template <class Token>
-void widen(const char* __restrict from, u64 count, i64* __restrict to) {
+[[gnu::always_inline]] inline void widen(const char* __restrict from, u64 count,
+                                         i64* __restrict to) {
   for (u64 i = 0; i < count; ++i) {
     Token token = 0;
     std::memcpy(&token, from + i * sizeof token, sizeof token);
@@ -40,7 +41,10 @@ void widen(const char* __restrict from, u64 count, i64* __restrict to) {
   }
 }
 
-bool widen(TokenType type, const char* from, u64 count, i64* to) {
+#ifdef __x86_64__
+[[gnu::target_clones("avx512f", "avx2", "default")]]
+#endif
+bool widen_any(TokenType type, const char* from, u64 count, i64* to) {
   switch (type) {
     case TokenType::kU8:
       return widen<u8>(from, count, to), true;
@@ -157,8 +161,8 @@ void Dataset::read(std::uint64_t index, Sample& sample) const {
     const Piece& piece = pieces[p];
     if (p == 0 || piece.file != pieces[p - 1].file) shard = catalog.shards.open(piece.file);
     const u64 filled = sample.boundaries.back();
-    if (!widen(piece.type, shard->bytes(piece.bytes, scratch), piece.tokens.size(),
-               sample.tokens.data() + filled)) {
+    if (!widen_any(piece.type, shard->bytes(piece.bytes, scratch), piece.tokens.size(),
+                   sample.tokens.data() + filled)) {
       catalog.file.damaged(cat("file ", piece.file), "its token type is unknown");
     }
     sample.boundaries.push_back(filled + piece.tokens.size());

@@ -131,6 +131,8 @@ struct Probed {
   ShardFacts facts;
   ShardDocuments documents;
   std::string column;
+  /// In place of `documents`: the row of an earlier catalog that has them.
+  std::optional<u64> reused_row;
 };
 
 /// Lends a probe the memory for its results.

@@ -100,6 +100,7 @@ class Merger {
     if (files_.entry.size() != 0) shard.entry = files_.entry[file];
     if (parent_.catalog().has("location/etag"))
       shard.etag = parent_.catalog().strings("location/etag")[file];
+    shard.facts.longest = stored_longest(files_, file);
     shard.retired_row = file;
     return shard;
   }

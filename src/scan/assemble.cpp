@@ -15,9 +15,10 @@ u64 file_key(u32 holder, u32 slot) { return u64{holder} << 32 | slot; }
 
 class Assembler {
  public:
-  Assembler(const Recipe& recipe, const Sites& sites, Journal& journal)
+  Assembler(const Recipe& recipe, const Sites& sites, u64 finds, Journal& journal)
       : recipe_(recipe), journal_(journal) {
     inventory_.roots = sites.roots;
+    inventory_.shards.reserve(finds);
   }
 
   /// `finds` are those of all trees of one mixture.
@@ -98,17 +99,18 @@ class Assembler {
   }
 
   void add_corpus(Corpus corpus, std::span<Find> finds) {
+    std::ranges::sort(finds, [](const Find& a, const Find& b) {
+      return std::tie(a.path, a.site->root) < std::tie(b.path, b.site->root);
+    });
     auto& shards = inventory_.shards;
     corpus.shards = {shards.size(), shards.size() + finds.size()};
     for (Find& find : finds) {
       shards.push_back({std::move(find.path), find.site->root, find.probe->facts, find.site->source,
                         false, find.probe->holder, find.probe->slot, find.probe->column,
-                        find.entry == nullptr ? "" : *find.entry, "", find.probe->stamp});
+                        find.entry == nullptr ? "" : *find.entry, "", find.probe->stamp,
+                        find.probe->reused_row});
     }
-    std::sort(shards.end() - static_cast<i64>(finds.size()), shards.end(),
-              [](const Shard& a, const Shard& b) {
-                return std::tie(a.path, a.root) < std::tie(b.path, b.root);
-              });
+
     inventory_.corpora.push_back(std::move(corpus));
   }
 
@@ -147,8 +149,9 @@ class Assembler {
 
 Inventory assemble(const Recipe& recipe, const Sites& sites, std::vector<Find> finds,
                    Journal& journal) {
-  std::ranges::stable_sort(finds, {}, &Find::site);
-  Assembler assembler(recipe, sites, journal);
+  if (!std::ranges::is_sorted(finds, {}, &Find::site))
+    std::ranges::stable_sort(finds, {}, &Find::site);
+  Assembler assembler(recipe, sites, finds.size(), journal);
   std::vector<Fault> faults;
   std::span<Find> rest = finds;
   for (auto site = sites.list.begin(); site != sites.list.end();) {

@@ -106,7 +106,7 @@ void Checkpoint::add(u64 stamp, const Probed& probed) {
 }
 
 void Checkpoint::finish() {
-  constexpr double kBytesPerSecondOfScan = 20e6;  // A few percent of what a disk takes.
+  constexpr double kBytesPerSecondOfScan = 10e6;  // A few percent of what a disk takes.
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   timer_ = {};

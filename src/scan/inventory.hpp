@@ -21,6 +21,7 @@ struct Shard {
 
   std::string etag;  ///< of a remote shard
   u64 stamp = 0;
+  std::optional<u64> reused_row;  ///< as in `Probed`
   /// Set if only the samples that a continued run keeps use it: its row in the parent catalog.
   std::optional<u64> retired_row;
   u64 first_segment = 0;  ///< the first of train that could use it

@@ -174,16 +174,13 @@ void Prober::finish(const Lead& lead, Probe& probe) {
     probe.facts = probed->facts;
     probe.column = std::move(probed->column);
     probe.holder = static_cast<u32>(job_.comm.rank());
-    probe.slot = hold(probed->documents);
+    probe.reused_row = probed->reused_row;
+    const std::lock_guard lock(mutex_);
+    probe.slot = static_cast<u32>(held_.size());
+    held_.push_back(probed->documents);
   } catch (const DataError& error) {
     keep_faults(lead, error, probe);
   }
-}
-
-u32 Prober::hold(const ShardDocuments& documents) {
-  const std::lock_guard lock(mutex_);
-  held_.push_back(documents);
-  return static_cast<u32>(held_.size() - 1);
 }
 
 void* Prober::take_bytes(u64 bytes) {

@@ -22,6 +22,7 @@ struct Probe {
   std::array<u64, 3> identity{};
   u64 stamp = 0;  ///< see `Memo`; until the probe is done, that of the data alone
   bool is_recalled = false;
+  std::optional<u64> reused_row;
   ShardFacts facts;
   u32 holder = 0;
   u32 slot = 0;
@@ -30,8 +31,8 @@ struct Probe {
   std::vector<Fault> faults;
 
   void fields(auto& archive) {
-    archive(state, may_have_other_names, is_zipped, options, identity, stamp, is_recalled, facts,
-            holder, slot, column, faults);
+    archive(state, may_have_other_names, is_zipped, options, identity, stamp, is_recalled,
+            reused_row, facts, holder, slot, column, faults);
   }
 };
 
@@ -60,8 +61,6 @@ class Prober final : public DocumentStore {
   /// Probes a shard that was identified.
   void finish(const Lead& lead, Probe& probe);
 
-  /// Holds documents whose memory is this object's. Returns their slot.
-  u32 hold(const ShardDocuments& documents);
   const ShardDocuments& documents(u32 slot) const { return held_[slot]; }
   /// No probe follows.
   void end() {

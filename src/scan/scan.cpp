@@ -72,6 +72,8 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
     finds.push_back({&site, "", links, probe, lead.entry});
     sightings.push_back({std::move(lead), probe});
   };
+  finds.reserve(walk.shards.size() + sites.list.size());
+  sightings.reserve(finds.capacity());
   for (const Reached& shard : walk.shards) {
     const Site& site = *folder_sites[shard.root];
     Lead lead{join(site.source->path, shard.path), folders[shard.root].lens.options};
@@ -116,6 +118,8 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
       finds[i].path =
           below(sightings[i].lead.data_path(*finds[i].probe), sites.roots[finds[i].site->root]);
     }
+    sightings = std::vector<Sighting>();
+    walk.shards = std::vector<Reached>();
     inventory = assemble(recipe, sites, std::move(finds), job.journal);
   });
   if (std::ranges::any_of(inventory.roots, is_remote)) {
@@ -137,18 +141,47 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   return inventory;
 }
 
-/// Collective. Moves a value for each document from the ranks that probed it to an even spread.
+/// A value for each document of some shards, and where to find them.
+template <class T>
+struct PerDocument {
+  u64 total;
+  u64 Shard::*first;
+  std::span<T> ShardDocuments::*probed;
+  void (*stored)(const FileTable&, u64, u64, std::span<T>);
+};
+
+/// Collective. Spreads the values evenly. Those that were probed come from the ranks that did so,
+/// and each rank reads its part of the rest from their catalog.
 template <class T>
 DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const Prober& prober,
-                             u64 total, u64 Shard::*first, std::span<T> ShardDocuments::*values) {
+                             const ScanOptions& options, const PerDocument<T>& values) {
+  const auto& shards = inventory.shards;
   DistributedArray<T> array(job.comm, job.memory,
-                            share(total, job.comm.rank(), job.comm.size()).size());
+                            share(values.total, job.comm.rank(), job.comm.size()).size());
   std::vector<typename DistributedArray<T>::Run> runs;
-  for (const Shard& shard : inventory.shards) {
-    if (shard.holder == job.comm.rank())
-      runs.push_back({shard.*first, prober.documents(shard.slot).*values});
+  std::vector<std::pair<const Shard*, Range>> stored;
+  for (u64 s = 0; s < shards.size(); ++s) {
+    const Shard& shard = shards[s];
+    const Range mine = array.mine().clip(
+        {shard.*values.first, s + 1 < shards.size() ? shards[s + 1].*values.first : values.total});
+    if (shard.retired_row || shard.reused_row) {
+      if (!mine.empty()) stored.emplace_back(&shard, mine);
+    } else if (shard.holder == job.comm.rank()) {
+      runs.push_back({shard.*values.first, prober.documents(shard.slot).*values.probed});
+    }
   }
   array.put(job.comm, job.threads, runs);
+  fail_together(job.comm, [&] {
+    parallel_for(job.threads, job.threads, [&](u64 thread) {
+      const Range part = share(stored.size(), thread, job.threads);
+      for (const auto& [shard, mine] : std::span(stored).subspan(part.begin, part.size())) {
+        values.stored(shard->retired_row ? *options.parent : options.memo->files(),
+                      shard->retired_row ? *shard->retired_row : *shard->reused_row,
+                      mine.begin - shard->*values.first,
+                      array.local().subspan(mine.begin - array.mine().begin, mine.size()));
+      }
+    });
+  });
   return array;
 }
 
@@ -157,19 +190,13 @@ DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const P
 Inventory scan(const Job& job, const Recipe& recipe, const ScanOptions& options) {
   Prober prober(job, recipe.hashes, options.memo, options.checkpoint);
   Inventory inventory = find_shards(job, recipe, prober, options.pinned);
-  fail_together(job.comm, [&] {
-    if (options.arrange) options.arrange(inventory);
-    for (Shard& shard : inventory.shards) {
-      if (!shard.retired_row) continue;
-      shard.holder = static_cast<u32>(*shard.retired_row % job.comm.size());
-      if (shard.holder == job.comm.rank())
-        shard.slot = prober.hold(stored_documents(*options.parent, *shard.retired_row, prober));
-    }
-  });
-  inventory.lengths = even_out(job, inventory, prober, inventory.documents, &Shard::first_document,
-                               &ShardDocuments::lengths);
-  inventory.offsets = even_out(job, inventory, prober, inventory.extents, &Shard::first_extent,
-                               &ShardDocuments::offsets);
+  if (options.arrange) fail_together(job.comm, [&] { options.arrange(inventory); });
+  inventory.lengths = even_out<u32>(
+      job, inventory, prober, options,
+      {inventory.documents, &Shard::first_document, &ShardDocuments::lengths, stored_lengths});
+  inventory.offsets = even_out<u64>(
+      job, inventory, prober, options,
+      {inventory.extents, &Shard::first_extent, &ShardDocuments::offsets, stored_offsets});
   return inventory;
 }
 

@@ -5,13 +5,13 @@
 #include "catalog/tables.hpp"
 #include "cluster/job.hpp"
 #include "scan/inventory.hpp"
-#include "scan/memo.hpp"
+#include "scan/stamps.hpp"
 
 namespace corpuscat {
 
 /// What a scan takes from earlier runs. Each part is optional.
 struct ScanOptions {
-  const Memo* memo = nullptr;
+  const CatalogMemo* memo = nullptr;
   std::string checkpoint;  ///< the folder of a `Checkpoint`
   /// Takes just these shards, and fails if one is missing or has changed.
   const FileTable* pinned = nullptr;

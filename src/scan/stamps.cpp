@@ -46,8 +46,8 @@ void save_stamps(const std::string& catalog, const std::string& snapshot_id,
     text.append(reinterpret_cast<const char*>(&value), sizeof value);
   };
   for (const Shard& shard : inventory.shards)
-    append(
-        CatalogMemo::Record{shard.stamp, shard.facts.groups, shard.facts.has_loose_end ? 1U : 0U});
+    append(CatalogMemo::Record{shard.stamp, shard.facts.groups, shard.facts.longest,
+                               shard.facts.has_loose_end ? 1U : 0U});
   append(hash64(text.data(), text.size()));
   save_text(cat(catalog, kEnding), text, false);
 } catch (const DataError& error) {
@@ -70,12 +70,15 @@ CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(
   std::ranges::sort(rows_);
 }
 
-std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& store) const {
+std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& /*store*/) const {
   const auto found = std::ranges::lower_bound(rows_, std::pair(stamp, u64{0}));
   if (found == rows_.end() || found->first != stamp) return std::nullopt;
   const u64 file = found->second;
-  Probed probed{stored_facts(files_, file), stored_documents(files_, file, store),
-                files_.column.size() == 0 ? "" : std::string(files_.column[file])};
+  Probed probed{stored_facts(files_, file),
+                {},
+                files_.column.size() == 0 ? "" : std::string(files_.column[file]),
+                file};
+  probed.facts.longest = records_[file].longest;
   probed.facts.groups = records_[file].groups;
   probed.facts.has_loose_end = records_[file].has_loose_end != 0;
   return probed;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "base/journal.hpp"
 #include "catalog/tables.hpp"
 #include "scan/inventory.hpp"
@@ -22,10 +20,13 @@ class CatalogMemo final : public Memo {
 
   std::optional<Probed> recall(u64 stamp, DocumentStore& store) const override;
 
+  const FileTable& files() const { return files_; }
+
   struct Record {
     u64 stamp = 0;
     u64 groups = 0;
-    u64 has_loose_end = 0;
+    u32 longest = 0;
+    u32 has_loose_end = 0;
   };
 
  private:

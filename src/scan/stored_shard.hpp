@@ -6,8 +6,12 @@ namespace corpuscat {
 
 // What a probe found, read back from a catalog.
 
-/// All but `groups` and `has_loose_end`, which a catalog does not hold.
+/// All but `groups`, `longest` and `has_loose_end`, which a catalog does not hold.
 ShardFacts stored_facts(const FileTable& files, u64 file);
-ShardDocuments stored_documents(const FileTable& files, u64 file, DocumentStore& store);
+u32 stored_longest(const FileTable& files, u64 file);
+
+// Both fill `into` for the file's documents from number `first` on.
+void stored_lengths(const FileTable& files, u64 file, u64 first, std::span<u32> into);
+void stored_offsets(const FileTable& files, u64 file, u64 first, std::span<u64> into);
 
 }  // namespace corpuscat

@@ -13,7 +13,7 @@ from .measure import THREADS, Row, median_seconds
 
 def compare(work, title, weights, steps, target):
     weights = weights / weights.sum()
-    sources, samples = np.zeros(steps, np.int16), np.zeros(steps, np.int64)
+    sources, samples = np.ones(steps, np.int16), np.ones(steps, np.int64)
     runs = 1 if steps * len(weights) > 2e9 else 3
     theirs = median_seconds(
         lambda: peer.helpers.build_blending_indices(

@@ -61,7 +61,15 @@ def builds(work):
 
 
 def ranks(work):
-    job = Job(work, "skewed-100M", np.array([90.0] + [1.0] * 10), 100_000_000, 17_500_000)
+    job = Job(work, "2419-100M", data.dolma()[0], 100_000_000, 17_500_000)
+    lines = job.list.read_text().splitlines()
+    shares = np.cumsum(data.dolma()[0] / data.dolma()[0].sum())
+    job.list.write_text(
+        "".join(
+            f"{line} {'most' if share < 0.9 else n % 10}\n"
+            for n, (line, share) in enumerate(zip(lines, shares))
+        )
+    )
     one, two = (
         median_seconds(lambda r=count: job.build("--threads", 1, ranks=r), job.clear(job.catalog))
         for count in (1, 2)

@@ -56,10 +56,9 @@ def _stretches(catalog: Catalog, row: int, documents: range) -> Iterator[tuple[i
     for start in range(0, len(documents), step):
         some = documents[start : start + step]
         at, size = shards.span(row, some)
-        yield (
-            some.start,
-            ([shards[row][0][at : at + size]], partial(_lines, path, len(some))),
-        )
+        own = np.array(ends[some.start : some.stop].tolist())
+        own = (own - own[-1] + size) % 2**32
+        yield some.start, ([shards[row][0][at : at + size]], partial(_lines, own))
 
 
 def read_files(
