@@ -27,6 +27,9 @@ function(corpuscat_kernels backend source)
   target_include_directories(corpuscat_kernels_${backend} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(corpuscat_kernels_${backend} SYSTEM PRIVATE ${THRUST_INCLUDE_DIR})
   target_compile_definitions(corpuscat_kernels_${backend} PRIVATE CORPUSCAT_BACKEND=${backend} ${ARGN})
+  if(CORPUSCAT_SANITIZE) # Thrust binds references to null tags of its own.
+    target_compile_options(corpuscat_kernels_${backend} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=null>)
+  endif()
 endfunction()
 
 corpuscat_kernels(cpu index/kernels.cpp CORPUSCAT_SIMD THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_TBB)

@@ -2,6 +2,8 @@
 // would add tens of milliseconds to every command, and a cluster may not have it.
 #include <dlfcn.h>
 
+#include <filesystem>
+
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
@@ -10,7 +12,14 @@ namespace corpuscat {
 
 Probed probe_parquet(const File& file, const ProbeContext& context) {
   static const std::pair<FileProbe, std::string> module = [] {
-    void* library = dlopen("libcorpuscat_parquet.so", RTLD_LAZY);
+    // It lies beside the program in a build folder, and under lib/ when installed.
+    std::error_code error;
+    const auto folder = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+    const auto beside = folder / "libcorpuscat_parquet.so";
+    const auto path = std::filesystem::exists(beside, error)
+                          ? beside
+                          : folder / "../lib/corpuscat" / beside.filename();
+    void* library = dlopen(path.c_str(), RTLD_LAZY);
     void* probe = library == nullptr ? nullptr : dlsym(library, "corpuscat_parquet_probe");
     if (probe == nullptr) return std::pair(FileProbe(), std::string(dlerror()));
     return std::pair(*static_cast<const FileProbe*>(probe), std::string());

@@ -17,6 +17,8 @@
 
 namespace corpuscat::CORPUSCAT_BACKEND {
 
+namespace thrust = THRUST_NS_QUALIFIER;
+
 #ifdef CORPUSCAT_SIMD
 constexpr u64 kGrain = 4096;
 #else

@@ -1,5 +1,7 @@
 #include "recipe/exclusion_list.hpp"
 
+#include <strings.h>
+
 #include <utility>
 
 #include "base/errors.hpp"
@@ -48,7 +50,8 @@ void read_exclusion_list(const std::string& path,
     if (line.empty() || faults.size() == kMostFaults) continue;
     const size_t gap = line.find_last_of(kSeparators);
     const std::string_view document = unquoted(line.substr(gap + 1));
-    if (std::exchange(is_first, false) && (document == "document" || document == "Document"))
+    if (std::exchange(is_first, false) &&
+        strcasecmp(std::string(document).c_str(), "document") == 0)
       continue;
     try {
       if (gap == std::string_view::npos) throw BadValue("a line is `shard document`");

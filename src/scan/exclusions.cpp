@@ -78,6 +78,7 @@ void exclude_documents(const std::vector<std::string>& lists, Inventory& invento
         excluded.push_back(shard->first_document + document);
       }
     });
+    if (known.empty()) journal.warn("exclusions without effect", list + " names no document");
   }
   std::ranges::sort(excluded);
   excluded.erase(std::unique(excluded.begin(), excluded.end()), excluded.end());

@@ -148,18 +148,23 @@ Probed Prober::read(const Lead& lead, Probe& probe) {
       throw DataError(opened.path(), "", "it changed while it was being read");
   };
   Probed probed;
-  if (is_megatron(lead)) {
-    probed = probe_megatron(file, lead.data_path(probe), probe.facts.bytes, context);
-    if (hashes_) {
-      const File data = File::open(lead.data_path(probe));
-      probed.facts.content_hash = content_hash(data);
-      check(data, data.status().identity == probe.identity[1]);
+  try {
+    if (is_megatron(lead)) {
+      probed = probe_megatron(file, lead.data_path(probe), probe.facts.bytes, context);
+      if (hashes_) {
+        const File data = File::open(lead.data_path(probe));
+        probed.facts.content_hash = content_hash(data);
+        check(data, data.status().identity == probe.identity[1]);
+      }
+    } else {
+      probe.may_have_other_names = probe.may_have_other_names || file.status().has_other_names;
+      probed = lead.entry != nullptr ? probe_mosaic(file, *lead.entry, context)
+                                     : probe_for(name_of(lead.path))(file, context);
+      if (hashes_) probed.facts.content_hash = content_hash(file);
     }
-  } else {
-    probe.may_have_other_names = probe.may_have_other_names || file.status().has_other_names;
-    probed = lead.entry != nullptr ? probe_mosaic(file, *lead.entry, context)
-                                   : probe_for(name_of(lead.path))(file, context);
-    if (hashes_) probed.facts.content_hash = content_hash(file);
+  } catch (const DataError&) {
+    check(file, true);  // That would be the true cause.
+    throw;
   }
   check(file, true);
   if (checkpoint_) checkpoint_->add(probe.stamp, probed);

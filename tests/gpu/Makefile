@@ -16,8 +16,9 @@ $(OUT)/gpu_check: $(OBJECTS)
 $(OUT)/%.o: %.cpp $(HEADERS)
 	$(COMPILE)
 
+# Thrust would take nvcc's mark for a sign that this is compiled as CUDA.
 $(OUT)/plain.o: src/index/kernels.cpp $(HEADERS)
-	$(COMPILE) -DCORPUSCAT_BACKEND=plain -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
+	$(COMPILE) -Xcompiler=-U__NVCC__ -DCORPUSCAT_BACKEND=plain -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
 
 $(OUT)/gpu.o: src/index/kernels.cu src/index/kernels.cpp $(HEADERS)
 	$(COMPILE) -DCORPUSCAT_BACKEND=gpu --fmad=false $(ARCH)

@@ -298,7 +298,7 @@ def test_exclusion_lists(seed):
         spellings[n % 4].format(list(shards)[s], d, list(shards)[s][5:])
         for n, (s, d) in enumerate(sorted(pairs))
     ]
-    Path("gone.csv").write_text("\ufeffshard,document\r\n\r\n" + "\r\n".join(lines))
+    Path("gone.csv").write_text("\ufeffSHARD,DOCUMENT\r\n\r\n" + "\r\n".join(lines))
     run = (
         "--data",
         "data",

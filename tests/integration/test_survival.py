@@ -6,7 +6,6 @@ import random
 import re
 import signal
 import subprocess
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ import pytest
 
 import corpuscat
 from support import cli
-from support.shards import write_random, write_shard
+from support.shards import write_random
 
 RUN = "--data", "data", "--seq-len", 16, "--split", "8,1,1"
 
@@ -87,32 +86,24 @@ def test_two_builds_on_one_output(corpora):
     assert not list(Path().glob(".*"))
 
 
-def test_a_shard_that_changes_during_the_scan(corpora):
-    versions = [[[7] * length for length in range(1, 2000)][::n] for n in (1, -1)]
-    wanted = []
-    for number, documents in enumerate(versions):
-        write_shard(f"v{number}", documents)
-        write_shard("data/web/moving", documents)
-        wanted.append(cli.info(cli.build("out.h5", *RUN))["snapshot_id"])
-    contents = [Path(f"v{number}.idx").read_bytes() for number in range(2)]
-    is_done = threading.Event()
-
-    def rewrite():
-        while not is_done.wait(0.0002):
-            contents.reverse()
-            Path("data/web/moving.idx").write_bytes(contents[0])
-
-    writer = threading.Thread(target=rewrite)
-    writer.start()
-    try:
-        for _ in range(40):
-            job = start("-o", "out.h5")
-            message = job.communicate(timeout=60)[1]
-            assert job.returncode == 0 or (job.returncode == 1 and "data/web/moving.idx" in message)
-            assert cli.info("out.h5")["snapshot_id"] in wanted
-    finally:
-        is_done.set()
-        writer.join()
+@pytest.mark.parametrize("ending", ["idx", "bin"])
+def test_a_shard_that_changes_during_the_scan(ending):
+    write_random("data/a/0", 0, 200)
+    old = cli.build("out.h5", *RUN).read_bytes()
+    # The hash opens the data last, and each call takes a while.
+    job = start(
+        "-o", "out.h5", "--hash", through=cli.watched("data/a/0.bin", "calls.log", 1_500_000)
+    )
+    while not cli.opened("calls.log"):
+        assert job.poll() is None
+        time.sleep(0.01)
+    with open(f"data/a/0.{ending}", "ab") as file:
+        file.write(b"more")
+    assert (
+        f"data/a/0.{ending}: it changed while it was being read" in job.communicate(timeout=60)[1]
+    )
+    assert job.returncode == 1
+    assert Path("out.h5").read_bytes() == old
 
 
 @pytest.mark.parametrize(("first", "second"), [(None, 3), (2, None)])
