@@ -8,6 +8,7 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -73,6 +74,10 @@ def listing(work):
             )
 
 
+def by_name(index):
+    return sorted(index["shards"], key=lambda shard: shard["raw_data"]["basename"])
+
+
 def merging(work):
     from streaming.base.util import merge_index
 
@@ -84,9 +89,6 @@ def merging(work):
         theirs = seconds(lambda: merge_index(url))
         expected = json.loads(running.get(f"{url}/index.json"))
         ours = median_seconds(lambda: cli.run("merge-index", url, "--scratch", work), runs=3)
-        by_name = lambda index: sorted(
-            index["shards"], key=lambda shard: shard["raw_data"]["basename"]
-        )
         assert by_name(json.loads(running.get(f"{url}/index.json"))) == by_name(expected)
     shutil.rmtree(root)
     yield Row("S3: merge-index of 2,048 partitions", theirs, ours, 30)
@@ -156,9 +158,7 @@ def tokens(work):
                 object_storage_cache_path=str(work / "their-cache"),
                 mmap_bin_files=False,
             )
-            settings = lambda **given: object_storage_utils.ObjectStorageConfig(
-                **given, bin_chunk_nbytes=chunk
-            )
+            settings = partial(object_storage_utils.ObjectStorageConfig, bin_chunk_nbytes=chunk)
             with mock.patch.object(gpt_dataset, "ObjectStorageConfig", settings):
                 dataset = peer.build([8000, 0, 0], config)[0]
             return per_sample(map(dataset.__getitem__, range(100)), 40)
