@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <array>
 #include <csignal>
 #include <iomanip>
@@ -78,6 +80,11 @@ int dispatch(const Words& words) {
 }  // namespace corpuscat
 
 int main(int count, char** words) {
+#ifdef __GLIBC__
+  // Hundreds of threads probe at once. In shared arenas and fast bins, their blocks get scattered.
+  mallopt(M_ARENA_MAX, 300);
+  mallopt(M_MXFAST, 0);
+#endif
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then is a write error like any other.
 #ifdef CORPUSCAT_S3
   corpuscat::use_object_store(&corpuscat::s3_store());
