@@ -16,12 +16,12 @@ int run_files(const Words& words) {
   if (!flags.parse(words)) return 0;
   const CatalogFile catalog(flags.only_positional("catalog"));
   const FileTable files(catalog);
+  const bool lists_retired = flags.is_on("retired");
   std::vector<std::pair<u64, u64>> rows;
   for (u64 corpus = 0; corpus < files.corpus_name.size(); ++corpus) {
     const Range members = files.corpus_first_file.range(corpus);
     for (u64 f = members.begin; f < members.end; ++f) {
-      if (flags.is_on("retired") ? files.is_retired(f) : files.counts(f))
-        rows.emplace_back(f, corpus);
+      if (lists_retired ? files.is_retired(f) : files.counts(f)) rows.emplace_back(f, corpus);
     }
   }
   std::ranges::stable_sort(rows, {}, [&](const auto& row) { return files.path[row.first]; });

@@ -29,6 +29,15 @@ Allocation Memory::allocate(u64 bytes) {
     in_ram_ -= bytes;
     return spill(bytes);
   }
+  return counted_pages(bytes);
+}
+
+Allocation Memory::keep(u64 bytes) {
+  in_ram_ += bytes;
+  return counted_pages(bytes);
+}
+
+Allocation Memory::counted_pages(u64 bytes) {
   Allocation pages = allocate_pages(bytes);
   auto release = [this, bytes, free = pages.get_deleter()](void* block) {
     free(block);

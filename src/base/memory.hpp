@@ -22,11 +22,15 @@ class Memory : public std::pmr::memory_resource {
 
   /// Throws DataError if the scratch folder is needed and has no room.
   Allocation allocate(u64 bytes);
+  /// RAM even past the cap. It counts, so that other arrays spill sooner.
+  Allocation keep(u64 bytes);
+  u64 room() const { return cap_ - least(cap_, in_ram_); }
   u64 cap() const { return cap_; }
   const std::string& scratch() const { return scratch_; }
   u64 spilled() const { return spilled_; }
 
  private:
+  Allocation counted_pages(u64 bytes);
   Allocation spill(u64 bytes);
   void* do_allocate(size_t bytes, size_t alignment) override;
   void do_deallocate(void* block, size_t bytes, size_t alignment) override;

@@ -11,7 +11,9 @@ std::string_view top_of(std::string_view path) {
 }
 
 std::string join(std::string_view folder, std::string_view name) {
-  std::string path(folder);
+  std::string path;
+  path.reserve(folder.size() + 1 + name.size());
+  path = folder;
   if (!path.empty() && !name.empty() && path.back() != '/') path += '/';
   return path += name;
 }

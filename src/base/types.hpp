@@ -23,6 +23,11 @@ CORPUSCAT_HOST_DEVICE constexpr u64 least(u64 a, u64 b) { return a < b ? a : b; 
 CORPUSCAT_HOST_DEVICE constexpr u64 most(u64 a, u64 b) { return a < b ? b : a; }
 CORPUSCAT_HOST_DEVICE constexpr u64 ceil_div(u64 a, u64 b) { return a / b + (a % b != 0 ? 1 : 0); }
 
+/// Zero if the whole is.
+constexpr double ratio(u64 part, u64 whole) {
+  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
 /// Bytes in the narrowest unsigned type that holds `value`.
 constexpr u64 width_for(u64 value) {
   if (value <= UINT8_MAX) return 1;

@@ -75,6 +75,9 @@ class CatalogFile {
   const std::string& snapshot_id() const { return snapshot_id_; }
   const nlohmann::ordered_json& manifest() const { return manifest_; }
 
+  /// 1 if a sample also holds the token that follows it.
+  u64 extra_tokens() const { return manifest_.value("extra_token", true) ? 1 : 0; }
+
   /// In the directory's order.
   const std::vector<ArrayPlace>& places() const { return places_; }
   /// The checksum of the bytes before the directory that lie in no array, if it has one.

@@ -11,10 +11,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Row = std::vector<std::string>;
 
-double ratio(u64 part, u64 whole) {
-  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
-}
-
 Json describe_stored(const FileTable& files, const SplitTable& split) {
   std::vector<SegmentCounts> segments;
   for (const SegmentTable& segment : split.segments) {

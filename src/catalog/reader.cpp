@@ -10,7 +10,7 @@ struct Catalog::State {
   State(const std::string& path, const ReadOptions& options)
       : file(path), files(file), splits(split_tables(file)), shards(file, files, options) {
     const auto& manifest = file.manifest();
-    extra = manifest.value("extra_token", true) ? 1 : 0;
+    extra = file.extra_tokens();
     if (manifest.contains("tokenizer") && manifest["tokenizer"].contains("pad_id"))
       padding = manifest["tokenizer"]["pad_id"];
   }
@@ -156,10 +156,18 @@ void Dataset::read(std::uint64_t index, Sample& sample) const {
     }
     return;
   }
-  std::shared_ptr<const OpenShard> shard;
-  for (u64 p = 0; p < pieces.size(); ++p) {
+  // Pieces lie far apart, so several are asked for before the first is needed.
+  constexpr u64 kAhead = 8;
+  std::array<std::shared_ptr<const OpenShard>, kAhead> shards;
+  for (u64 p = 0, asked = 0; p < pieces.size(); ++p) {
+    for (; asked < least(pieces.size(), p + kAhead); ++asked) {
+      const bool is_open = asked > 0 && pieces[asked].file == pieces[asked - 1].file;
+      shards[asked % kAhead] =
+          is_open ? shards[(asked - 1) % kAhead] : catalog.shards.open(pieces[asked].file);
+      shards[asked % kAhead]->prefetch(pieces[asked].bytes);
+    }
     const Piece& piece = pieces[p];
-    if (p == 0 || piece.file != pieces[p - 1].file) shard = catalog.shards.open(piece.file);
+    const OpenShard* shard = shards[p % kAhead].get();
     const u64 filled = sample.boundaries.back();
     if (!widen_any(piece.type, shard->bytes(piece.bytes, scratch), piece.tokens.size(),
                    sample.tokens.data() + filled)) {

@@ -19,6 +19,11 @@ class OpenShard {
 
   /// The shard's bytes in `range`. `scratch` may be used to hold them.
   const char* bytes(Range range, std::string& scratch) const;
+  /// Asks the memory for the start of `range`, if the shard is mapped.
+  void prefetch(Range range) const {
+    for (u64 at = range.begin; mapping_ && at < least(range.end, range.begin + 1024); at += 64)
+      __builtin_prefetch(mapping_->bytes().data() + at);
+  }
 
  private:
   std::optional<File> file_;

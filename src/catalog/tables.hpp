@@ -22,6 +22,8 @@ struct FileTable {
   bool is_retired(u64 file) const { return retired.size() != 0 && retired[file] != 0; }
   /// Whether it counts in totals and lists.
   bool counts(u64 file) const { return is_repeat[file] == 0 && !is_retired(file); }
+  /// Zero if the file was not hashed.
+  u64 hash_of(u64 file) const { return hash.size() == 0 ? 0 : hash[file]; }
   u64 corpus_of(u64 file) const;
   /// Null if all the files hold text.
   nlohmann::ordered_json tokens_of(Range files) const;

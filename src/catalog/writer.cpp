@@ -67,9 +67,15 @@ void CatalogWriter::add_filled(const ArrayPlace& place,
 
 void CatalogWriter::add_table(std::string name, u64 count,
                               const std::function<u64(u64)>& value_at) {
-  u64 largest = 0;
-  for (u64 i = 0; i < count; ++i) largest = most(largest, value_at(i));
-  add_filled({std::move(name), unsigned_type(largest), count},
+  constexpr u64 kPart = u64{1} << 16;
+  std::vector<u64> largest(count / kPart + 1);
+  parallel_for(largest.size(), job_.threads, [&](u64 part) {
+    u64 value = 0;
+    for (u64 i = part * kPart; i < least(count, (part + 1) * kPart); ++i)
+      value = most(value, value_at(i));
+    largest[part] = value;
+  });
+  add_filled({std::move(name), unsigned_type(std::ranges::max(largest)), count},
              [value_at](ArraySink& sink, Range range) {
                std::vector<u64> values(range.size());
                for (u64 i = 0; i < values.size(); ++i) values[i] = value_at(range.begin + i);
@@ -92,13 +98,32 @@ void CatalogWriter::add_text(std::string name, std::string text) {
 }
 
 void CatalogWriter::add_strings(const std::string& name, u64 count,
-                                const std::function<std::string_view(u64)>& text_at) {
-  std::string joined;
-  const auto starts = std::make_shared<std::vector<u64>>(1, 0);
-  for (u64 i = 0; i < count; ++i) starts->push_back((joined += text_at(i)).size());
-  add_text(name, std::move(joined));
-  arrays_.back().type = "u1";
-  add_table(name + "_start", count + 1, [starts](u64 i) { return (*starts)[i]; });
+                                const std::function<void(u64, std::string&)>& append) {
+  // The text is never held whole. A block is made again from the start of its first group.
+  static constexpr u64 kGroup = 1024;
+  std::vector<u64> starts(count / kGroup + 2);
+  parallel_for(starts.size() - 1, job_.threads, [&](u64 group) {
+    std::string text;
+    for (u64 i = group * kGroup; i < least(count, (group + 1) * kGroup); ++i) append(i, text);
+    starts[group + 1] = text.size();
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  add_filled({name, "u1", starts.back()}, [=](ArraySink& sink, Range range) {
+    const u64 group = std::ranges::upper_bound(starts, range.begin) - starts.begin() - 1;
+    std::string text;
+    for (u64 i = group * kGroup; starts[group] + text.size() < range.end; ++i) append(i, text);
+    sink.put(range.begin, &text[range.begin - starts[group]], range.size());
+  });
+  add_filled({name + "_start", unsigned_type(starts.back()), count + 1}, [=](ArraySink& sink,
+                                                                             Range range) {
+    std::vector<u64> values = {starts[range.begin / kGroup]};  // A block is whole groups.
+    std::string text;
+    for (u64 i = range.begin; i + 1 < range.end; ++i, text.clear()) {
+      append(i, text);
+      values.push_back(values.back() + text.size());
+    }
+    sink.put(range.begin, values.data(), values.size());
+  });
 }
 
 u64 CatalogWriter::planned_bytes() const {

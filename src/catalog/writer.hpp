@@ -30,9 +30,10 @@ class CatalogWriter {
   void add_table(std::string name, u64 count, const std::function<u64(u64)>& value_at);
   void add_doubles(std::string name, std::vector<double> values);
   void add_text(std::string name, std::string text);
-  /// Strings end to end in `name`, and where each starts in `name_start`.
+  /// Strings end to end in `name`, and where each starts in `name_start`. `append` adds one to a
+  /// text.
   void add_strings(const std::string& name, u64 count,
-                   const std::function<std::string_view(u64)>& text_at);
+                   const std::function<void(u64, std::string&)>& append);
 
   /// About the size of a catalog of the arrays so far.
   u64 planned_bytes() const;

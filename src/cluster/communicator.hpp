@@ -1,11 +1,22 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <span>
+#include <vector>
 
 #include "base/types.hpp"
 
 namespace corpuscat {
+
+/// Bytes on their way to or from another rank.
+template <class Byte>
+struct Transfer {
+  u64 peer = 0;
+  std::span<Byte> bytes;
+};
+using Sends = std::vector<Transfer<const std::byte>>;
+using Receives = std::vector<Transfer<std::byte>>;
 
 /// The ranks of a job, and the few collectives that everything else is made of. All sizes are
 /// 64-bit byte counts, one for each rank. Only the main thread communicates.
@@ -31,10 +42,18 @@ class Communicator {
     if (sizes[0] != 0) std::memcpy(all, mine, sizes[0]);
   }
 
+  /// Collective. The sends to a rank, this one too, meet its receives in order, and have their
+  /// sizes.
+  virtual void exchange(const Sends& sends, const Receives& receives) const {
+    for (u64 i = 0; i < sends.size(); ++i)
+      std::ranges::copy(sends[i].bytes, receives[i].bytes.begin());
+  }
+
   /// Collective. Both buffers hold their parts end to end, in rank order.
-  virtual void all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
-                                std::span<const u64> /*receive_sizes*/) const {
-    if (send_sizes[0] != 0) std::memcpy(receive, send, send_sizes[0]);
+  void all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
+                        std::span<const u64> receive_sizes) const {
+    exchange(cut(static_cast<const std::byte*>(send), send_sizes),
+             cut(static_cast<std::byte*>(receive), receive_sizes));
   }
 
   /// Collective. Sends `values[r]` to rank r, and replaces it by what rank r sent.
@@ -52,6 +71,16 @@ class Communicator {
   u64 local_rank_ = 0;
   u64 local_size_ = 1;
   mutable double waited_ = 0;
+
+ private:
+  template <class Byte>
+  static std::vector<Transfer<Byte>> cut(Byte* bytes, std::span<const u64> sizes) {
+    std::vector<Transfer<Byte>> parts;
+    for (u64 peer = 0; peer < sizes.size(); bytes += sizes[peer++]) {
+      if (sizes[peer] != 0) parts.push_back({peer, {bytes, sizes[peer]}});
+    }
+    return parts;
+  }
 };
 
 }  // namespace corpuscat

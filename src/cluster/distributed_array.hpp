@@ -32,18 +32,26 @@ class DistributedArray {
   Range mine() const { return mine_; }
   std::span<T> local() const { return local_.span(); }
 
-  /// Collective. Moves each run to the ranks that hold its places, in rounds of bounded size.
+  /// Collective. Moves each run to the ranks that hold its places. Long runs go straight there, and
+  /// short ones together, in rounds of bounded size.
   void put(const Communicator& comm, u64 threads, std::span<const Run> runs) {
     std::vector<Run> own;
     std::vector<std::vector<Run>> foreign(comm.size());
-    const u64 piece = most(1024, least(u64{1} << 18, kRoundValues / comm.size()));
+    std::vector<std::vector<Notice>> announced(comm.size());
+    Sends sends;
+    constexpr u64 kPiece = u64{1} << 20;
     for (const Run& run : runs) {
       for (u64 at = 0; at < run.values.size();) {
         const u64 owner = owner_of(run.first + at);
         const u64 count =
-            least(least(piece, run.values.size() - at), cuts_[owner + 1] - (run.first + at));
-        (owner == comm.rank() ? own : foreign[owner])
-            .push_back({run.first + at, run.values.subspan(at, count)});
+            least(least(kPiece, run.values.size() - at), cuts_[owner + 1] - (run.first + at));
+        const Run part{run.first + at, run.values.subspan(at, count)};
+        if (owner == comm.rank() || count < kDirectValues) {
+          (owner == comm.rank() ? own : foreign[owner]).push_back(part);
+        } else {
+          announced[owner].push_back({comm.rank(), part.first, count});
+          sends.push_back({owner, std::as_bytes(part.values)});
+        }
         at += count;
       }
     }
@@ -52,12 +60,40 @@ class DistributedArray {
       const Range part = share(own.size(), thread, threads);
       for (u64 i = part.begin; i < part.end; ++i) store(own[i].first, own[i].values);
     });
+    Receives receives;
+    for (const Notice& notice : all_to_all(comm, announced))
+      receives.push_back({notice.sender, std::as_writable_bytes(local().subspan(
+                                             notice.first - mine_.begin, notice.count))});
+    comm.exchange(sends, receives);
     const auto waiting = [](const auto& queue) { return !queue.empty(); };
     while (sum(comm, std::ranges::any_of(foreign, waiting) ? 1 : 0) != 0) exchange(comm, foreign);
   }
 
+  /// Collective. Fills `into` with the places from `first` on, whichever ranks hold them.
+  void get(const Communicator& comm, u64 first, std::span<T> into) const {
+    const std::vector<Range> wanted = all_gather_one(comm, Range{first, first + into.size()});
+    Sends sends;
+    Receives receives;
+    for (u64 peer = 0; peer < comm.size(); ++peer) {
+      if (const Range out = mine_.clip(wanted[peer]); !out.empty())
+        sends.push_back(
+            {peer, std::as_bytes(local().subspan(out.begin - mine_.begin, out.size()))});
+      if (const Range in = wanted[comm.rank()].clip({cuts_[peer], cuts_[peer + 1]}); !in.empty())
+        receives.push_back(
+            {peer, std::as_writable_bytes(into.subspan(in.begin - first, in.size()))});
+    }
+    comm.exchange(sends, receives);
+  }
+
  private:
   static constexpr u64 kRoundValues = u64{1} << 21;
+  static constexpr u64 kDirectValues = u64{1} << 12;
+
+  struct Notice {
+    u64 sender;
+    u64 first;
+    u64 count;
+  };
 
   struct Parcel {
     u64 first = 0;

@@ -44,18 +44,19 @@ class MpiCommunicator final : public Communicator {
                    MPI_COMM_WORLD);
   }
 
-  void all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
-                        std::span<const u64> receive_sizes) const override {
+  void exchange(const Sends& sends, const Receives& receives) const override {
     const Waiting waiting{waited_};
     std::vector<MPI_Request> requests;
-    each_message(receive_sizes, [&](int peer, u64 offset, int count) {
-      MPI_Irecv(static_cast<char*>(receive) + offset, count, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
-                &requests.emplace_back());
-    });
-    each_message(send_sizes, [&](int peer, u64 offset, int count) {
-      MPI_Isend(static_cast<const char*>(send) + offset, count, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
-                &requests.emplace_back());
-    });
+    const auto post = [&](const auto& transfers, auto call) {
+      for (const auto& [peer, bytes] : transfers) {
+        for (u64 at = 0; at < bytes.size(); at += message_bytes_) {
+          call(&bytes[at], static_cast<int>(least(message_bytes_, bytes.size() - at)), MPI_BYTE,
+               static_cast<int>(peer), 0, MPI_COMM_WORLD, &requests.emplace_back());
+        }
+      }
+    };
+    post(receives, MPI_Irecv);
+    post(sends, MPI_Isend);
     MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
   }
 
@@ -83,23 +84,15 @@ class MpiCommunicator final : public Communicator {
     return static_cast<u64>(value);
   }
 
-  template <class Post>
-  void each_message(std::span<const u64> sizes, Post post) const {
-    u64 offset = 0;
-    for (u64 peer = 0; peer < size_; offset += sizes[peer++]) {
-      for (u64 at = 0; at < sizes[peer]; at += message_bytes_) {
-        post(static_cast<int>(peer), offset + at,
-             static_cast<int>(least(message_bytes_, sizes[peer] - at)));
-      }
-    }
-  }
-
   void all_gather_large(const void* mine, std::span<const u64> sizes, void* all) const {
     auto* bytes = static_cast<char*>(all);
     std::copy_n(static_cast<const char*>(mine), sizes[rank_], bytes + total_of(sizes.first(rank_)));
-    each_message(sizes, [&](int peer, u64 offset, int count) {
-      MPI_Bcast(bytes + offset, count, MPI_BYTE, peer, MPI_COMM_WORLD);
-    });
+    for (u64 peer = 0; peer < size_; bytes += sizes[peer++]) {
+      for (u64 at = 0; at < sizes[peer]; at += message_bytes_) {
+        MPI_Bcast(bytes + at, static_cast<int>(least(message_bytes_, sizes[peer] - at)), MPI_BYTE,
+                  static_cast<int>(peer), MPI_COMM_WORLD);
+      }
+    }
   }
 
   u64 message_bytes_;

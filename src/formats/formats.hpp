@@ -11,7 +11,7 @@ namespace corpuscat {
 Probed probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
                       const ProbeContext& context);
 /// `entry` is the shard's object in its `index.json`. `file` is its data, plain or compressed.
-Probed probe_mosaic(const File& file, const std::string& entry, const ProbeContext& context);
+Probed probe_mosaic(const File& file, std::string_view entry, const ProbeContext& context);
 Probed probe_arrow(const File& file, const ProbeContext& context);
 Probed probe_parquet(const File& file, const ProbeContext& context);
 Probed probe_flat(const File& file, const ProbeContext& context);

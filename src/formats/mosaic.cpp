@@ -26,7 +26,7 @@ Column::Kind kind_of(const std::string& encoding) {
 
 class MosaicProbe {
  public:
-  MosaicProbe(const File& file, const std::string& entry, const ProbeContext& context)
+  MosaicProbe(const File& file, std::string_view entry, const ProbeContext& context)
       : file_(file),
         entry_(Json::parse(entry)),
         context_(context),
@@ -202,7 +202,7 @@ class MosaicProbe {
 
 }  // namespace
 
-Probed probe_mosaic(const File& file, const std::string& entry, const ProbeContext& context) {
+Probed probe_mosaic(const File& file, std::string_view entry, const ProbeContext& context) {
   try {
     return MosaicProbe(file, entry, context).run();
   } catch (const Json::exception& error) {

@@ -117,8 +117,8 @@ struct ShardFacts {
   Format format = Format::kMegatron;
   TokenType token_type = TokenType::kU8;
   Compression compression = Compression::kNone;
-  bool is_packed = true;       ///< each document starts where the one before ends
-  bool has_loose_end = false;  ///< tokens follow the last document
+  bool is_packed : 1 = true;       ///< each document starts where the one before ends
+  bool has_loose_end : 1 = false;  ///< tokens follow the last document
 };
 
 /// What a probe learns of each document.

@@ -4,6 +4,7 @@
 
 #include "base/parallel.hpp"
 #include "cluster/collectives.hpp"
+#include "index/staging.hpp"
 
 namespace corpuscat {
 namespace {
@@ -42,9 +43,11 @@ Blend::Blend(const Job& job, const Device& device, const std::vector<double>& we
   first_step_ = job.comm.rank() * chunks_ * chunk_steps_;
   fail_together(job.comm, [&] { picks_ = {job.memory, chunks_ * chunk_steps_ * pick_width_}; });
 
-  starts_.resize(chunks_ * width());
-  parallel_for(chunks_, chunks_ * width() > 4096 ? job.threads : 1, [&](u64 chunk) {
+  starts_ = {device.host(), chunks_ * width()};
+  ends_ = {device.host(), starts_.size()};
+  parallel_for(chunks_, chunks_ * width() > 16384 ? job.threads : 1, [&](u64 chunk) {
     guess(sources_.weights, first_step_ + chunk * chunk_steps_, start_of(chunk));
+    std::ranges::copy(start_of(chunk), end_of(chunk).begin());
   });
   run(runner);
   prove(job, device.host().kernels());
@@ -52,11 +55,11 @@ Blend::Blend(const Job& job, const Device& device, const std::vector<double>& we
 }
 
 void Blend::run(const Device& device) {
-  ends_ = {device, starts_.size()};
-  std::ranges::copy(starts_, ends_.data());
-  Staging<std::byte>(device).out(picks_.span(), [&](std::byte* picks) {
-    device.kernels().blend(
-        sources_, {first_step_, chunk_steps_, chunks_, ends_.data(), {picks, pick_width_}});
+  Staging<double>(device).through(ends_.span(), [&](double* counts) {
+    Staging<std::byte>(device).out(picks_.span(), [&](std::byte* picks) {
+      device.kernels().blend(sources_,
+                             {first_step_, chunk_steps_, chunks_, counts, {picks, pick_width_}});
+    });
   });
 }
 
@@ -73,11 +76,13 @@ void Blend::prove(const Job& job, const Kernels& kernels) {
     const std::vector<double> promised(last.begin(), last.end());
 
     if (first_round) {
-      const std::vector<double> ends(ends_.data(), ends_.data() + ends_.size());
-      parallel_for(chunks_, job.threads, [&](u64 chunk) {
-        repair(kernels, chunk,
-               {chunk == 0 ? before.data() : &ends[(chunk - 1) * width()], width()});
-      });
+      // Every other chunk at a time, as a repair reads the end of the chunk before.
+      for (const u64 parity : {0, 1}) {
+        parallel_for((chunks_ + 1 - parity) / 2, job.threads, [&](u64 i) {
+          const u64 chunk = 2 * i + parity;
+          repair(kernels, chunk, chunk == 0 ? std::span(before) : end_of(chunk - 1));
+        });
+      }
     }
     repair(kernels, 0, before);
     for (u64 chunk = 1; chunk < chunks_; ++chunk) repair(kernels, chunk, end_of(chunk - 1));

@@ -36,7 +36,7 @@ class Blend {
 
  private:
   u64 width() const { return sources_.ids.size(); }
-  std::span<double> start_of(u64 chunk) { return {&starts_[chunk * width()], width()}; }
+  std::span<double> start_of(u64 chunk) const { return {&starts_[chunk * width()], width()}; }
   std::span<double> end_of(u64 chunk) const {
     return ends_.span().subspan(chunk * width(), width());
   }
@@ -55,7 +55,7 @@ class Blend {
   u64 first_step_ = 0;  ///< of this rank
   u64 chunks_ = 0;      ///< on each rank; the last ones may run past `size_`
   u64 chunk_steps_ = 0;
-  std::vector<double> starts_;
+  Buffer<double> starts_;
   Buffer<double> ends_;
   u64 pick_width_;
   Buffer<std::byte> picks_;

@@ -10,13 +10,18 @@
 namespace corpuscat {
 namespace {
 
-// Buffers are managed memory, so the code around the kernels is the same on every device.
+// Buffers are managed memory, so that the host can take over a step that the card has no room for.
+// Kernels run on the default stream, and Thrust waits for each. Copies have streams of their own.
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const Communicator& comm, const std::string& name, u64 tile, bool use_nccl,
+  CudaDevice(const Communicator& comm, const std::string& name, u64 tile, bool use_nccl, int card,
              std::unique_ptr<Device> host)
-      : Device(name, gpu::kernels(), tile), host_(std::move(host)) {
+      : Device(name, gpu::kernels(), tile), card_(card), host_(std::move(host)) {
     if (use_nccl) group_.emplace(comm);
+  }
+
+  ~CudaDevice() override {
+    for (cudaStream_t stream : idle_streams_) cudaStreamDestroy(stream);
   }
 
   const Device& host() const override { return *host_; }
@@ -32,7 +37,33 @@ class CudaDevice final : public Device {
   Allocation allocate(u64 bytes) const override {
     void* block = nullptr;
     check_cuda(cudaMallocManaged(&block, most(bytes, 1), cudaMemAttachGlobal), "cudaMallocManaged");
-    return {block, [](void* managed) { cudaFree(managed); }};
+    Allocation allocation(block, [](void* managed) { cudaFree(managed); });
+#if CUDART_VERSION >= 13000
+    const cudaError_t moved =
+        cudaMemPrefetchAsync(block, most(bytes, 1), {cudaMemLocationTypeDevice, card_}, 0, nullptr);
+#else
+    const cudaError_t moved = cudaMemPrefetchAsync(block, most(bytes, 1), card_, nullptr);
+#endif
+    // It only saves page faults, and some systems lack it. Thrust must not find its error.
+    if (moved != cudaSuccess) cudaGetLastError();
+    check_cuda(cudaStreamSynchronize(nullptr), "cudaStreamSynchronize");
+    return allocation;
+  }
+
+  Allocation pin(u64 bytes) const override {
+    void* block = nullptr;
+    check_cuda(cudaMallocHost(&block, most(bytes, 1)), "cudaMallocHost");
+    return {block, [](void* pinned) { cudaFreeHost(pinned); }};
+  }
+
+  void copy(void* to, const void* from, u64 bytes) const override {
+    if (bytes == 0) return;
+    check_cuda(cudaSetDevice(card_), "cudaSetDevice");  // Each thread has its own current card.
+    cudaStream_t stream = take_stream();
+    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync");
+    check_cuda(cudaStreamSynchronize(stream), "a copy to or from the card");
+    const std::lock_guard lock(mutex_);
+    idle_streams_.push_back(stream);
   }
 
   void all_to_all_bytes(const Communicator& comm, const void* send, std::span<const u64> send_sizes,
@@ -43,6 +74,23 @@ class CudaDevice final : public Device {
   }
 
  private:
+  cudaStream_t take_stream() const {
+    const std::lock_guard lock(mutex_);
+    cudaStream_t stream = nullptr;
+    if (idle_streams_.empty()) {
+      // Any other kind of stream would wait for the default one.
+      check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking),
+                 "cudaStreamCreateWithFlags");
+    } else {
+      stream = idle_streams_.back();
+      idle_streams_.pop_back();
+    }
+    return stream;
+  }
+
+  int card_;
+  mutable std::mutex mutex_;
+  mutable std::vector<cudaStream_t> idle_streams_;
   std::unique_ptr<Device> host_;
   std::optional<NcclGroup> group_;
 };
@@ -89,7 +137,7 @@ std::unique_ptr<Device> open_cuda_device(const Communicator& comm, std::unique_p
   const u64 room = std::ranges::min(cards, {}, &Card::free_bytes).free_bytes;
   const u64 tile = most(host->tile(), least(u64{1} << 24, room / 1024));
   return std::make_unique<CudaDevice>(comm, cat(properties.name, use_nccl ? " with NCCL" : ""),
-                                      tile, use_nccl, std::move(host));
+                                      tile, use_nccl, index, std::move(host));
 }
 
 }  // namespace corpuscat

@@ -28,8 +28,15 @@ class Device {
   virtual bool is_host() const { return true; }
   /// Whether an array of this size should be kept on the device.
   virtual bool has_room(u64 /*bytes*/) const { return true; }
-  /// Memory that both the host and the kernels can reach.
+  /// The kernels' memory. The host can reach it too, but slowly unless it uses `copy`.
   virtual Allocation allocate(u64 bytes) const { return allocate_pages(bytes); }
+  /// Host memory that `copy` moves at full speed.
+  virtual Allocation pin(u64 bytes) const { return allocate_pages(bytes); }
+  /// Between any two memories. It returns when it is done. Calls from other threads, and kernels,
+  /// run beside it.
+  virtual void copy(void* to, const void* from, u64 bytes) const {
+    if (bytes != 0) std::memcpy(to, from, bytes);
+  }
 
   /// Collective. As `Communicator::all_to_all_bytes`, for memory from `allocate`.
   virtual void all_to_all_bytes(const Communicator& comm, const void* send,
@@ -42,34 +49,6 @@ class Device {
   std::string name_;
   const Kernels& kernels_;
   u64 tile_;
-};
-
-/// Brings host arrays within a device's reach. On the host it copies nothing.
-template <class T>
-class Staging {
- public:
-  explicit Staging(const Device& device) : device_(device) {}
-
-  /// Valid until the next call.
-  const T* in(std::span<const T> values) {
-    if (device_.is_host()) return values.data();
-    copy_.fit(device_, values.size());
-    std::ranges::copy(values, copy_.data());
-    return copy_.data();
-  }
-
-  /// Lets `kernel(pointer)` fill `values`.
-  template <class Kernel>
-  void out(std::span<T> values, Kernel&& kernel) {
-    if (device_.is_host()) return kernel(values.data());
-    copy_.fit(device_, values.size());
-    kernel(copy_.data());
-    std::copy_n(copy_.data(), values.size(), values.data());
-  }
-
- private:
-  const Device& device_;
-  Buffer<T> copy_;
 };
 
 }  // namespace corpuscat

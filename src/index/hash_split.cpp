@@ -1,5 +1,7 @@
 #include "index/hash_split.hpp"
 
+#include "index/staging.hpp"
+
 namespace corpuscat {
 
 template <class Step>
@@ -20,9 +22,22 @@ void HashSplit::each_tile(Step step) const {
 }
 
 HashSplit::HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
-                     const std::vector<DocumentRun>& shards, u64 corpora, SplitRule rule)
-    : job_(job), device_(device), lengths_(lengths.local()), rule_(rule), by_corpus_(3 * corpora) {
+                     std::span<const DocumentRun> shards, u64 corpora, SplitRule rule)
+    : job_(job),
+      device_(device),
+      lengths_(lengths.local()),
+      rule_(rule),
+      runs_(&job.memory),
+      by_run_(&job.memory),
+      by_corpus_(3 * corpora) {
   const u64 grain = most(device.kernels().grain(), 512);
+  u64 runs = 0;
+  for (const DocumentRun& shard : shards)
+    runs += ceil_div(lengths.mine().clip({shard.at, shard.at + shard.count}).size(), grain);
+  fail_together(job.comm, [&] {
+    runs_.reserve(runs);
+    by_run_.resize(3 * runs);
+  });
   for (const DocumentRun& shard : shards) {
     const Range mine = lengths.mine().clip({shard.at, shard.at + shard.count});
     for (u64 at = mine.begin; at < mine.end; at += grain) {
@@ -31,7 +46,7 @@ HashSplit::HashSplit(const Job& job, const Device& device, const DistributedArra
                        shard.corpus});
     }
   }
-  by_run_.resize(3 * runs_.size());
+
   Staging<Tally> staged(device);
   each_tile([&](Range tile, const DocumentRun* runs, const u32* tile_lengths) {
     staged.out(std::span(by_run_).subspan(3 * tile.begin, 3 * tile.size()), [&](Tally* tallies) {

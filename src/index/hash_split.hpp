@@ -13,7 +13,7 @@ class HashSplit {
  public:
   /// Collective. `shards` has the runs of documents to deal, in the order of `lengths`.
   HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
-            const std::vector<DocumentRun>& shards, u64 corpora, SplitRule rule);
+            std::span<const DocumentRun> shards, u64 corpora, SplitRule rule);
 
   const Tally& tally(u64 corpus, u64 split) const { return by_corpus_[3 * corpus + split]; }
 
@@ -29,8 +29,8 @@ class HashSplit {
   const Device& device_;
   std::span<const u32> lengths_;
   SplitRule rule_;
-  std::vector<DocumentRun> runs_;
-  std::vector<Tally> by_run_;
+  Vector<DocumentRun> runs_;
+  Vector<Tally> by_run_;
   std::vector<Tally> by_corpus_;
 };
 

@@ -5,11 +5,14 @@
 #include <thrust/copy.h>
 #include <thrust/device_vector.h>
 #include <thrust/execution_policy.h>
+#include <thrust/fill.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/scan.h>
 #include <thrust/scatter.h>
+#include <thrust/transform.h>
 
+#include "index/detail/blend_body.hpp"
 #include "index/detail/bodies.hpp"
 #ifdef CORPUSCAT_SIMD
 #include "index/simd.hpp"
@@ -51,6 +54,25 @@ T* raw(thrust::device_vector<T>& values) {
   return thrust::raw_pointer_cast(values.data());
 }
 
+/// Lends Thrust the caller's scratch for the one temporary block of a scan.
+struct Lender {
+  using value_type = char;
+  std::span<u64> scratch;
+
+  char* allocate(std::ptrdiff_t bytes) const {
+    if (static_cast<u64>(bytes) > scratch.size_bytes()) throw std::bad_alloc();
+    return reinterpret_cast<char*>(scratch.data());
+  }
+  void deallocate(char* /*block*/, size_t /*bytes*/) const {}
+};
+
+struct RowStart {
+  const u64* cursors;
+  u64 blocks;
+
+  CORPUSCAT_HOST_DEVICE u64 operator()(u64 rank) const { return cursors[rank * blocks]; }
+};
+
 class ThrustKernels final : public Kernels {
  public:
   u64 grain() const override { return kGrain; }
@@ -78,21 +100,29 @@ class ThrustKernels final : public Kernels {
   }
 
   std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts, u64 rank,
-                         u64* requests, u64* origins) const override {
+                         u64* requests, u64* origins, std::span<u64> scratch) const override {
     const u64 ranks = cuts.size() - 1;
     const u64 grain = most(kGrain, 16 * ranks);  // Keeps the counters far fewer than the places.
     const u64 blocks = ceil_div(count, grain);
-    thrust::device_vector<u64> bounds(cuts.begin(), cuts.end());
-    thrust::device_vector<u64> cursors(ranks * blocks + 1, 0);
-    detail::RouteBody body{places, raw(bounds),  ranks,   rank,   grain,
-                           blocks, raw(cursors), nullptr, origins};
+    u64* bounds = scratch.data();
+    u64* totals = bounds + ranks + 1;
+    u64* cursors = totals + ranks + 1;
+    u64* end = cursors + ranks * blocks + 1;
+    Lender lender{scratch.subspan(ceil_div(static_cast<u64>(end - bounds), 32) * 32)};
+    thrust::copy(cuts.begin(), cuts.end(), thrust::device_pointer_cast(bounds));
+    thrust::fill(thrust::device, cursors, end, 0);
+    detail::RouteBody body{places, bounds, ranks, rank, grain, blocks, cursors, nullptr, origins};
     launch(count, grain, body);
-    thrust::exclusive_scan(cursors.begin(), cursors.end(), cursors.begin());
-    std::vector<u64> counts(ranks);
-    for (u64 r = 0; r < ranks; ++r)
-      counts[r] = u64{cursors[(r + 1) * blocks]} - cursors[r * blocks];
+    thrust::exclusive_scan(thrust::device(lender), cursors, end, cursors);
+    const thrust::counting_iterator<u64> first(0);
+    thrust::transform(thrust::device, first, first + static_cast<i64>(ranks + 1), totals,
+                      RowStart{cursors, blocks});
+    std::vector<u64> counts(ranks + 1);
+    thrust::copy_n(thrust::device_pointer_cast(totals), counts.size(), counts.begin());
     body.requests = requests;
-    if (cursors.back() != 0) launch(count, grain, body);
+    if (counts.back() != 0) launch(count, grain, body);
+    for (u64 r = 0; r < ranks; ++r) counts[r] = counts[r + 1] - counts[r];
+    counts.pop_back();
     return counts;
   }
 
@@ -106,8 +136,9 @@ class ThrustKernels final : public Kernels {
            detail::UnpackBody{table, positions.begin, pool, places, entries});
   }
 
-  void accumulate(u64* lengths, u64 count) const override {
-    thrust::inclusive_scan(thrust::device, lengths, lengths + count, lengths);
+  void accumulate(u64* lengths, u64 count, std::span<u64> scratch) const override {
+    Lender lender{scratch};
+    thrust::inclusive_scan(thrust::device(lender), lengths, lengths + count, lengths);
   }
 
   void locate(StreamTable table, Range positions, const u64* ends, u64 tokens_before, Range rows,
@@ -140,11 +171,18 @@ class ThrustKernels final : public Kernels {
   }
 
   void blend(const BlendSources& sources, const BlendChunks& work) const override {
-    thrust::device_vector<double> weights(sources.weights.begin(), sources.weights.end());
-    thrust::device_vector<u32> ids(sources.ids.begin(), sources.ids.end());
-    thrust::device_vector<double> counts(ids.size() * work.chunks);
-    launch(work.chunks, 1,
-           detail::BlendBody{raw(weights), raw(ids), ids.size(), raw(counts), work});
+    std::vector<double> class_weights;
+    for (u64 k = 0; k < sources.classes(); ++k)
+      class_weights.push_back(sources.weights[sources.by_class[sources.class_starts[k]]]);
+    thrust::device_vector<double> weights(class_weights);
+    thrust::device_vector<u32> ids(sources.ids);
+    thrust::device_vector<u32> by_class(sources.by_class);
+    thrust::device_vector<u32> starts(sources.class_starts);
+    thrust::device_vector<double> counts(weights.size() * work.chunks);
+    thrust::device_vector<u32> turns(counts.size());
+    launch(work.chunks * detail::BlendBody::kSpacing, 1,
+           detail::BlendBody{raw(weights), raw(ids), raw(by_class), raw(starts), weights.size(),
+                             raw(counts), raw(turns), work});
   }
 #endif
 };

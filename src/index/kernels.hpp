@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "index/keys.hpp"
@@ -58,6 +59,8 @@ struct BlendSources {
   /// `by_class[class_starts[k]]` up to `by_class[class_starts[k + 1]]`, in ascending order.
   std::vector<u32> by_class;
   std::vector<u32> class_starts;
+
+  u64 classes() const { return class_starts.size() - 1; }
 };
 
 /// Consecutive chunks of a blend, each run from its own counts.
@@ -68,6 +71,9 @@ struct BlendChunks {
   double* counts = nullptr;  ///< a row of sources for each chunk: at its start, then at its end
   Picks picks;               ///< place 0 is `first_step`
 };
+
+/// The size of a kernel's `scratch` for `count` elements. With it, no kernel in a loop allocates.
+constexpr u64 scratch_for(u64 count, u64 ranks) { return count / 8 + 4 * ranks + 16384; }
 
 /// Everything that the index computes in bulk. kernels.cpp implements it once, with Thrust, and is
 /// compiled for each back end. Pointers must be reachable from the back end; calls return when
@@ -94,14 +100,15 @@ class Kernels {
   /// Sorts the places that other ranks hold by rank, into `requests`. `origins` says where each
   /// came from. Returns how many each rank holds.
   virtual std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts,
-                                 u64 rank, u64* requests, u64* origins) const = 0;
+                                 u64 rank, u64* requests, u64* origins,
+                                 std::span<u64> scratch) const = 0;
   virtual void scatter(const u64* replies, const u64* origins, u64 count, u64* entries) const = 0;
   /// Turns `places` into documents' numbers in their corpus, and `entries` into lengths.
   virtual void unpack(StreamTable table, Range positions, PoolPart pool, u64* places,
                       u64* entries) const = 0;
 
   /// Turns lengths into running totals, in place.
-  virtual void accumulate(u64* lengths, u64 count) const = 0;
+  virtual void accumulate(u64* lengths, u64 count, std::span<u64> scratch) const = 0;
   /// Finds where `rows` start. They must start within `positions`, whose running totals are `ends`
   /// and which follow `tokens_before` tokens.
   virtual void locate(StreamTable table, Range positions, const u64* ends, u64 tokens_before,

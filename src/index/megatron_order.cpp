@@ -53,7 +53,8 @@ Stream MegatronSource::stream(u64 pool_start) const {
           .pool_start = pool_start,
           .epochs = epochs,
           .rows = samples + 1,
-          .shuffled = samples};
+          .shuffled = samples,
+          .skipped = sequences.begin};
 }
 
 DistributedArray<u32> shuffle_like_megatron(const Job& job, const Streams& streams,

@@ -2,21 +2,29 @@
 
 #include <utility>
 
+#include "index/outbox.hpp"
+
 namespace corpuscat {
 namespace {
 
 class Packer {
  public:
-  Packer(const Device& device, const Streams& streams, const PackSinks& sinks, u64 positions)
+  Packer(const Job& job, const Device& device, const Streams& streams, const PackSinks& sinks,
+         u64 positions)
       : device_(device),
         sinks_(sinks),
+        relay_(device),
         staged_streams_(device),
         staged_order_(device),
         on_host_{streams.list.data(), streams.size(), streams.seq_len, streams.extra,
                  streams.block},
         on_device_(on_host_),
         places_(device, least(device.tile(), positions)),
-        lengths_(device, places_.size()) {
+        lengths_(device, places_.size()),
+        row_positions_(device, least(device.tile(), streams.totals().first_row)),
+        row_offsets_(device, row_positions_.size()),
+        scratch_(device, scratch_for(places_.size(), job.comm.size())),
+        outbox_(device, job.threads, most(places_.size(), row_positions_.size())) {
     on_device_.streams = staged_streams_.in(streams.list);
   }
 
@@ -31,33 +39,66 @@ class Packer {
             stream.first_token + epoch * stream.tokens};
   }
 
+  /// The part of the pool that `positions` draw on.
+  Range places_of(Range positions) const {
+    if (positions.empty()) return {};
+    Range places{UINT64_MAX, 0};
+    for (const Stream* stream = on_host_.find(&Stream::first_position, positions.begin);
+         stream->first_position < positions.end; ++stream) {
+      places = {least(places.begin, stream->pool_start),
+                most(places.end, stream->pool_start + stream->skipped + stream->documents)};
+    }
+    return places;
+  }
+
   /// Collective. Puts the documents at `positions`, and leaves their lengths in `lengths()`.
   void order(Range positions, std::span<const u32> given, Pool& pool) {
     const Kernels& kernels = device_.kernels();
     kernels.order(on_device_, positions, given.empty() ? nullptr : staged_order_.in(given),
                   places_.data());
-    pool.look_up(places_.data(), positions.size(), lengths_.data());
+    pool.look_up(places_.data(), positions.size(), lengths_.data(), scratch_.span());
     kernels.unpack(on_device_, positions, pool.part(), places_.data(), lengths_.data());
-    sinks_.documents.put(positions.begin, places_.data(), positions.size());
+    outbox_.put(sinks_.documents, positions.begin, places_.data(), positions.size());
   }
 
   u64* lengths() const { return lengths_.data(); }
+
+  /// Copies the first of `lengths()` to the host, and returns their sum.
+  u64 save_lengths(std::span<u32> into) {
+    const u64* from = lengths();
+    if (!device_.is_host()) {
+      on_the_way_.fit(device_.host(), lengths_.size());
+      relay_.download(on_the_way_.data(), from, into.size() * sizeof(u64));
+      from = on_the_way_.data();
+    }
+    std::copy_n(from, into.size(), into.data());
+    return total_of({from, into.size()});
+  }
+
+  void restore_lengths(std::span<const u32> saved) {
+    std::ranges::copy(saved, device_.is_host() ? lengths() : on_the_way_.data());
+    if (!device_.is_host())
+      relay_.upload(lengths(), on_the_way_.data(), saved.size() * sizeof(u64));
+  }
+
+  void finish() { outbox_.drain(); }
 
   /// Puts the rows that start at `positions`, given their lengths and the tokens before them.
   /// Returns the tokens up to their end.
   u64 cut(Range positions, u64* lengths, u64 tokens) {
     if (positions.empty()) return tokens;
-    device_.kernels().accumulate(lengths, positions.size());
-    const u64 tokens_after = tokens + lengths[positions.size() - 1];
+    device_.kernels().accumulate(lengths, positions.size(), scratch_.span());
+    u64 tokens_after = 0;
+    device_.copy(&tokens_after, lengths + positions.size() - 1, sizeof tokens_after);
+    tokens_after += tokens;
     const u64 end = rows_before(positions.end, tokens_after);
     for (u64 row = rows_before(positions.begin, tokens); row < end; row += device_.tile()) {
       const Range rows{row, least(end, row + device_.tile())};
-      row_positions_.fit(device_, rows.size());
-      row_offsets_.fit(device_, rows.size());
+
       device_.kernels().locate(on_device_, positions, lengths, tokens, rows, row_positions_.data(),
                                row_offsets_.data());
-      sinks_.row_positions.put(row, row_positions_.data(), rows.size());
-      sinks_.row_offsets.put(row, row_offsets_.data(), rows.size());
+      outbox_.put(sinks_.row_positions, row, row_positions_.data(), rows.size());
+      outbox_.put(sinks_.row_offsets, row, row_offsets_.data(), rows.size());
     }
     return tokens_after;
   }
@@ -72,6 +113,8 @@ class Packer {
 
   const Device& device_;
   const PackSinks& sinks_;
+  Relay relay_;
+  Buffer<u64> on_the_way_;
   Staging<Stream> staged_streams_;
   Staging<u32> staged_order_;
   StreamTable on_host_;
@@ -80,6 +123,8 @@ class Packer {
   Buffer<u64> lengths_;
   Buffer<u64> row_positions_;
   Buffer<u64> row_offsets_;
+  Buffer<u64> scratch_;
+  Outbox outbox_;
 };
 
 }  // namespace
@@ -114,7 +159,8 @@ void pack(const Job& job, const Device& device, const Streams& streams, Pool& po
   const Communicator& comm = job.comm;
   const u64 total = streams.totals().first_position;
   const Range mine = share(total, comm.rank(), comm.size());
-  Packer packer(device, streams, sinks, mine.size());
+  Packer packer(job, device, streams, sinks, mine.size());
+  pool.prepare(packer.places_of(mine), mine.size());
 
   // The tokens before an anchor are known at once. Those before this rank's first positions, its
   // head, depend on the earlier ranks, so the head's lengths wait until all ranks have a sum.
@@ -130,19 +176,17 @@ void pack(const Job& job, const Device& device, const Streams& streams, Pool& po
     const bool is_given = given != nullptr && !tile.empty();
     packer.order(tile, is_given ? given->local().subspan(at, tile.size()) : std::span<u32>(), pool);
     const u64 held = tile.clip(head).size();
-    for (u64 i = 0; i < held; ++i) {
-      waiting[at + i] = static_cast<u32>(packer.lengths()[i]);
-      head_tokens += packer.lengths()[i];
-    }
+    if (held != 0) head_tokens += packer.save_lengths(waiting.span().subspan(at, held));
     tokens = packer.cut({tile.begin + held, tile.end}, packer.lengths() + held, tokens);
   }
 
   tokens = sum_before(comm, head_tokens + (tokens - tokens_at_anchor));
   for (u64 at = 0; at < head.size(); at += device.tile()) {
     const u64 count = least(device.tile(), head.size() - at);
-    std::copy_n(&waiting[at], count, packer.lengths());
+    packer.restore_lengths(waiting.span().subspan(at, count));
     tokens = packer.cut({head.begin + at, head.begin + at + count}, packer.lengths(), tokens);
   }
+  packer.finish();
 }
 
 void shuffle_windows(const Job& job, const Device& device, const Streams& streams,
@@ -152,11 +196,13 @@ void shuffle_windows(const Job& job, const Device& device, const Streams& stream
   const StreamTable table{staged.in(streams.list), streams.size(), streams.seq_len, streams.extra,
                           streams.block};
   const Buffer<u64> rows(device, least(device.tile(), mine.size()));
+  Outbox outbox(device, job.threads, rows.size());
   for (u64 at = mine.begin; at < mine.end; at += device.tile()) {
     const Range tile = mine.clip({at, at + device.tile()});
     device.kernels().shuffle(table, tile, rows.data());
-    sink.put(at, rows.data(), tile.size());
+    outbox.put(sink, at, rows.data(), tile.size());
   }
+  outbox.drain();
 }
 
 }  // namespace corpuscat

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "cluster/distributed_array.hpp"
-#include "index/device.hpp"
+#include "cluster/job.hpp"
+#include "index/staging.hpp"
 
 namespace corpuscat {
 
@@ -10,25 +11,37 @@ class Pool {
  public:
   /// `entries` must outlive the pool. See `PoolPart` for their form.
   template <class Entry>
-  Pool(const Communicator& comm, const Device& device, const DistributedArray<Entry>& entries,
+  Pool(const Job& job, const Device& device, const DistributedArray<Entry>& entries,
        u64 length_bits = 32)
-      : Pool(comm, device, entries.cuts(),
+      : Pool(job, device, entries.cuts(),
              {entries.local().data(), sizeof(Entry), length_bits, entries.mine().begin,
-              entries.mine().size()}) {}
+              entries.mine().size()}) {
+    fetch_ = [&job, &entries](Range places, void* into) {
+      entries.get(job.comm, places.begin, {static_cast<Entry*>(into), places.size()});
+    };
+  }
 
   const PoolPart& part() const { return part_; }
 
+  /// Collective, before any lookup. This rank will make `lookups` of them, all within `places`. If
+  /// that is cheaper and every rank has the room, each takes a copy of its places and asks no
+  /// other.
+  void prepare(Range places, u64 lookups);
+
   /// Collective. Sets `entries[i]` to the entry at `places[i]`. Both are the device's memory.
-  void look_up(const u64* places, u64 count, u64* entries);
+  void look_up(const u64* places, u64 count, u64* entries, std::span<u64> scratch);
 
  private:
-  Pool(const Communicator& comm, const Device& device, std::vector<u64> cuts, PoolPart part);
+  Pool(const Job& job, const Device& device, std::vector<u64> cuts, PoolPart part);
 
-  const Communicator& comm_;
+  const Job& job_;
   const Device& device_;
   const Device& holder_;  ///< the host, if this rank's part is too large for the device
   std::vector<u64> cuts_;
   PoolPart part_;
+  std::function<void(Range, void*)> fetch_;
+  bool has_all_;  ///< that this rank looks up
+  Allocation copy_;
   Staging<std::byte> resident_;
   Buffer<u64> requests_;
   Buffer<u64> origins_;

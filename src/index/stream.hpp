@@ -25,6 +25,7 @@ struct Stream {
   u64 epochs = 0;      ///< 0 if the blend never picks it
   u64 rows = 0;
   u64 shuffled = 0;
+  u64 skipped = 0;  ///< a given order names documents from this one on
 
   u64 first_position = 0;
   u64 first_token = 0;

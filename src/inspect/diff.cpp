@@ -15,8 +15,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 bool has_same_content(const FileTable& a, u64 f, const FileTable& b, u64 g) {
-  const bool has_hashes =
-      a.hash.size() != 0 && b.hash.size() != 0 && a.hash[f] != 0 && b.hash[g] != 0;
+  const bool has_hashes = a.hash_of(f) != 0 && b.hash_of(g) != 0;
   return a.fingerprint[f] == b.fingerprint[g] && a.bytes[f] == b.bytes[g] &&
          (!has_hashes || a.hash[f] == b.hash[g]);
 }

@@ -13,7 +13,7 @@ Locator::Locator(const CatalogFile& catalog, const std::string& split)
     : catalog_(catalog),
       files_(catalog),
       split_(split_table(catalog, split)),
-      extra_(catalog.manifest().at("extra_token") == true ? 1 : 0) {}
+      extra_(catalog.extra_tokens()) {}
 
 std::vector<Piece> Locator::pieces_of(u64 sample) const {
   std::vector<Piece> pieces;

@@ -11,10 +11,7 @@ namespace {
 
 struct Side {
   Side(const CatalogFile& file, const std::string& name)
-      : catalog(file),
-        files(file),
-        split(split_table(file, name)),
-        extra(file.manifest().at("extra_token") == true ? 1 : 0) {}
+      : catalog(file), files(file), split(split_table(file, name)), extra(file.extra_tokens()) {}
 
   u64 read(u64 sample, std::vector<Piece>& pieces) const {
     return find_pieces(catalog, files, split, split.corpus_index[sample],

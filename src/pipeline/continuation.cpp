@@ -35,7 +35,7 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
   agree("eod_id", recipe.tokenizer.eod_id, old.tokenizer.eod_id);
   agree("pad_id", recipe.tokenizer.pad_id, old.tokenizer.pad_id);
   agree("bos_id", recipe.tokenizer.bos_id, old.tokenizer.bos_id);
-  if (recipe.packing == Packing::kBestFit && parent.catalog().manifest().at("extra_token") == false)
+  if (recipe.packing == Packing::kBestFit && parent.catalog().extra_tokens() == 0)
     refuse("best-fit needs the extra token, which it lacks");
 
   // What follows the cut is in native order, and its samples have the parent's size.

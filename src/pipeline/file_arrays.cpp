@@ -10,14 +10,14 @@ namespace {
 void add_format_strings(CatalogWriter& writer, const Inventory& inventory, bool suits_fms) {
   const auto& shards = inventory.shards;
   writer.add_strings("files/column", shards.size(),
-                     [&](u64 f) -> std::string_view { return shards[f].column; });
+                     [&](u64 f, std::string& to) { to += inventory.column_of(shards[f]); });
   writer.add_strings("files/entry", shards.size(),
-                     [&](u64 f) -> std::string_view { return shards[f].entry; });
+                     [&](u64 f, std::string& to) { to += shards[f].entry->detail(); });
   if (!suits_fms) return;
   for (const auto& [name, paths] : {std::pair("location/skipped", &inventory.skipped),
                                     std::pair("location/folder_link", &inventory.folder_links)}) {
     writer.add_strings(name, paths->size(),
-                       [list = paths](u64 i) -> std::string_view { return (*list)[i]; });
+                       [list = paths](u64 i, std::string& to) { to += (*list)[i]; });
   }
 }
 
@@ -29,26 +29,31 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
   const auto& corpora = inventory.corpora;
   const auto& shards = inventory.shards;
   writer.add_strings("location/root", inventory.roots.size(),
-                     [&](u64 r) -> std::string_view { return inventory.roots[r]; });
+                     [&](u64 r, std::string& to) { to += inventory.roots[r]; });
   writer.add_strings("corpora/name", corpora.size(),
-                     [&](u64 c) -> std::string_view { return corpora[c].name; });
+                     [&](u64 c, std::string& to) { to += corpora[c].name; });
   writer.add_table("corpora/first_file", corpora.size() + 1,
                    [&](u64 c) { return c == 0 ? 0 : corpora[c - 1].shards.end; });
-  writer.add_strings("files/path", shards.size(),
-                     [&](u64 f) -> std::string_view { return shards[f].path; });
+  writer.add_strings("files/path", shards.size(), [&](u64 f, std::string& to) {
+    const std::string_view folder = shards[f].folder->below_root();
+    if (!folder.empty()) to.append(folder) += '/';
+    to += shards[f].entry->name();
+  });
   if (std::ranges::any_of(inventory.roots, is_remote)) {
-    writer.add_strings("location/etag", shards.size(),
-                       [&](u64 f) -> std::string_view { return shards[f].etag; });
+    writer.add_strings("location/etag", shards.size(), [&](u64 f, std::string& to) {
+      const auto found = inventory.store->etags.find(shards[f].entry);
+      if (found != inventory.store->etags.end()) to += found->second;
+    });
   }
   const auto add_fact = [&](const char* name, auto fact) {
     writer.add_table(name, shards.size(),
-                     [&shards, fact](u64 f) { return static_cast<u64>(shards[f].facts.*fact); });
+                     [&shards, fact](u64 f) { return static_cast<u64>(shards[f].facts().*fact); });
   };
   const auto add_starts = [&](const char* name, u64 Shard::*first, u64 total) {
     writer.add_table(name, shards.size() + 1,
                      [=, &shards](u64 f) { return f < shards.size() ? shards[f].*first : total; });
   };
-  writer.add_table("files/root", shards.size(), [&](u64 f) { return shards[f].root; });
+  writer.add_table("files/root", shards.size(), [&](u64 f) { return shards[f].folder->root; });
   writer.add_table("files/is_repeat", shards.size(),
                    [&](u64 f) { return shards[f].is_repeat ? 1 : 0; });
   add_fact("files/bytes", &ShardFacts::bytes);
@@ -60,7 +65,7 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
   if (has_hashes) add_fact("files/hash", &ShardFacts::content_hash);
   if (manifest.contains("ancestors")) {
     writer.add_table("files/is_retired", shards.size(),
-                     [&](u64 f) { return shards[f].retired_row ? 1 : 0; });
+                     [&](u64 f) { return shards[f].is_retired() ? 1 : 0; });
     writer.add_table("files/first_segment", shards.size(),
                      [&](u64 f) { return shards[f].first_segment; });
   }
@@ -70,30 +75,33 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
   add_starts("files/first_document", &Shard::first_document, inventory.documents);
   add_starts("files/first_extent", &Shard::first_extent, inventory.extents);
 
-  std::set<std::string> formats;
+  std::set<Format> seen;
   u64 files = 0;
   ShardFacts total;
   ShardFacts largest;
   for (const Shard& shard : shards) {
-    largest.tokens = most(largest.tokens, shard.facts.tokens);
-    largest.documents = most(largest.documents, shard.facts.documents);
-    first_wraps_.push_back(first_wraps_.back() + (shard.facts.tokens >> 32));
-    formats.insert(name_of(shard.facts.format));
-    const bool is_in_file = shard.facts.compression == Compression::kNone &&
-                            shard.facts.token_type != TokenType::kPerDocument;
-    if (!shard.facts.is_packed)
-      largest.bytes = most(largest.bytes, is_in_file ? shard.facts.bytes : UINT64_MAX);
-    if (shard.is_repeat || shard.retired_row) continue;
+    largest.tokens = most(largest.tokens, shard.facts().tokens);
+    largest.documents = most(largest.documents, shard.facts().documents);
+    if (const u64 wraps = shard.facts().tokens >> 32)
+      first_wraps_.push_back(
+          {static_cast<u64>(&shard - shards.data()) + 1, first_wraps_.back().count + wraps});
+    seen.insert(shard.facts().format);
+    const bool is_in_file = shard.facts().compression == Compression::kNone &&
+                            shard.facts().token_type != TokenType::kPerDocument;
+    if (!shard.facts().is_packed)
+      largest.bytes = most(largest.bytes, is_in_file ? shard.facts().bytes : UINT64_MAX);
+    if (shard.is_repeat || shard.is_retired()) continue;
     ++files;
-    total.documents += shard.facts.documents;
-    total.tokens += is_tokens(shard.facts.token_type) ? shard.facts.tokens : 0;
-    total.bytes += shard.facts.bytes;
+    total.documents += shard.facts().documents;
+    total.tokens += is_tokens(shard.facts().token_type) ? shard.facts().tokens : 0;
+    total.bytes += shard.facts().bytes;
   }
   ends_ = &writer.declare("documents/end", inventory.documents, least(largest.tokens, UINT32_MAX));
-  wraps_ = &writer.declare("documents/wrap", first_wraps_.back(), largest.documents);
-  writer.add_table("files/first_wrap", first_wraps_.size(),
-                   [this](u64 f) { return first_wraps_[f]; });
+  wraps_ = &writer.declare("documents/wrap", first_wraps_.back().count, largest.documents);
+  writer.add_table("files/first_wrap", shards.size() + 1, [this](u64 f) { return first_wrap(f); });
   offsets_ = &writer.declare("documents/offset", inventory.extents, largest.bytes);
+  std::set<std::string> formats;
+  for (const Format format : seen) formats.insert(name_of(format));
   for (const std::string& format : formats) manifest["features"].push_back("format:" + format);
   if (formats != std::set<std::string>{"megatron"}) {
     add_fact("files/compression", &ShardFacts::compression);
@@ -107,6 +115,10 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
 
 std::vector<Shard>::const_iterator FileArrays::shard_of(u64 document) const {
   return std::ranges::upper_bound(inventory_.shards, document, {}, &Shard::first_document) - 1;
+}
+
+u64 FileArrays::first_wrap(u64 shard) const {
+  return std::ranges::upper_bound(first_wraps_, shard, {}, &Wraps::shard)[-1].count;
 }
 
 void FileArrays::write(const Job& job) const {
@@ -155,15 +167,15 @@ void FileArrays::write_ends(Range documents, u64 carried) const {
     const u64 count = least(kBatch - at % kBatch, documents.end - at);
     const u32* lengths = &inventory_.lengths.local()[at - inventory_.lengths.mine().begin];
     for (u64 i = 0; i < count;) {
-      for (; at + i >= shard->first_document + shard->facts.documents; ++shard) carried = 0;
-      const u64 stop = least(count, shard->first_document + shard->facts.documents - at);
+      for (; at + i >= shard->first_document + shard->facts().documents; ++shard) carried = 0;
+      const u64 stop = least(count, shard->first_document + shard->facts().documents - at);
       for (; i < stop; ++i) {
         carried += lengths[i];
         ends[i] = static_cast<u32>(carried);
         if (ends[i] >= lengths[i]) continue;
         const u64 in_shard = at + i - shard->first_document;
-        wraps_->put(first_wraps_[shard - inventory_.shards.begin()] + (carried >> 32) - 1,
-                    &in_shard, 1);
+        wraps_->put(first_wrap(shard - inventory_.shards.begin()) + (carried >> 32) - 1, &in_shard,
+                    1);
       }
     }
     ends_->put(at, ends.data(), count);

@@ -20,8 +20,16 @@ class FileArrays {
   void write_ends(Range documents, u64 carried) const;
   std::vector<Shard>::const_iterator shard_of(u64 document) const;
 
+  /// How often the shards before `shard` pass a multiple of 2^32 tokens.
+  u64 first_wrap(u64 shard) const;
+
+  struct Wraps {
+    u64 shard = 0;
+    u64 count = 0;
+  };
+
   const Inventory& inventory_;
-  std::vector<u64> first_wraps_{0};
+  std::vector<Wraps> first_wraps_{1};  ///< only where the count changes
   ArraySink* ends_ = nullptr;
   ArraySink* wraps_ = nullptr;
   ArraySink* offsets_ = nullptr;

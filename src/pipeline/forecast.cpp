@@ -34,14 +34,14 @@ Json data_json(const Inventory& inventory) {
   Json facts = {{"files", 0}, {"documents", 0}, {"tokens", 0}};
   const auto add = [](Json& to, const Shard& shard) {
     to["files"] = to["files"].get<u64>() + 1;
-    to["documents"] = to["documents"].get<u64>() + shard.facts.documents;
-    if (is_tokens(shard.facts.token_type))
-      to["tokens"] = (to["tokens"].is_null() ? 0 : to["tokens"].get<u64>()) + shard.facts.tokens;
+    to["documents"] = to["documents"].get<u64>() + shard.facts().documents;
+    if (is_tokens(shard.facts().token_type))
+      to["tokens"] = (to["tokens"].is_null() ? 0 : to["tokens"].get<u64>()) + shard.facts().tokens;
   };
   for (const Corpus& corpus : inventory.corpora) {
     Json own = {{"name", corpus.name}, {"files", 0}, {"documents", 0}, {"tokens", nullptr}};
     for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
-      if (inventory.shards[s].retired_row) continue;
+      if (inventory.shards[s].is_retired()) continue;
       add(own, inventory.shards[s]);
       if (!inventory.shards[s].is_repeat) add(facts, inventory.shards[s]);
     }
@@ -72,20 +72,20 @@ void warn_of_shards(const Recipe& recipe, const Inventory& inventory,
   std::map<std::pair<u64, u64>, const Shard*> first;
   std::map<TokenType, const Shard*> types;
   for (const Shard& shard : inventory.shards) {
-    if (shard.retired_row || shard.facts.documents == 0) continue;
-    if (is_tokens(shard.facts.token_type)) types.emplace(shard.facts.token_type, &shard);
+    if (shard.is_retired() || shard.facts().documents == 0) continue;
+    if (is_tokens(shard.facts().token_type)) types.emplace(shard.facts().token_type, &shard);
     // Equal lengths say little of shards whose documents are all of one length.
     const bool is_telling = recipe.hashes || shard.is_repeat ||
-                            shard.facts.tokens != shard.facts.documents * shard.facts.longest;
+                            shard.facts().tokens != shard.facts().documents * shard.facts().longest;
     const auto [twin, is_new] =
-        first.emplace(std::pair(shard.facts.fingerprint, shard.facts.content_hash), &shard);
+        first.emplace(std::pair(shard.facts().fingerprint, shard.facts().content_hash), &shard);
     if (is_new || !is_telling) continue;
-    warnings.push_back(cat("duplicate shard: ", inventory.full_path(shard),
+    warnings.push_back(cat("duplicate shard: ", shard.full_path(),
                            shard.is_repeat
                                ? " is in two corpora"
                                : cat(recipe.hashes ? " has the content of "
                                                    : " has the size and the document lengths of ",
-                                     inventory.full_path(*twin->second))));
+                                     twin->second->full_path())));
   }
   if (types.size() < 2) return;
   std::string text = "mixed token types, which may mean mixed tokenizers:";
@@ -95,7 +95,7 @@ void warn_of_shards(const Recipe& recipe, const Inventory& inventory,
         cat(" ",
             type == TokenType::kPerDocument ? "several"
                                             : cat(is_signed ? "int" : "uint", 8 * width_of(type)),
-            " in ", inventory.full_path(*shard), ";");
+            " in ", shard->full_path(), ";");
   }
   warnings.push_back(text.substr(0, text.size() - 1));
 }
@@ -132,7 +132,7 @@ struct MemoryModel {
 
   u64 peak(u64 ranks) const { return on_each + most(on_one, spread / ranks); }
 
-  static constexpr u64 kBytesPerFile = 1000;
+  static constexpr u64 kBytesPerFile = 350;
 };
 
 /// The fewest nodes of two ranks that stay within 64 GiB and half an hour, by cautious rates.
@@ -156,10 +156,11 @@ Json suggested_block(const Recipe& recipe, const Inventory& inventory) {
   u64 bytes = 0;
   u64 documents = 0;
   for (const Shard& shard : inventory.shards) {
-    if (!is_remote(inventory.roots[shard.root]) && shard.facts.compression == Compression::kNone)
+    if (!is_remote(inventory.roots[shard.folder->root]) &&
+        shard.facts().compression == Compression::kNone)
       continue;
-    bytes += shard.facts.bytes;
-    documents += shard.facts.documents;
+    bytes += shard.facts().bytes;
+    documents += shard.facts().documents;
   }
   if (documents == 0 || recipe.shuffle_block != 0 || recipe.order != Order::kNative) return {};
   return std::bit_floor(std::clamp<u64>((u64{1} << 19) / most(1, bytes / documents), 16, 4096));

@@ -26,10 +26,10 @@ Json split_matrix(const Recipe& recipe) {
   return matrix;
 }
 
-std::string spelling_of(const Inventory& inventory, const Shard& shard) {
-  std::string prefix = inventory.full_path(shard);
+std::string spelling_of(const Shard& shard) {
+  std::string prefix = shard.full_path();
   prefix.resize(prefix.size() - 4);
-  return join(shard.source->spelling, below(prefix, shard.source->path));
+  return join(shard.folder->source->spelling, below(prefix, shard.folder->source->path));
 }
 
 }  // namespace
@@ -40,9 +40,9 @@ Json megatron_facts(const Recipe& recipe, const Inventory& inventory,
                 {"keep_partial_valid", recipe.keep_partial_valid}};
   for (const Corpus& corpus : inventory.corpora) {
     const Shard& shard = inventory.shards[corpus.shards.begin];
-    facts["paths"].push_back(spelling_of(inventory, shard));
+    facts["paths"].push_back(spelling_of(shard));
     facts["weights"].push_back(or_null(corpus.weight));
-    facts["boundaries"].push_back(shard.facts.groups);
+    facts["boundaries"].push_back(shard.facts().groups);
   }
   for (u64 s = 0; s < splits.size(); ++s) {
     const SplitRequest& request = splits[s].request;

@@ -57,7 +57,7 @@ struct Bounds {
       positions = most(positions, supply.positions);
       rows = most(rows, supply.rows);
       for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s)
-        longest = most(longest, inventory.shards[s].facts.longest);
+        longest = most(longest, inventory.shards[s].facts().longest);
     }
   }
 };

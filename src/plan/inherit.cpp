@@ -70,22 +70,21 @@ class Merger {
     const Range found = corpus.shards;
     ByPath<u64> rows;
     for (u64 s = found.begin; s < found.end && !stored.empty(); ++s)
-      rows.add(inventory_.full_path(shards_[s]), shards_[s].path, shards_[s].facts.fingerprint, s);
+      rows.add(shards_[s].full_path(), shards_[s].path(), shards_[s].facts().fingerprint, s);
     corpus.shards.begin = inventory_.shards.size();
     for (u64 f = stored.begin; f < stored.end; ++f) {
       const auto same =
           rows.find(files_.full_path(f), files_.path[f], files_.fingerprint[f], [&](u64 s) {
             return !files_.is_retired(f) && !is_placed_[s] &&
-                   difference(files_, f, shards_[s].facts).empty();
+                   difference(files_, f, shards_[s].facts()).empty();
           });
       if (same) is_placed_[*same] = true;
-      inventory_.shards.push_back(same ? std::move(shards_[*same]) : retired(f));
+      inventory_.shards.push_back(same ? shards_[*same] : retired(f));
       inventory_.shards.back().first_segment =
           files_.first_segment.size() == 0 ? 0 : least(files_.first_segment[f], parent_.kept());
     }
     for (u64 s = found.begin; s < found.end; ++s) {
-      if (!is_placed_[s])
-        inventory_.shards.emplace_back(std::move(shards_[s])).first_segment = parent_.kept();
+      if (!is_placed_[s]) inventory_.shards.emplace_back(shards_[s]).first_segment = parent_.kept();
     }
     corpus.shards.end = inventory_.shards.size();
     inventory_.corpora.push_back(std::move(corpus));
@@ -95,13 +94,22 @@ class Merger {
     auto& roots = inventory_.roots;
     const u64 root = std::ranges::find(roots, files_.roots[files_.root[file]]) - roots.begin();
     if (root == roots.size()) roots.emplace_back(files_.roots[files_.root[file]]);
-    Shard shard{std::string(files_.path[file]), root, stored_facts(files_, file)};
-    if (files_.column.size() != 0) shard.column = files_.column[file];
-    if (files_.entry.size() != 0) shard.entry = files_.entry[file];
+    ShardStore& store = *inventory_.store;
+    Probe probe{stored_facts(files_, file)};
+    probe.facts.longest = stored_longest(files_, file);
+    probe.home = Probe::Home::kParent;
+    probe.row = file;
+    if (files_.column.size() != 0 && !files_.column[file].empty()) {
+      probe.remark = static_cast<u32>(store.remarks[0].size());
+      store.remarks[0].push_back({std::string(files_.column[file]), {}});
+    }
+    const std::string path = files_.full_path(file);
+    Entry* entry = store.add(name_of(path), Entry::Kind::kShard,
+                             files_.entry.size() == 0 ? "" : files_.entry[file], probe);
+    Shard shard{nullptr, entry, &entry->probe};
+    store.move(shard, path, {.root = root, .root_bytes = roots[root].size()});
     if (parent_.catalog().has("location/etag"))
-      shard.etag = parent_.catalog().strings("location/etag")[file];
-    shard.facts.longest = stored_longest(files_, file);
-    shard.retired_row = file;
+      store.etags[entry] = parent_.catalog().strings("location/etag")[file];
     return shard;
   }
 
@@ -114,7 +122,7 @@ class Merger {
     }
     for (const Shard& shard : inventory_.shards) {
       std::set<u64> numbers;
-      rows.find(inventory_.full_path(shard), shard.path, shard.facts.fingerprint, [&](u64 f) {
+      rows.find(shard.full_path(), shard.path(), shard.facts().fingerprint, [&](u64 f) {
         const Range places = excluded_in(f);
         for (u64 i = places.begin; i < places.end; ++i)
           numbers.insert(files_.excluded[i] - files_.first_document[f]);
@@ -158,14 +166,14 @@ Inheritance::Inheritance(const Parent& parent, const Inventory& inventory, const
   ByPath<Place> rows;
   for (const Place& place : old) {
     const Shard& shard = inventory.shards[place.second];
-    rows.add(inventory.full_path(shard), shard.path, shard.facts.fingerprint, place);
+    rows.add(shard.full_path(), shard.path(), shard.facts().fingerprint, place);
   }
   for (u64 s = 0; s < origins_.size(); ++s) {
     const Shard& shard = inventory.shards[s];
     if (!origins_[s])
-      origins_[s] = rows.find(
-          inventory.full_path(shard), shard.path, shard.facts.fingerprint,
-          [&](Place place) { return inventory.shards[place.second].retired_row.has_value(); });
+      origins_[s] =
+          rows.find(shard.full_path(), shard.path(), shard.facts().fingerprint,
+                    [&](Place place) { return inventory.shards[place.second].is_retired(); });
   }
 }
 
@@ -179,7 +187,7 @@ Ledger Inheritance::ledger(u64 number, const CorpusPool& pool, Memory& memory) c
     const Shard& shard = inventory_.shards[s];
     const u64 first = shard.first_document - corpus.documents.begin;
     auto member = std::ranges::lower_bound(pool.members, first);
-    const auto end = std::ranges::lower_bound(pool.members, first + shard.facts.documents);
+    const auto end = std::ranges::lower_bound(pool.members, first + shard.facts().documents);
     if (member == end) continue;
     if (origins_[s] && origins_[s]->first != held)
       old = parent_.ledger(held = origins_[s]->first, last_, memory);

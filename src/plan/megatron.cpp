@@ -44,8 +44,8 @@ std::string obstacle(const MegatronSource& source, bool weighs_by_length,
 
 void make_shards_corpora(Inventory& inventory, Journal& journal) {
   for (const Shard& shard : inventory.shards) {
-    if (shard.facts.format == Format::kMegatron) continue;
-    throw DataError(inventory.full_path(shard), "",
+    if (shard.facts().format == Format::kMegatron) continue;
+    throw DataError(shard.full_path(), "",
                     "Megatron order takes only Megatron shards; use native order, or --exclude it");
   }
   if (inventory.corpora.size() == inventory.shards.size()) return;
@@ -53,7 +53,7 @@ void make_shards_corpora(Inventory& inventory, Journal& journal) {
       "note: in Megatron order each shard is a source, and a corpus's weight is shared by tokens");
   std::vector<std::string> prefixes;
   for (const Shard& shard : inventory.shards) {
-    prefixes.push_back(inventory.full_path(shard));
+    prefixes.push_back(shard.full_path());
     prefixes.back().resize(prefixes.back().size() - 4);
   }
   const std::vector<std::string> names = short_names(prefixes);
@@ -64,11 +64,12 @@ void make_shards_corpora(Inventory& inventory, Journal& journal) {
       part.name = names[s];
       part.shards = {s, s + 1};
       const Shard& shard = inventory.shards[s];
-      if (shard.source->weight && inventory.full_path(shard) == shard.source->path + ".bin") {
-        part.weight = shard.source->weight;
+      if (shard.folder->source->weight &&
+          shard.full_path() == shard.folder->source->path + ".bin") {
+        part.weight = shard.folder->source->weight;
       } else if (whole.weight && whole.shards.size() > 1) {
         *part.weight *=
-            static_cast<double>(shard.facts.tokens) / static_cast<double>(most(whole.tokens, 1));
+            static_cast<double>(shard.facts().tokens) / static_cast<double>(most(whole.tokens, 1));
       }
     }
   }
@@ -211,7 +212,7 @@ SplitPlan MegatronOrdering::plan(const SplitRequest& request, const Orders& orde
     const DistributedArray<u32> given = shuffle_like_megatron(
         job_, all, orders.sources, static_cast<u32>(recipe_.seed), sinks.shuffle);
     job_.journal.lap("shuffle");
-    Pool pool(job_.comm, device_, inventory_.lengths);
+    Pool pool(job_, device_, inventory_.lengths);
     pack(job_, device_, all, pool, &given, sinks.packing);
     job_.journal.lap("pack");
   };

@@ -16,13 +16,13 @@ SplitRule rule_of(const std::array<double, 3>& shares) {
 
 /// Adds the runs between the excluded documents. `wanted` are numbers in the shard.
 void add_runs(const Inventory& inventory, u64 corpus, const Shard& shard, Range wanted,
-              std::vector<DocumentRun>& runs) {
+              Vector<DocumentRun>& runs) {
   const u64 end = shard.first_document + wanted.end;
   u64 at = shard.first_document + wanted.begin;
   for (auto hole = std::ranges::lower_bound(inventory.excluded, at); at < end; ++hole) {
     const u64 stop = hole == inventory.excluded.end() ? end : least(*hole, end);
     if (stop > at)
-      runs.push_back({at, stop - at, shard.facts.fingerprint, at - shard.first_document,
+      runs.push_back({at, stop - at, shard.facts().fingerprint, at - shard.first_document,
                       at - inventory.corpora[corpus].documents.begin, corpus});
     if (stop == end) return;
     at = stop + 1;
@@ -42,8 +42,10 @@ Members::Members(const Job& job, const Device& device, const Recipe& recipe,
     deal_ = last;
     return;
   }
-  const auto deal =
-      std::make_shared<Deal>(Deal{.rule = is_hashed ? rule_of(*recipe.split) : SplitRule()});
+  const auto deal = std::make_shared<Deal>(
+      Deal{Vector<DocumentRun>(&job.memory), is_hashed ? rule_of(*recipe.split) : SplitRule()});
+  fail_together(job.comm,
+                [&] { deal->runs.reserve(inventory.shards.size() + inventory.excluded.size()); });
   const auto bounds = split_bounds(recipe);
   u64 largest = 0;
   u64 left_out = 0;
@@ -51,14 +53,13 @@ Members::Members(const Job& job, const Device& device, const Recipe& recipe,
     const Corpus& corpus = inventory.corpora[c];
     largest = most(largest, corpus.documents.size());
     left_out += corpus.documents.size();
-    for (const Shard& shard :
-         std::span(inventory.shards).subspan(corpus.shards.begin, corpus.shards.size())) {
-      if (shard.retired_row) continue;
+    for (const Shard& shard : inventory.shards_of(corpus)) {
+      if (shard.is_retired()) continue;
       add_runs(inventory, c, shard,
-               by_range ? sequences_of(shard.facts.documents, request, bounds)
-                        : Range{0, shard.facts.documents},
+               by_range ? sequences_of(shard.facts().documents, request, bounds)
+                        : Range{0, shard.facts().documents},
                deal->runs);
-      deal->length_bits = most(deal->length_bits, std::bit_width(shard.facts.longest));
+      deal->length_bits = most(deal->length_bits, std::bit_width(shard.facts().longest));
     }
   }
   for (const DocumentRun& run : deal->runs) left_out -= run.count;
@@ -95,8 +96,8 @@ void Members::pack(const Streams& streams, const PackSinks& sinks) const {
     entries = deal_->dealt->pool(share_, deal_->length_bits);
     job_.journal.lap("split");
   }
-  Pool pool = deal_->dealt ? Pool(job_.comm, device_, entries, deal_->length_bits)
-                           : Pool(job_.comm, device_, inventory_.lengths);
+  Pool pool = deal_->dealt ? Pool(job_, device_, entries, deal_->length_bits)
+                           : Pool(job_, device_, inventory_.lengths);
   corpuscat::pack(job_, device_, streams, pool, nullptr, sinks);
   job_.journal.lap("pack");
 }

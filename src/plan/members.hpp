@@ -12,7 +12,7 @@ class Members {
  public:
   /// Splits that are dealt by hash share one of these.
   struct Deal {
-    std::vector<DocumentRun> runs;
+    Vector<DocumentRun> runs;
     SplitRule rule;
     u64 length_bits = 1;
     std::optional<HashSplit> dealt;  ///< none if the runs are all documents, and all go one way

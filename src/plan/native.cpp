@@ -14,12 +14,12 @@ namespace {
 /// weight.
 void warn_of_lost_weights(const Inventory& inventory, const Corpus& corpus, Journal& journal) {
   constexpr double kFar = 0.1;  // of the corpus's samples come from other files than asked
-  const auto shards =
-      std::span(inventory.shards).subspan(corpus.shards.begin, corpus.shards.size());
-  if (shards.size() < 2 || !shards[0].source->weight || corpus.weight == 0 || corpus.tokens == 0)
+  const auto shards = inventory.shards_of(corpus);
+  if (shards.size() < 2 || !shards[0].folder->source->weight || corpus.weight == 0 ||
+      corpus.tokens == 0)
     return;
   std::map<const Source*, u64> tokens;
-  for (const Shard& shard : shards) tokens[shard.source] += shard.facts.tokens;
+  for (const Shard& shard : shards) tokens[shard.folder->source] += shard.facts().tokens;
   double moved = 0;
   std::tuple<double, const Source*, double, double> worst;
   for (const auto& [source, count] : tokens) {
@@ -44,13 +44,12 @@ void warn_of_lost_weights(const Inventory& inventory, const Corpus& corpus, Jour
 void refuse_text(const Inventory& inventory) {
   std::vector<Fault> faults;
   for (const Corpus& corpus : inventory.corpora) {
-    const auto shards =
-        std::span(inventory.shards).subspan(corpus.shards.begin, corpus.shards.size());
-    const auto is_text = [](const Shard& shard) { return !is_tokens(shard.facts.token_type); };
+    const auto shards = inventory.shards_of(corpus);
+    const auto is_text = [](const Shard& shard) { return !is_tokens(shard.facts().token_type); };
     const auto count = static_cast<u64>(std::ranges::count_if(shards, is_text));
     if (count == 0) continue;
     faults.push_back(
-        {inventory.full_path(*std::ranges::find_if(shards, is_text)), "",
+        {std::ranges::find_if(shards, is_text)->full_path(), "",
          cat("text cannot be packed, and corpus '", corpus.name, "' has ", counted(count, "shard"),
              " of it; give --packing none, or --exclude them")});
   }

@@ -50,10 +50,6 @@ constexpr double kHeight = 170;
 constexpr std::string_view kChart =
     R"(<div class="wide"><svg role="img" viewBox="0 0 920 212" style="min-width:640px">)";
 
-double ratio(u64 part, u64 whole) {
-  return static_cast<double>(part) / static_cast<double>(most(whole, 1));
-}
-
 std::string label(double x, double y, const std::string& text) {
   return cat("<text x='", fixed(x, 1), "' y='", fixed(y, 1), "'>", escaped(text), "</text>");
 }

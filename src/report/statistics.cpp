@@ -45,7 +45,7 @@ Cuts count_cuts(const CatalogFile& catalog, const FileTable& files, const SplitT
   constexpr u64 kMostSamples = 1'000'000;
   const u64 size = split.corpus_index.size();
   const u64 looked = least(size, kMostSamples);
-  const u64 extra = catalog.manifest().at("extra_token") == true ? 1 : 0;
+  const u64 extra = catalog.extra_tokens();
   std::vector<Cuts> parts(threads);
   parallel_for(threads, threads, [&](u64 thread) {
     Cuts own;

@@ -1,6 +1,5 @@
 #include "scan/assemble.hpp"
 
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -11,32 +10,60 @@
 namespace corpuscat {
 namespace {
 
-u64 file_key(u32 holder, u32 slot) { return u64{holder} << 32 | slot; }
+/// Afterwards a probe's `uses` is 2 if several of `shards` have it. Returns whether any is.
+bool mark_shared(std::span<const Shard> shards) {
+  bool is_any = false;
+  for (const Shard& shard : shards) shard.probe->uses = 0;
+  for (const Shard& shard : shards) {
+    is_any = is_any || shard.probe->uses != 0;
+    shard.probe->uses = shard.probe->uses == 0 ? 1 : 2;
+  }
+  return is_any;
+}
+
+/// By their paths below their roots, and then by root.
+bool goes_before(const Shard& a, const Shard& b) {
+  if (a.folder == b.folder) return a.entry->name() < b.entry->name();
+  const std::string_view first = a.folder->below_root();
+  const std::string_view second = b.folder->below_root();
+  const u64 common = least(first.size(), second.size());
+  if (const int order = first.substr(0, common).compare(second.substr(0, common))) return order < 0;
+  return std::pair(a.path(), a.folder->root) < std::pair(b.path(), b.folder->root);
+}
+
+/// The corpus of a shard in a tree.
+std::string_view top_folder(const Shard& shard) {
+  const std::string_view path = shard.folder->below_root();
+  return path.empty() ? "." : path.substr(0, path.find('/'));
+}
 
 class Assembler {
  public:
-  Assembler(const Recipe& recipe, const Sites& sites, u64 finds, Journal& journal)
-      : recipe_(recipe), journal_(journal) {
-    inventory_.roots = sites.roots;
-    inventory_.shards.reserve(finds);
-  }
+  Assembler(const Recipe& recipe, Inventory& inventory, Journal& journal)
+      : recipe_(recipe), journal_(journal), inventory_(inventory) {}
 
   /// `finds` are those of all trees of one mixture.
-  void add_trees(u64 mixture, std::span<Find> finds) {
-    std::map<std::string, std::vector<Find>, std::less<>> by_name;
-    for (Find& find : without_doubles(finds)) {
-      const size_t slash = find.path.find('/');
-      by_name[slash == std::string::npos ? "." : find.path.substr(0, slash)].push_back(
-          std::move(find));
+  void add_trees(u64 mixture, std::span<Shard> finds) {
+    finds = without_doubles(finds);
+    const auto by_corpus = [](const Shard& a, const Shard& b) {
+      return a.folder != b.folder && top_folder(a) < top_folder(b);
+    };
+    if (!std::ranges::is_sorted(finds, by_corpus)) {
+      std::ranges::sort(finds, [&](const Shard& a, const Shard& b) {
+        return by_corpus(a, b) || (!by_corpus(b, a) && goes_before(a, b));
+      });
     }
-    for (auto& [name, members] : by_name) {
-      const Origin origin{join(inventory_.roots[members[0].site->root], name == "." ? "" : name),
+    while (!finds.empty()) {
+      const u64 count = std::ranges::upper_bound(finds, finds[0], by_corpus) - finds.begin();
+      const std::string name(top_folder(finds[0]));
+      const Origin origin{join(inventory_.roots[finds[0].folder->root], name == "." ? "" : name),
                           ""};
-      add_corpus({name, mixture, std::nullopt, origin, {}, {}, 0}, members);
+      add_corpus({name, mixture, std::nullopt, origin, {}, {}, 0}, finds.first(count));
+      finds = finds.subspan(count);
     }
   }
 
-  void add_named(u64 mixture, const CorpusRecipe& corpus, std::span<Find> finds) {
+  void add_named(u64 mixture, const CorpusRecipe& corpus, std::span<Shard> finds) {
     finds = without_doubles(finds);
     // Globs may drop whole lines of a list. The weights of those lines go with them.
     std::optional<double> weight = corpus.weight;
@@ -47,21 +74,17 @@ class Assembler {
     if (!finds.empty()) add_corpus({corpus.name, mixture, weight, corpus.origin, {}, {}, 0}, finds);
   }
 
-  Inventory finish() {
+  void finish() {
+    inventory_.shards.resize(kept_);
     for (u64 m = 0; m < recipe_.mixtures.size(); ++m) check_names(inventory_.corpora_of(m));
-    mark_repeats();
+    if (inventory_.corpora.size() > 1 && mark_shared(inventory_.shards)) mark_repeats();
     inventory_.add_up();
-    return std::move(inventory_);
   }
 
  private:
-  std::string shown(const Find& find) const {
-    return join(inventory_.roots[find.site->root], find.path);
-  }
-
-  static double weight_left(const CorpusRecipe& corpus, std::span<const Find> finds) {
+  static double weight_left(const CorpusRecipe& corpus, std::span<const Shard> finds) {
     std::unordered_set<const Source*> alive;
-    for (const Find& find : finds) alive.insert(find.site->source);
+    for (const Shard& find : finds) alive.insert(find.folder->source);
     double weight = 0;
     for (const Source& source : corpus.sources)
       weight += alive.contains(&source) ? *source.weight : 0;
@@ -69,48 +92,41 @@ class Assembler {
   }
 
   /// Keeps the plainest name of each file: the one with the fewest links, then the first in order.
-  std::span<Find> without_doubles(std::span<Find> finds) {
-    if (finds.size() < 2) return finds;
-    const auto rank = [](const Find& find) {
-      return std::tuple(find.links, find.probe->may_have_other_names, std::string_view(find.path),
-                        find.site);
+  std::span<Shard> without_doubles(std::span<Shard> finds) {
+    if (!mark_shared(finds)) return finds;
+    const auto rank = [](const Shard& find) {
+      return std::tuple(find.folder->links, find.may_be_another_name, find.path(),
+                        find.folder->site);
     };
-    std::unordered_map<u64, const Find*> best(finds.size());
-    for (const Find& find : finds) {
-      const Find*& kept = best[file_key(find.probe->holder, find.probe->slot)];
+    std::unordered_map<const Probe*, const Shard*> best;
+    for (const Shard& find : finds) {
+      if (find.probe->uses == 1) continue;
+      const Shard*& kept = best[find.probe];
       if (kept == nullptr || rank(find) < rank(*kept)) kept = &find;
     }
-    if (best.size() == finds.size()) return finds;
-    for (Find& find : finds) {
-      const Find* kept = best[file_key(find.probe->holder, find.probe->slot)];
+    for (Shard& find : finds) {
+      const Shard* kept = find.probe->uses == 1 ? &find : best[find.probe];
       if (kept == &find) continue;
-      const bool is_same_name = shown(find) == shown(*kept);
-      if (!is_same_name && is_taken_by_fms(name_of(find.path)))
-        inventory_.skipped.push_back(shown(find));
+      const std::string path = find.full_path();
+      const bool is_same_name = path == kept->full_path();
+      if (!is_same_name && is_taken_by_fms(find.entry->name())) inventory_.skipped.push_back(path);
       find.probe = nullptr;
-      if (is_same_name && find.entry != nullptr) continue;  // A merged index lists it again.
-      journal_.warn("files reached twice",
-                    is_same_name ? cat(shown(find), " is reached twice; it counts once")
-                                 : cat(shown(find), " is the same file as ", shown(*kept),
-                                       "; it counts once"));
+      // A merged index lists it again.
+      if (is_same_name && find.entry->kind == Entry::Kind::kMosaicShard) continue;
+      journal_.warn(
+          "files reached twice",
+          is_same_name ? cat(path, " is reached twice; it counts once")
+                       : cat(path, " is the same file as ", kept->full_path(), "; it counts once"));
     }
     return {finds.begin(), std::remove_if(finds.begin(), finds.end(),
-                                          [](const Find& find) { return find.probe == nullptr; })};
+                                          [](const Shard& find) { return find.probe == nullptr; })};
   }
 
-  void add_corpus(Corpus corpus, std::span<Find> finds) {
-    std::ranges::sort(finds, [](const Find& a, const Find& b) {
-      return std::tie(a.path, a.site->root) < std::tie(b.path, b.site->root);
-    });
-    auto& shards = inventory_.shards;
-    corpus.shards = {shards.size(), shards.size() + finds.size()};
-    for (Find& find : finds) {
-      shards.push_back({std::move(find.path), find.site->root, find.probe->facts, find.site->source,
-                        false, find.probe->holder, find.probe->slot, find.probe->column,
-                        find.entry == nullptr ? "" : *find.entry, "", find.probe->stamp,
-                        find.probe->reused_row});
-    }
-
+  /// `finds` lie in the inventory's table, after the shards that are kept so far.
+  void add_corpus(Corpus corpus, std::span<Shard> finds) {
+    if (!std::ranges::is_sorted(finds, goes_before)) std::ranges::sort(finds, goes_before);
+    corpus.shards = {kept_, kept_ + finds.size()};
+    for (const Shard& find : finds) inventory_.shards[kept_++] = find;
     inventory_.corpora.push_back(std::move(corpus));
   }
 
@@ -124,36 +140,38 @@ class Assembler {
   }
 
   void mark_repeats() {
-    std::unordered_map<u64, const Corpus*> first(inventory_.shards.size());
+    std::unordered_map<const Probe*, const Corpus*> first;
     for (const Corpus& corpus : inventory_.corpora) {
       for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
         Shard& shard = inventory_.shards[s];
-        const auto [earlier, is_new] = first.emplace(file_key(shard.holder, shard.slot), &corpus);
+        if (shard.probe->uses == 1) continue;
+        const auto [earlier, is_new] = first.emplace(shard.probe, &corpus);
         shard.is_repeat = !is_new;
         if (is_new || recipe_.order == Order::kMegatron) continue;
         const bool leaks = earlier->second->mixture != corpus.mixture;
-        journal_.warn("files in two corpora",
-                      cat(inventory_.full_path(shard), " is in corpus '", earlier->second->name,
-                          "' and in corpus '", corpus.name, leaks ? "' of another split" : "'",
-                          "; both will serve it"));
+        journal_.warn(
+            "files in two corpora",
+            cat(shard.full_path(), " is in corpus '", earlier->second->name, "' and in corpus '",
+                corpus.name, leaks ? "' of another split" : "'", "; both will serve it"));
       }
     }
   }
 
   const Recipe& recipe_;
   Journal& journal_;
-  Inventory inventory_;
+  Inventory& inventory_;
+  u64 kept_ = 0;
 };
 
 }  // namespace
 
-Inventory assemble(const Recipe& recipe, const Sites& sites, std::vector<Find> finds,
-                   Journal& journal) {
-  if (!std::ranges::is_sorted(finds, {}, &Find::site))
-    std::ranges::stable_sort(finds, {}, &Find::site);
-  Assembler assembler(recipe, sites, finds.size(), journal);
+void assemble(const Recipe& recipe, const Sites& sites, Inventory& inventory, Journal& journal) {
+  const auto site_of = [](const Shard& shard) { return shard.folder->site; };
+  if (!std::ranges::is_sorted(inventory.shards, {}, site_of))
+    std::ranges::stable_sort(inventory.shards, {}, site_of);
+  Assembler assembler(recipe, inventory, journal);
   std::vector<Fault> faults;
-  std::span<Find> rest = finds;
+  std::span<Shard> rest = inventory.shards;
   for (auto site = sites.list.begin(); site != sites.list.end();) {
     const Site& first = *site;
     u64 count = 0;
@@ -161,7 +179,7 @@ Inventory assemble(const Recipe& recipe, const Sites& sites, std::vector<Find> f
          site != sites.list.end() && site->mixture == first.mixture && site->corpus == first.corpus;
          ++site) {
       const u64 before = count;
-      while (count < rest.size() && rest[count].site == &*site) ++count;
+      while (count < rest.size() && &sites.list[site_of(rest[count])] == &*site) ++count;
       if (count > before || !site->shard.empty()) continue;
       faults.push_back(site->source->origin.fault(
           cat("no shard of a known format ", site->filter.is_empty() ? "is" : "passes the globs",
@@ -175,12 +193,11 @@ Inventory assemble(const Recipe& recipe, const Sites& sites, std::vector<Find> f
     rest = rest.subspan(count);
   }
   throw_if_any(std::move(faults));
-  Inventory inventory = assembler.finish();
+  assembler.finish();
   for (const Site& site : sites.list) {
     if (inventory.corpora_of(site.mixture).empty())
       site.source->origin.fail("no shard passes the globs");
   }
-  return inventory;
 }
 
 }  // namespace corpuscat

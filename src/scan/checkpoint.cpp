@@ -1,5 +1,6 @@
 #include "scan/checkpoint.hpp"
 
+#include <algorithm>
 #include <condition_variable>
 #include <cstring>
 #include <filesystem>
@@ -57,6 +58,7 @@ Checkpoint::Checkpoint(std::string folder)
   list_folder(folder_, [&](std::string_view name, std::optional<Status::Kind> /*kind*/) {
     if (name.starts_with(kPrefix)) load(join(folder_, name));
   });
+  std::ranges::stable_sort(earlier_, {}, &Record::first);
   timer_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex own;
     std::unique_lock lock(own);
@@ -79,20 +81,21 @@ void Checkpoint::load(const std::string& path) try {
     if (header.facts.documents > rest.size() || header.column_bytes > rest.size() ||
         header.bytes() > rest.size())
       return;
-    earlier_[header.stamp] = rest.substr(0, header.bytes());
+    earlier_.emplace_back(header.stamp, rest.data());
     rest.remove_prefix(header.bytes());
   }
 } catch (const DataError&) {  // Its shards are probed again.
 }
 
 std::optional<Probed> Checkpoint::recall(u64 stamp, DocumentStore& store) const {
-  const auto found = earlier_.find(stamp);
-  if (found == earlier_.end()) return std::nullopt;
-  const Header header = header_of(found->second);
-  if (header.checksum != checksum_of(found->second)) return std::nullopt;
+  const auto after = std::ranges::upper_bound(earlier_, stamp, {}, &Record::first);
+  if (after == earlier_.begin() || after[-1].first != stamp) return std::nullopt;
+  const Header header = header_of({after[-1].second, sizeof(Header)});
+  const std::string_view record(after[-1].second, header.bytes());
+  if (header.checksum != checksum_of(record)) return std::nullopt;
   const ShardDocuments documents{store.take<u32>(header.facts.documents),
                                  store.take<u64>(header.offsets())};
-  std::string_view rest = found->second.substr(sizeof header);
+  std::string_view rest = record.substr(sizeof header);
   for (const auto part :
        {std::as_writable_bytes(documents.offsets), std::as_writable_bytes(documents.lengths)})
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(part.data()), part.size()));
@@ -100,9 +103,13 @@ std::optional<Probed> Checkpoint::recall(u64 stamp, DocumentStore& store) const 
 }
 
 void Checkpoint::add(u64 stamp, const Probed& probed) {
-  const std::lock_guard lock(mutex_);
+  constexpr u64 kMostUnsaved = u64{1} << 16;
+  std::unique_lock lock(mutex_);
   unsaved_.emplace_back(stamp, probed);
   unsaved_bytes_ += Header{.facts = probed.facts}.bytes();
+  if (unsaved_.size() != kMostUnsaved) return;
+  lock.unlock();
+  save();
 }
 
 void Checkpoint::finish() {
@@ -131,7 +138,8 @@ void Checkpoint::save() try {
     append_record(bytes, probes[i].first, probes[i].second);
     if (bytes.size() < (u64{1} << 20) && i + 1 < probes.size()) continue;
     own_->write(own_bytes_, bytes);
-    own_bytes_ += std::exchange(bytes, {}).size();
+    own_bytes_ += bytes.size();
+    bytes.clear();
   }
 } catch (const DataError&) {  // The disk is full, or not ours. The scan goes on.
 }

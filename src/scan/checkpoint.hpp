@@ -4,7 +4,7 @@
 #include <deque>
 #include <mutex>
 #include <thread>
-#include <unordered_map>
+#include <vector>
 
 #include "base/termination.hpp"
 #include "scan/memo.hpp"
@@ -13,8 +13,8 @@
 namespace corpuscat {
 
 /// Keeps a scan's probes in a folder, so that a job that is stopped does not repeat them. It saves
-/// every ten seconds and at a signal, so a short scan writes nothing. Each process has a file of
-/// its own, and recalls from all. Nothing here fails a job.
+/// every ten seconds or 65,536 probes, and at a signal, so a short scan writes nothing. Each
+/// process has a file of its own, and recalls from all. Nothing here fails a job.
 class Checkpoint final : public Memo {
  public:
   explicit Checkpoint(std::string folder);
@@ -37,8 +37,9 @@ class Checkpoint final : public Memo {
   std::string folder_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::deque<Mapping> files_;
-  std::unordered_map<u64, std::string_view> earlier_;
-  std::mutex mutex_;  ///< of the next two
+  using Record = std::pair<u64, const char*>;
+  std::vector<Record> earlier_;  ///< by stamp
+  std::mutex mutex_;             ///< of the next two
   std::deque<std::pair<u64, Probed>> unsaved_;
   u64 unsaved_bytes_ = 0;
   std::mutex saving_;  ///< of the next two

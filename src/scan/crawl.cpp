@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "base/hash.hpp"
 #include "base/paths.hpp"
 #include "formats/formats.hpp"
 #include "mosaic/index_reader.hpp"
@@ -15,103 +16,121 @@ using Kind = Status::Kind;
 
 bool is_data(Role role) { return role == Role::kMegatronData || role == Role::kMosaicData; }
 
-struct Name {
-  std::string text;
-  std::optional<Kind> kind;
-
-  void fields(auto& archive) { archive(text, kind); }
-};
+/// Calls `visit` with each of the strings in `names`, which all end in a zero.
+template <class Visit>
+void each_name(std::string_view names, const Visit& visit) {
+  for (u64 end = 0; (end = names.find('\0')) != std::string_view::npos;
+       names.remove_prefix(end + 1))
+    visit(names.substr(0, end));
+}
 
 /// Lists `folder` or, if there are `names`, looks at those.
 struct Task {
   std::string folder;
   std::vector<View> views;
-  std::vector<Name> names;
+  std::string names;  ///< each has its kind as a digit or '?' in front
+  u64 count = 0;
 
-  void fields(auto& archive) { archive(folder, views, names); }
+  void fields(auto& archive) { archive(folder, views, names, count); }
 };
 
-struct Piece {
-  std::string folder;
-  Listing listing;
-
-  void fields(auto& archive) { archive(folder, listing); }
-};
+void merge(Listing& whole, const Listing& part) {
+  whole.entries.insert(whole.entries.end(), part.entries.begin(), part.entries.end());
+  whole.strays += part.strays;
+  whole.error = std::max(whole.error, part.error);
+}
 
 class Crawler {
  public:
   Crawler(const Job& job, const std::map<std::string, std::vector<View>>& roots,
-          const std::vector<Lens>& lenses, Prober& prober, const Listings& listed)
+          const std::vector<Lens>& lenses, const Meet& meet, ShardStore& store,
+          const Listings& listed)
       : roots_(roots),
         lenses_(lenses),
-        prober_(prober),
+        meet_(meet),
+        store_(store),
         listed_(listed),
+        in_flight_(job.io_threads * job.comm.size()),
         queue_(job, [this](Task& task) { work(task); }) {
     u64 number = 0;
     for (const auto& [folder, views] : roots) {
-      if (number++ % job.comm.size() == job.comm.rank()) queue_.push({folder, views, {}}, false);
+      if (number++ % job.comm.size() == job.comm.rank()) queue_.push({folder, views}, false);
     }
   }
 
   /// Collective. Returns what this rank found.
-  std::vector<Piece> run() {
+  Listings run() {
     queue_.drain();
-    return std::move(pieces_);
+    return std::move(found_);
   }
 
  private:
+  /// Past this many waiting names, a thread looks at those that it lists. That bounds the memory.
+  static constexpr u64 kMostBacklog = u64{1} << 18;
+
   void work(const Task& task) {
     Listing listing;
-    if (task.names.empty()) list(task, listing);
-    for (const Name& name : task.names) look_at(task, name, listing);
+    listing.entries.reserve(task.count);
+    if (task.count == 0) list(task, listing);
+    each_name(task.names, [&](std::string_view name) {
+      look_at(task, name.substr(1),
+              name[0] == '?' ? std::optional<Kind>() : static_cast<Kind>(name[0] - '0'), listing);
+    });
     const std::lock_guard lock(mutex_);
-    pieces_.push_back({task.folder, std::move(listing)});
+    merge(found_[task.folder], listing);
   }
 
   void list(const Task& task, Listing& listing) {
-    std::vector<Name> batch;
-    u64 batches = 0;
-    std::vector<std::string> data_names;
-    std::vector<std::string> index_names;
+    std::string batch;
+    u64 count = 0;
+    const auto hand_on = [&] {
+      Task names{task.folder, task.views, std::exchange(batch, {}), std::exchange(count, 0)};
+      queue_.backlog() < kMostBacklog ? queue_.push(std::move(names), false) : work(names);
+    };
+    std::string data_names;
+    std::vector<u64> index_names;  // hashed
     listing.error = list_folder(task.folder, [&](std::string_view text, std::optional<Kind> kind) {
-      if (text.starts_with('.')) return skip(text, kind.value_or(Kind::kFolder), listing);
-      if (kind == Kind::kFolder) return enter(task, std::string(text), listing);
+      if (text.starts_with('.') || text.find('\0') != std::string_view::npos)
+        return skip(text, kind.value_or(Kind::kFolder), listing);
+      if (kind == Kind::kFolder) return enter(task, text, listing);
       const Role role = role_of(text);
-      if (is_data(role)) data_names.emplace_back(text);
+      if (is_data(role)) data_names.append(text) += '\0';
       if (role == Role::kMegatronIndex || role == Role::kMosaicIndex)
-        index_names.emplace_back(text);
+        index_names.push_back(hash64(text.data(), text.size()));
       if (kind && kind != Kind::kLink && is_data(role)) return;
       if (kind && kind != Kind::kLink && role == Role::kStray) return skip(text, *kind, listing);
-      batch.push_back({std::string(text), kind});
-      // A folder's first shards go one by one, as they may be few and large.
-      if (batch.size() > least(batches / 256, 7)) {
-        queue_.push({task.folder, task.views, std::exchange(batch, {})}, false);
-        ++batches;
-      }
+      batch += kind ? static_cast<char>('0' + static_cast<u8>(*kind)) : '?';
+      batch.append(text) += '\0';
+      // While few names wait they go one by one, as they may be of large shards.
+      if (++count > least(queue_.backlog() / (2 * in_flight_), 15)) hand_on();
     });
-    if (!batch.empty()) queue_.push({task.folder, task.views, std::move(batch)}, false);
+    if (count != 0) hand_on();
 
     std::ranges::sort(index_names);
-    for (std::string& name : data_names) {
-      if (std::ranges::binary_search(index_names, name.ends_with(".bin")
-                                                      ? name.substr(0, name.size() - 3) + "idx"
-                                                      : "index.json"))
-        continue;
-      if (status_of(join(task.folder, name)).kind != Kind::kFolder)
-        listing.entries.push_back({std::move(name), Entry::Kind::kLoneData});
-    }
+    each_name(data_names, [&](std::string_view name) {
+      const std::string index = name.ends_with(".bin")
+                                    ? std::string(name.substr(0, name.size() - 3)) + "idx"
+                                    : "index.json";
+      if (!std::ranges::binary_search(index_names, hash64(index.data(), index.size())) &&
+          status_of(join(task.folder, name)).kind != Kind::kFolder)
+        add(listing, name, Entry::Kind::kLoneData);
+    });
   }
 
-  static void skip(std::string_view name, Kind kind, Listing& listing) {
+  void add(Listing& listing, std::string_view name, Entry::Kind kind,
+           std::string_view detail = "") {
+    listing.entries.push_back(store_.add(name, kind, detail));
+  }
+
+  void skip(std::string_view name, Kind kind, Listing& listing) {
     ++listing.strays;
-    if (kind == Kind::kFolder)
-      return listing.entries.push_back({std::string(name), Entry::Kind::kHiddenFolder});
-    if (is_taken_by_fms(name)) listing.entries.push_back({std::string(name), Entry::Kind::kStray});
+    if (kind == Kind::kFolder) return add(listing, name, Entry::Kind::kHiddenFolder);
+    if (is_taken_by_fms(name)) add(listing, name, Entry::Kind::kStray);
   }
 
-  void enter(const Task& task, const std::string& name, Listing& listing) {
-    listing.entries.push_back({name, Entry::Kind::kFolder, {}, {}});
-    Task below{join(task.folder, name), {}, {}};
+  void enter(const Task& task, std::string_view name, Listing& listing) {
+    add(listing, name, Entry::Kind::kFolder);
+    Task below{join(task.folder, name)};
     if (roots_.contains(below.folder) || listed_.contains(below.folder)) return;
     for (const View& view : task.views) {
       std::string path = join(view.path, name);
@@ -121,76 +140,117 @@ class Crawler {
     if (!below.views.empty()) queue_.push(std::move(below), true);
   }
 
-  void look_at(const Task& task, const Name& name, Listing& listing) {
-    const std::string path = join(task.folder, name.text);
-    const Kind kind = name.kind ? *name.kind : status_of(path, false).kind;
-    if (kind == Kind::kFolder) return enter(task, name.text, listing);
-    const Role role = role_of(name.text);
+  void look_at(const Task& task, std::string_view name, std::optional<Kind> known,
+               Listing& listing) {
+    std::string path = join(task.folder, name);
+    const Kind kind = known ? *known : status_of(path, false).kind;
+    if (kind == Kind::kFolder) return enter(task, name, listing);
+    const Role role = role_of(name);
     if (kind == Kind::kLink) {
       const Status target = status_of(path);
-      std::string real = target.kind == Kind::kFolder ? real_path(path) : "";
-      if (!real.empty())
-        return listing.entries.push_back({name.text, Entry::Kind::kLinkToFolder, std::move(real)});
-      if (target.error != 0 && role == Role::kStray) {
-        listing.entries.push_back(
-            {name.text, Entry::Kind::kBrokenLink, system_reason(target.error)});
-      }
+      const std::string real = target.kind == Kind::kFolder ? real_path(path) : "";
+      if (!real.empty()) return add(listing, name, Entry::Kind::kLinkToFolder, real);
+      if (target.error != 0 && role == Role::kStray)
+        add(listing, name, Entry::Kind::kBrokenLink, system_reason(target.error));
     }
     if (is_data(role)) return;
-    if (role == Role::kStray) return skip(name.text, kind, listing);
+    if (role == Role::kStray) return skip(name, kind, listing);
     if (role == Role::kMosaicIndex) return read_index(path, listing);
     const auto wanting = std::ranges::find_if(task.views, [&](const View& view) {
       const Filter& filter = lenses_[view.lens].filter;
-      return filter.is_empty() || filter.takes_shard(join(view.path, name.text));
+      return filter.is_empty() || filter.takes_shard(join(view.path, name));
     });
-    Entry& entry = listing.entries.emplace_back(Entry{name.text, Entry::Kind::kShard});
+    add(listing, name, Entry::Kind::kShard);
     if (wanting != task.views.end())
-      entry.probe = prober_.meet({path, lenses_[wanting->lens].options}, kind == Kind::kLink);
+      listing.entries.back()->probe =
+          meet_({std::move(path), lenses_[wanting->lens].options}, kind == Kind::kLink);
   }
 
-  static void read_index(const std::string& path, Listing& listing) {
+  void read_index(const std::string& path, Listing& listing) {
     try {
       const bool is_mosaic = read_mosaic_index(File::open(path), [&](const MosaicShard& shard) {
-        listing.entries.push_back(
-            {shard.path(), Entry::Kind::kMosaicShard, shard.without_folders()});
+        add(listing, shard.path(), Entry::Kind::kMosaicShard, shard.without_folders());
       });
       listing.strays += is_mosaic ? 0 : 1;
     } catch (const DataError& error) {
-      listing.entries.push_back(
-          {"index.json", Entry::Kind::kBadIndex, "", {.faults = error.faults()}});
+      const Fault& fault = error.faults()[0];
+      add(listing, "index.json", Entry::Kind::kBadIndex, fault.place + '\n' + fault.cause);
     }
   }
 
   const std::map<std::string, std::vector<View>>& roots_;
   const std::vector<Lens>& lenses_;
-  Prober& prober_;
+  const Meet& meet_;
+  ShardStore& store_;
   const Listings& listed_;
+  u64 in_flight_;
   std::mutex mutex_;
-  std::vector<Piece> pieces_;
+  Listings found_;
   TaskQueue<Task> queue_;  // Last, so that its threads end before the rest does.
 };
+
+/// Part of a listing, on its way to the other ranks.
+struct Piece {
+  u64 rank = 0;
+  std::string folder;
+  std::string entries;
+  u64 strays = 0;
+  int error = 0;
+
+  void fields(auto& archive) { archive(rank, folder, entries, strays, error); }
+};
+
+/// Collective. Adds what the other ranks found to `all`, in rounds of bounded size.
+void exchange(const Communicator& comm, const Listings& own, ShardStore& store, Listings& all) {
+  const u64 round_bytes = most(u64{1} << 16, (u64{4} << 20) / comm.size());
+  auto next = own.begin();
+  for (u64 sent = 0;;) {
+    std::vector<Piece> pieces;
+    for (u64 bytes = 0; next != own.end() && bytes < round_bytes;) {
+      const Listing& listing = next->second;
+      Piece& piece = pieces.emplace_back(
+          Piece{comm.rank(), next->first, "", sent == 0 ? listing.strays : 0, listing.error});
+      for (; sent < listing.entries.size() && bytes + piece.entries.size() < round_bytes; ++sent)
+        piece.entries.append(reinterpret_cast<const char*>(listing.entries[sent]),
+                             listing.entries[sent]->bytes());
+      bytes += sizeof(Piece) + piece.folder.size() + piece.entries.size();
+      if (sent < listing.entries.size()) break;
+      ++next;
+      sent = 0;
+    }
+    pieces = all_gather(comm, std::move(pieces));
+    if (pieces.empty()) return;
+    for (const Piece& piece : pieces) {
+      if (piece.rank == comm.rank()) continue;
+      Listing& whole = all[piece.folder];
+      merge(whole, {{}, piece.strays, piece.error});
+      store.add_all(piece.entries, whole.entries);
+    }
+  }
+}
 
 }  // namespace
 
 void crawl(const Job& job, const std::map<std::string, std::vector<View>>& roots,
-           const std::vector<Lens>& lenses, Prober& prober, Listings& listings) {
-  std::vector<Piece> pieces =
-      all_gather(job.comm, Crawler(job, roots, lenses, prober, listings).run());
+           const std::vector<Lens>& lenses, const Meet& meet, ShardStore& store,
+           Listings& listings) {
+  Listings found = Crawler(job, roots, lenses, meet, store, listings).run();
+  if (job.comm.size() > 1) {
+    Listings others;
+    exchange(job.comm, found, store, others);
+    while (!others.empty()) {
+      const auto node = others.extract(others.begin());
+      merge(found[node.key()], node.mapped());
+    }
+  }
   std::vector<Listing*> fresh;
-  for (Piece& piece : pieces) {
-    const auto [place, is_new] = listings.try_emplace(std::move(piece.folder));
-    Listing& whole = place->second;
-    if (is_new) fresh.push_back(&whole);
-    std::ranges::move(piece.listing.entries, std::back_inserter(whole.entries));
-    piece.listing.entries = std::vector<Entry>();
-    whole.strays += piece.listing.strays;
-    whole.error = std::max(whole.error, piece.listing.error);
-  }
-  for (Listing* listing : fresh) {
-    std::ranges::sort(listing->entries, [](const Entry& a, const Entry& b) {
-      return std::tie(a.name, a.kind) < std::tie(b.name, b.kind);
-    });
-  }
+  for (auto& [folder, listing] : found) fresh.push_back(&listing);
+  parallel_for(fresh.size(), job.threads, [&](u64 i) {
+    fresh[i]->entries.shrink_to_fit();
+    std::ranges::sort(fresh[i]->entries, {},
+                      [](const Entry* entry) { return std::pair(entry->name(), entry->kind); });
+  });
+  listings.merge(found);
 }
 
 }  // namespace corpuscat

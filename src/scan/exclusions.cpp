@@ -22,7 +22,7 @@ class ShardFinder {
  public:
   explicit ShardFinder(const Inventory& inventory) : inventory_(inventory) {
     for (const Shard& shard : inventory.shards) {
-      if (!shard.retired_row) by_path_[stem_of(inventory.full_path(shard))].push_back(&shard);
+      if (!shard.is_retired()) by_path_[stem_of(shard.full_path())].push_back(&shard);
     }
   }
 
@@ -72,9 +72,9 @@ void exclude_documents(const std::vector<std::string>& lists, Inventory& invento
               cat(list, " names ", name, ", which is not in this catalog under that name"));
       }
       for (const Shard* shard : rows->second) {
-        if (document >= shard->facts.documents)
+        if (document >= shard->facts().documents)
           throw BadValue(cat("there is no document ", document, ": ", name, " has ",
-                             with_commas(shard->facts.documents), ", counted from 0"));
+                             with_commas(shard->facts().documents), ", counted from 0"));
         excluded.push_back(shard->first_document + document);
       }
     });

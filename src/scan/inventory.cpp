@@ -1,7 +1,5 @@
 #include "scan/inventory.hpp"
 
-#include "base/paths.hpp"
-
 namespace corpuscat {
 
 void Inventory::add_up() {
@@ -12,9 +10,9 @@ void Inventory::add_up() {
     for (Shard& shard : std::span(shards).subspan(corpus.shards.begin, corpus.shards.size())) {
       shard.first_document = documents;
       shard.first_extent = extents;
-      documents += shard.facts.documents;
-      extents += shard.facts.is_packed ? 0 : shard.facts.documents;
-      corpus.tokens += shard.facts.tokens;
+      documents += shard.facts().documents;
+      extents += shard.facts().is_packed ? 0 : shard.facts().documents;
+      corpus.tokens += shard.facts().tokens;
     }
     corpus.documents.end = documents;
   }
@@ -26,10 +24,6 @@ Range Inventory::corpora_of(u64 mixture) const {
                             corpora.begin());
   };
   return {first_of(mixture), first_of(mixture + 1)};
-}
-
-std::string Inventory::full_path(const Shard& shard) const {
-  return join(roots[shard.root], shard.path);
 }
 
 }  // namespace corpuscat

@@ -3,31 +3,9 @@
 #include <optional>
 
 #include "cluster/distributed_array.hpp"
-#include "formats/shard.hpp"
-#include "recipe/recipe.hpp"
+#include "scan/shard_store.hpp"
 
 namespace corpuscat {
-
-struct Shard {
-  std::string path;  ///< of the file that holds the tokens, below its root
-  u64 root = 0;
-  ShardFacts facts;
-  const Source* source = nullptr;  ///< the part of the recipe that led to it
-  bool is_repeat = false;          ///< an earlier corpus has the same file
-  u32 holder = 0;                  ///< the rank that probed it
-  u32 slot = 0;
-  std::string column;
-  std::string entry;  ///< a Mosaic shard's, from its index
-
-  std::string etag;  ///< of a remote shard
-  u64 stamp = 0;
-  std::optional<u64> reused_row;  ///< as in `Probed`
-  /// Set if only the samples that a continued run keeps use it: its row in the parent catalog.
-  std::optional<u64> retired_row;
-  u64 first_segment = 0;  ///< the first of train that could use it
-  u64 first_document = 0;
-  u64 first_extent = 0;
-};
 
 struct Corpus {
   std::string name;
@@ -42,6 +20,7 @@ struct Corpus {
 
 /// All that a scan found. Every rank has the same tables, and a share of the documents.
 struct Inventory {
+  std::unique_ptr<ShardStore> store;
   std::vector<std::string> roots;
   std::vector<Corpus> corpora;  ///< mixture after mixture
   std::vector<Shard> shards;    ///< corpus after corpus, and by path within each
@@ -60,7 +39,12 @@ struct Inventory {
   void add_up();
   /// The numbers of the corpora of one mixture.
   Range corpora_of(u64 mixture) const;
-  std::string full_path(const Shard& shard) const;
+  std::span<const Shard> shards_of(const Corpus& corpus) const {
+    return std::span(shards).subspan(corpus.shards.begin, corpus.shards.size());
+  }
+  std::string_view column_of(const Shard& shard) const {
+    return store->remark_of(*shard.probe).column;
+  }
 };
 
 }  // namespace corpuscat

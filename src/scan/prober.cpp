@@ -12,7 +12,10 @@
 namespace corpuscat {
 namespace {
 
-bool is_megatron(const Lead& lead) { return lead.entry == nullptr && lead.path.ends_with(".idx"); }
+u64 joined(u64 first, u64 second) {
+  const std::array both = {first, second};
+  return hash64(both.data(), sizeof both);
+}
 
 void require_file(const std::string& path, const Status& status, const char* if_missing) {
   if (status.kind == Status::Kind::kFile) return;
@@ -26,50 +29,44 @@ void identify_megatron(const Lead& lead, bool is_link, Probe& probe) {
   Status data = status_of(data_path, is_link);
   probe.may_have_other_names = is_link || data.kind == Status::Kind::kLink || data.has_other_names;
   if (data.kind == Status::Kind::kLink) data = status_of(data_path);
+  probe.identity = data.identity;
   if (probe.may_have_other_names) {
     const Status index = status_of(lead.path);
     require_file(lead.path, index, "missing: there is no such index, or it is a broken link");
-    probe.identity[0] = index.identity;
+    probe.identity = joined(data.identity, index.identity);
   }
   require_file(data_path, data, "missing: its .idx is there, but this file is not");
-  probe.identity[1] = data.identity;
+
   probe.stamp = data.stamp;
   probe.facts.bytes = data.size;
 }
 
 void identify_file(const Lead& lead, Probe& probe) {
   Status status = status_of(lead.path);
-  probe.is_zipped = lead.entry != nullptr && status.error == ENOENT;
+  probe.is_zipped = !lead.entry.empty() && status.error == ENOENT;
   if (probe.is_zipped) status = status_of(lead.data_path(probe));
-  require_file(lead.data_path(probe), status,
-               lead.entry != nullptr ? "missing, though an index.json lists it"
-                                     : "missing, or a broken link");
+  require_file(
+      lead.data_path(probe), status,
+      !lead.entry.empty() ? "missing, though an index.json lists it" : "missing, or a broken link");
   probe.may_have_other_names = true;
-  probe.identity[0] = status.identity;
-}
-
-void keep_faults(const Lead& lead, const DataError& error, Probe& probe) {
-  const std::string stem = lead.path.substr(0, lead.path.rfind('.') + 1);
-  probe.state = Probe::State::kDone;
-  probe.faults = error.faults();
-  for (Fault& fault : probe.faults) {
-    if (!stem.empty() && fault.path.starts_with(stem)) fault.path.erase(0, stem.size() - 1);
-  }
+  probe.identity = joined(probe.identity, status.identity);
 }
 
 }  // namespace
 
 std::string Lead::data_path(const Probe& probe) const {
-  if (is_megatron(*this)) return path.substr(0, path.size() - 4) + ".bin";
+  if (is_megatron()) return path.substr(0, path.size() - 4) + ".bin";
   if (!probe.is_zipped) return path;
-  const auto shard = nlohmann::json::parse(*entry, nullptr, false);
+  const auto shard = nlohmann::json::parse(entry, nullptr, false);
   const auto zip = shard.is_object() ? shard.value("zip_data", nlohmann::json()) : nlohmann::json();
   const std::string name = zip.is_object() ? zip.value("basename", "") : "";
   return name.empty() || name.find('/') != std::string::npos ? path : join(parent_of(path), name);
 }
 
 Prober::Prober(const Job& job, bool hashes, const Memo* memo, const std::string& checkpoint)
-    : job_(job), hashes_(hashes) {
+    : job_(job),
+      hashes_(hashes),
+      documents_([&job](u64 bytes) { return job.memory.allocate(bytes); }) {
   if (memo != nullptr) memos_.push_back(memo);
   if (!checkpoint.empty() && !checkpoint_.emplace(checkpoint).is_empty())
     memos_.push_back(&*checkpoint_);
@@ -82,12 +79,12 @@ u32 Prober::number_of(const ShardOptions& options) {
 }
 
 Probe Prober::meet(const Lead& lead, bool is_link) {
-  Probe probe{.state = Probe::State::kIdentified, .options = lead.options};
+  Probe probe{.options = lead.options, .state = Probe::State::kIdentified};
   try {
-    if (is_megatron(lead)) {
+    if (lead.is_megatron()) {
       identify_megatron(lead, is_link, probe);
     } else {
-      probe.identity[2] = lead.options;  // Under other options, a file has other documents.
+      probe.identity = lead.options;  // Under other options, a file has other documents.
       if (is_link) identify_file(lead, probe);
     }
     if (!probe.may_have_other_names) finish(lead, probe);
@@ -99,25 +96,34 @@ Probe Prober::meet(const Lead& lead, bool is_link) {
 
 /// `status` is that of the file that the probe opens.
 u64 Prober::stamp_of(const Lead& lead, const Probe& probe, const Status& status) const {
-  std::string facts;
+  thread_local std::string facts;
+  facts.clear();
   const auto add = [&](u64 value) {
     facts.append(reinterpret_cast<const char*>(&value), sizeof value);
   };
   add(status.stamp);
   add(probe.stamp);
-  if (!is_megatron(lead)) {
+  if (!lead.is_megatron()) {
     const ShardOptions& options = options_[lead.options];
-    for (const auto& column : {options.token_column, options.text_column})
-      facts += column ? *column + '\1' : "\2";
+    for (const auto* column : {&options.token_column, &options.text_column})
+      facts += *column ? **column + '\1' : "\2";
     add(options.token_type
             ? static_cast<u64>(*options.token_type) + (options.is_type_inferred ? 256 : 0)
             : 0);
     add(options.eod_id.value_or(UINT64_MAX));
     add(options.bos_id.value_or(UINT64_MAX));
-    facts += lead.entry != nullptr ? *lead.entry : lead.path.substr(lead.path.rfind('.'));
+    facts +=
+        lead.entry.empty() ? std::string_view(lead.path).substr(lead.path.rfind('.')) : lead.entry;
     if (const std::string side = side_file_of(lead.path); !side.empty()) add(status_of(side).stamp);
   }
   return hash64(facts.data(), facts.size());
+}
+
+void Prober::identify(const Lead& lead, const Status& status, Probe& probe) const {
+  probe.stamp = stamp_of(lead, probe, status);
+  if (probe.may_have_other_names) return;  // `meet` has looked at this file.
+  probe.identity = joined(probe.identity, status.identity);
+  probe.may_have_other_names = !lead.is_megatron() && status.has_other_names;
 }
 
 std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
@@ -128,11 +134,8 @@ std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
   for (const Memo* memo : memos_) {
     auto probed = memo->recall(stamp, *this);
     if (!probed || (hashes_ && probed->facts.content_hash == 0)) continue;
-    probe.identity[0] = status.identity;
-    probe.stamp = stamp;
+    identify(lead, status, probe);
     probe.is_recalled = true;
-    probe.may_have_other_names =
-        probe.may_have_other_names || (!is_megatron(lead) && status.has_other_names);
     return probed;
   }
   return std::nullopt;
@@ -140,8 +143,8 @@ std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
 
 Probed Prober::read(const Lead& lead, Probe& probe) {
   const File file = File::open(probe.is_zipped ? lead.data_path(probe) : lead.path);
-  probe.identity[0] = file.status().identity;
-  probe.stamp = stamp_of(lead, probe, file.status());
+  const u64 data_stamp = probe.stamp;
+  identify(lead, file.status(), probe);
   const ProbeContext context{options_[lead.options], *this, job_.threads};
   const auto check = [](const File& opened, bool is_same) {
     if (!is_same || opened.has_changed())
@@ -149,17 +152,16 @@ Probed Prober::read(const Lead& lead, Probe& probe) {
   };
   Probed probed;
   try {
-    if (is_megatron(lead)) {
+    if (lead.is_megatron()) {
       probed = probe_megatron(file, lead.data_path(probe), probe.facts.bytes, context);
       if (hashes_) {
         const File data = File::open(lead.data_path(probe));
         probed.facts.content_hash = content_hash(data);
-        check(data, data.status().identity == probe.identity[1]);
+        check(data, data.status().stamp == data_stamp);
       }
     } else {
-      probe.may_have_other_names = probe.may_have_other_names || file.status().has_other_names;
-      probed = lead.entry != nullptr ? probe_mosaic(file, *lead.entry, context)
-                                     : probe_for(name_of(lead.path))(file, context);
+      probed = !lead.entry.empty() ? probe_mosaic(file, lead.entry, context)
+                                   : probe_for(name_of(lead.path))(file, context);
       if (hashes_) probed.facts.content_hash = content_hash(file);
     }
   } catch (const DataError&) {
@@ -177,29 +179,50 @@ void Prober::finish(const Lead& lead, Probe& probe) {
     std::optional<Probed> probed = recall(lead, probe);
     if (!probed) probed = read(lead, probe);
     probe.facts = probed->facts;
-    probe.column = std::move(probed->column);
     probe.holder = static_cast<u32>(job_.comm.rank());
-    probe.reused_row = probed->reused_row;
-    const std::lock_guard lock(mutex_);
-    probe.slot = static_cast<u32>(held_.size());
-    held_.push_back(probed->documents);
+    probe.remark = remark_for(probed->column);
+    if (probed->reused_row) {
+      probe.home = Probe::Home::kReused;
+      probe.row = *probed->reused_row;
+    } else if (probe.facts.is_packed) {
+      probe.held = probed->documents.lengths.data();
+    } else {
+      probe.held = new (take<ShardDocuments>(1).data()) ShardDocuments(probed->documents);
+    }
   } catch (const DataError& error) {
     keep_faults(lead, error, probe);
   }
 }
 
-void* Prober::take_bytes(u64 bytes) {
-  constexpr u64 kBlock = u64{32} << 20;
-  bytes = ceil_div(bytes, 8) * 8;
-  const std::lock_guard lock(mutex_);
-  if (bytes > kBlock / 8) return blocks_.emplace_back(job_.memory.allocate(bytes)).get();
-  if (bytes > spare_.size()) {
-    // Blocks start small, so that a small job touches little memory.
-    const u64 size = most(bytes, least(kBlock, u64{1} << least(16 + 2 * blocks_.size(), 32)));
-    spare_ = {static_cast<std::byte*>(blocks_.emplace_back(job_.memory.allocate(size)).get()),
-              size};
+ShardDocuments Prober::documents(const Probe& probe) {
+  if (!probe.facts.is_packed) return *static_cast<const ShardDocuments*>(probe.held);
+  return {{static_cast<u32*>(probe.held), probe.facts.documents}, {}};
+}
+
+void Prober::keep_faults(const Lead& lead, const DataError& error, Probe& probe) {
+  const std::string stem = lead.path.substr(0, lead.path.rfind('.') + 1);
+  std::vector<Fault> faults = error.faults();
+  for (Fault& fault : faults) {
+    if (!stem.empty() && fault.path.starts_with(stem)) fault.path.erase(0, stem.size() - 1);
   }
-  return std::exchange(spare_, spare_.subspan(bytes)).data();
+  const std::lock_guard lock(mutex_);
+  probe.state = Probe::State::kBad;
+  probe.holder = static_cast<u32>(job_.comm.rank());
+  probe.remark = static_cast<u32>(remarks_.size());
+  remarks_.push_back({"", std::move(faults)});
+}
+
+u32 Prober::remark_for(const std::string& column) {
+  if (column.empty()) return 0;
+  const std::lock_guard lock(mutex_);
+  const auto [place, is_new] = columns_.try_emplace(column, remarks_.size());
+  if (is_new) remarks_.push_back({column, {}});
+  return place->second;
+}
+
+std::vector<Remark> Prober::end() {
+  if (checkpoint_) checkpoint_->finish();
+  return std::move(remarks_);
 }
 
 }  // namespace corpuscat

@@ -1,7 +1,5 @@
 #include "scan/scan.hpp"
 
-#include <deque>
-
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "scan/assemble.hpp"
@@ -22,110 +20,92 @@ Fault as_reached(Fault fault, const std::string& path) {
 
 /// Drops what `pinned` does not have, and adds a fault for each of its shards that is not as it
 /// was.
-void pin(const FileTable& pinned, std::vector<Sighting>& sightings, std::vector<Find>& finds,
-         std::vector<Fault>& faults) {
+void pin(const FileTable& pinned, std::vector<Shard>& shards, std::vector<Fault>& faults) {
   std::unordered_map<std::string, std::pair<u64, bool>> rows;
   for (u64 f = 0; f < pinned.size(); ++f) {
     if (!pinned.is_retired(f)) rows.try_emplace(pinned.full_path(f), f, false);
   }
-  std::vector<Sighting> kept;
-  for (u64 i = 0; i < sightings.size(); ++i) {
-    const Probe& probe = *sightings[i].probe;
-    const auto row = rows.find(sightings[i].lead.data_path(probe));
-    if (row == rows.end()) continue;
+  std::erase_if(shards, [&](const Shard& shard) {
+    const auto row = rows.find(lead_of(shard).data_path(*shard.probe));
+    if (row == rows.end()) return true;
     row->second.second = true;
-    const std::string cause =
-        probe.faults.empty() ? difference(pinned, row->second.first, probe.facts) : "";
+    const std::string cause = shard.probe->state == Probe::State::kBad
+                                  ? ""
+                                  : difference(pinned, row->second.first, shard.facts());
     if (!cause.empty()) faults.push_back({row->first, "", cause});
-    finds[kept.size()] = finds[i];
-    kept.push_back(sightings[i]);
-  }
-  sightings = std::move(kept);
-  finds.resize(sightings.size());
+    return false;
+  });
   for (const auto& [path, row] : rows) {
     if (!row.second) faults.push_back({path, "", "the shard is missing"});
+  }
+}
+
+/// Lets each shard's entry name the file that holds its documents.
+void name_data(Inventory& inventory) {
+  for (Shard& shard : inventory.shards) {
+    const std::string_view name = shard.entry->name();
+    if (shard.probe->is_zipped) {
+      inventory.store->move(shard, lead_of(shard).data_path(*shard.probe), *shard.folder);
+    } else if (shard.facts().format == Format::kMegatron) {
+      std::string_view("bin").copy(shard.entry->text() + name.size() - 3, 3);
+    }
   }
 }
 
 Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
                       const FileTable* pinned) {
   const Sites sites = find_sites(job, recipe);
-  std::vector<WalkRoot> folders;
-  std::vector<const Site*> folder_sites;
-  for (const Site& site : sites.list) {
-    const u32 options = prober.number_of(site.options);
-    if (site.real_folder.empty()) continue;
-    folders.push_back({site.source->path, site.real_folder, {site.filter, options}});
-    folder_sites.push_back(&site);
-  }
-  Walk walk(job, folders, prober);
-
-  std::vector<Find> finds;
-  std::vector<Sighting> sightings;
-  std::deque<Probe> own_probes;
-  const auto add = [&](const Site& site, Lead lead, u64 links, Probe* probe) {
-    if (probe == nullptr || probe->options != lead.options ||
-        probe->state == Probe::State::kUnseen) {
-      // A Megatron shard that is already probed is found again by its identity.
-      probe = &own_probes.emplace_back();
-    }
-    finds.push_back({&site, "", links, probe, lead.entry});
-    sightings.push_back({std::move(lead), probe});
+  Inventory inventory{std::make_unique<ShardStore>(job.memory), sites.roots};
+  ShardStore& store = *inventory.store;
+  const auto top_of_site = [&](u64 number) {
+    const Site& site = sites.list[number];
+    return Folder{site.source->path, site.root, sites.roots[site.root].size(),
+                  site.source,       number,    prober.number_of(site.options)};
   };
-  finds.reserve(walk.shards.size() + sites.list.size());
-  sightings.reserve(finds.capacity());
-  for (const Reached& shard : walk.shards) {
-    const Site& site = *folder_sites[shard.root];
-    Lead lead{join(site.source->path, shard.path), folders[shard.root].lens.options};
-    if (shard.entry->kind == Entry::Kind::kMosaicShard) {
-      lead = {absolute(lead.path), lead.options, &shard.entry->detail};
-      if (!is_within(lead.path, sites.roots[site.root]) || shard.entry->name.starts_with('/') ||
-          lead.path.find('\0') != std::string::npos) {
-        walk.faults.push_back(
-            {site.source->path, "",
-             cat("an index.json here lists '", shard.entry->name, "', which is outside it")});
-        continue;
-      }
-    }
-    add(site, std::move(lead), shard.links, &shard.entry->probe);
+  std::vector<WalkRoot> folders;
+  for (u64 s = 0; s < sites.list.size(); ++s) {
+    const Site& site = sites.list[s];
+    const Folder top = top_of_site(s);
+    if (!site.real_folder.empty())
+      folders.push_back({top, site.real_folder, {site.filter, top.options}});
   }
-  for (const Site& site : sites.list) {
+  Walk walk(
+      job, folders, [&](const Lead& lead, bool is_link) { return prober.meet(lead, is_link); },
+      store);
+  std::vector<Shard>& shards = inventory.shards = std::move(walk.shards);
+  for (u64 s = 0; s < sites.list.size(); ++s) {
+    const Site& site = sites.list[s];
     if (site.shard.empty()) continue;
     if (site.filter.takes_shard(below(site.shard, sites.roots[site.root]))) {
-      add(site, {site.shard, prober.number_of(site.options)}, 0, nullptr);
+      Entry* entry = store.add(name_of(site.shard), Entry::Kind::kShard);
+      store.move(shards.emplace_back(Shard{nullptr, entry, &entry->probe}), site.shard,
+                 top_of_site(s));
     } else {
       ++walk.filtered;
     }
   }
-  settle(job, prober, sightings);
-  prober.end();
+  settle(job, prober, store, shards);
   if (const auto recalled = std::ranges::count_if(
-          sightings, [](const Sighting& one) { return one.probe->is_recalled; }))
-    job.journal.note(cat("took ", with_commas(recalled), " of ", counted(sightings.size(), "shard"),
+          shards, [](const Shard& shard) { return shard.probe->is_recalled; }))
+    job.journal.note(cat("took ", with_commas(recalled), " of ", counted(shards.size(), "shard"),
                          " from an earlier scan"));
 
-  Inventory inventory;
   fail_together(job.comm, [&] {
     std::vector<Fault> faults = sites.faults;
     faults.insert(faults.end(), walk.faults.begin(), walk.faults.end());
-    if (pinned != nullptr) pin(*pinned, sightings, finds, faults);
-    for (const Sighting& sighting : sightings) {
-      for (const Fault& fault : sighting.probe->faults)
-        faults.push_back(as_reached(fault, sighting.lead.path));
+    if (pinned != nullptr) pin(*pinned, shards, faults);
+    for (const Shard& shard : shards) {
+      for (const Fault& fault : store.remark_of(*shard.probe).faults)
+        faults.push_back(as_reached(fault, shard.full_path()));
     }
     throw_if_any(std::move(faults));
-    for (u64 i = 0; i < finds.size(); ++i) {
-      finds[i].path =
-          below(sightings[i].lead.data_path(*finds[i].probe), sites.roots[finds[i].site->root]);
-    }
-    sightings = std::vector<Sighting>();
-    walk.shards = std::vector<Reached>();
-    inventory = assemble(recipe, sites, std::move(finds), job.journal);
+    name_data(inventory);
+    assemble(recipe, sites, inventory, job.journal);
   });
   if (std::ranges::any_of(inventory.roots, is_remote)) {
-    for (Shard& shard : inventory.shards) {
-      if (is_remote(inventory.roots[shard.root]))
-        shard.etag = status_of(inventory.full_path(shard)).etag;
+    for (const Shard& shard : shards) {
+      if (is_remote(shard.folder->path))
+        store.etags[shard.entry] = status_of(shard.full_path()).etag;
     }
     forget_listings();
   }
@@ -153,35 +133,38 @@ struct PerDocument {
 /// Collective. Spreads the values evenly. Those that were probed come from the ranks that did so,
 /// and each rank reads its part of the rest from their catalog.
 template <class T>
-DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const Prober& prober,
-                             const ScanOptions& options, const PerDocument<T>& values) {
+DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const ScanOptions& options,
+                             const PerDocument<T>& values) {
+  constexpr u64 kRound = u64{1} << 17;
   const auto& shards = inventory.shards;
   DistributedArray<T> array(job.comm, job.memory,
                             share(values.total, job.comm.rank(), job.comm.size()).size());
-  std::vector<typename DistributedArray<T>::Run> runs;
-  std::vector<std::pair<const Shard*, Range>> stored;
-  for (u64 s = 0; s < shards.size(); ++s) {
-    const Shard& shard = shards[s];
-    const Range mine = array.mine().clip(
-        {shard.*values.first, s + 1 < shards.size() ? shards[s + 1].*values.first : values.total});
-    if (shard.retired_row || shard.reused_row) {
-      if (!mine.empty()) stored.emplace_back(&shard, mine);
-    } else if (shard.holder == job.comm.rank()) {
-      runs.push_back({shard.*values.first, prober.documents(shard.slot).*values.probed});
-    }
-  }
-  array.put(job.comm, job.threads, runs);
-  fail_together(job.comm, [&] {
-    parallel_for(job.threads, job.threads, [&](u64 thread) {
-      const Range part = share(stored.size(), thread, job.threads);
-      for (const auto& [shard, mine] : std::span(stored).subspan(part.begin, part.size())) {
-        values.stored(shard->retired_row ? *options.parent : options.memo->files(),
-                      shard->retired_row ? *shard->retired_row : *shard->reused_row,
-                      mine.begin - shard->*values.first,
-                      array.local().subspan(mine.begin - array.mine().begin, mine.size()));
+  for (u64 first = 0; first < shards.size() && values.total != 0; first += kRound) {
+    std::vector<typename DistributedArray<T>::Run> runs;
+    std::vector<std::pair<const Shard*, Range>> stored;
+    for (u64 s = first; s < least(first + kRound, shards.size()); ++s) {
+      const Shard& shard = shards[s];
+      const Range mine =
+          array.mine().clip({shard.*values.first,
+                             s + 1 < shards.size() ? shards[s + 1].*values.first : values.total});
+      if (shard.probe->home != Probe::Home::kHolder) {
+        if (!mine.empty()) stored.emplace_back(&shard, mine);
+      } else if (shard.probe->holder == job.comm.rank()) {
+        runs.push_back({shard.*values.first, Prober::documents(*shard.probe).*values.probed});
       }
+    }
+    array.put(job.comm, job.threads, runs);
+    fail_together(job.comm, [&] {
+      parallel_for(job.threads, job.threads, [&](u64 thread) {
+        const Range part = share(stored.size(), thread, job.threads);
+        for (const auto& [shard, mine] : std::span(stored).subspan(part.begin, part.size())) {
+          values.stored(shard->is_retired() ? *options.parent : options.memo->files(),
+                        shard->probe->row, mine.begin - shard->*values.first,
+                        array.local().subspan(mine.begin - array.mine().begin, mine.size()));
+        }
+      });
     });
-  });
+  }
   return array;
 }
 
@@ -192,10 +175,10 @@ Inventory scan(const Job& job, const Recipe& recipe, const ScanOptions& options)
   Inventory inventory = find_shards(job, recipe, prober, options.pinned);
   if (options.arrange) fail_together(job.comm, [&] { options.arrange(inventory); });
   inventory.lengths = even_out<u32>(
-      job, inventory, prober, options,
+      job, inventory, options,
       {inventory.documents, &Shard::first_document, &ShardDocuments::lengths, stored_lengths});
   inventory.offsets = even_out<u64>(
-      job, inventory, prober, options,
+      job, inventory, options,
       {inventory.extents, &Shard::first_extent, &ShardDocuments::offsets, stored_offsets});
   return inventory;
 }

@@ -41,15 +41,28 @@ std::vector<CatalogMemo::Record> load(const std::string& path, const std::string
 
 void save_stamps(const std::string& catalog, const std::string& snapshot_id,
                  const Inventory& inventory, Journal& journal) try {
+  const std::string path = cat(catalog, kEnding);
+  std::optional<Draft> draft;
+  if (!is_remote(path)) draft.emplace(path);
   std::string text = header(snapshot_id);
   const auto append = [&](const auto& value) {
     text.append(reinterpret_cast<const char*>(&value), sizeof value);
   };
-  for (const Shard& shard : inventory.shards)
-    append(CatalogMemo::Record{shard.stamp, shard.facts.groups, shard.facts.longest,
-                               shard.facts.has_loose_end ? 1U : 0U});
-  append(hash64(text.data(), text.size()));
-  save_text(cat(catalog, kEnding), text, false);
+  Hasher hasher;
+  u64 written = 0;
+  for (const Shard& shard : inventory.shards) {
+    append(CatalogMemo::Record{shard.probe->stamp, shard.facts().groups, shard.facts().longest,
+                               shard.facts().has_loose_end ? 1U : 0U});
+    if (!draft || text.size() < (u64{1} << 20)) continue;
+    hasher.add(text);
+    draft->file().write(std::exchange(written, written + text.size()), text);
+    text.clear();
+  }
+  hasher.add(text);
+  append(hasher.digest64());
+  if (!draft) return save_text(path, text);
+  draft->file().write(written, text);
+  draft->publish(false);
 } catch (const DataError& error) {
   journal.warn("stamps", cat(error.what(), "; --reuse will open every shard"));
 }

@@ -9,7 +9,7 @@ ShardFacts stored_facts(const FileTable& files, u64 file) {
           .documents = files.first_document.range(file).size(),
           .tokens = files.tokens[file],
           .fingerprint = files.fingerprint[file],
-          .content_hash = files.hash.size() == 0 ? 0 : files.hash[file],
+          .content_hash = files.hash_of(file),
           .data_offset = files.data_offset[file],
           .format = files.format_of(file),
           .token_type = files.type_of(file),

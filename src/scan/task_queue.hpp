@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -7,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/pacer.hpp"
 #include "cluster/collectives.hpp"
 #include "cluster/job.hpp"
 
@@ -20,7 +22,8 @@ std::vector<u64> plan_gifts(const std::vector<u64>& waiting, u64 rank);
 template <class Task>
 class TaskQueue {
  public:
-  TaskQueue(const Job& job, std::function<void(Task&)> work) : job_(job), work_(std::move(work)) {}
+  TaskQueue(const Job& job, std::function<void(Task&)> work)
+      : job_(job), work_(std::move(work)), pacer_(job.threads, job.io_threads) {}
   TaskQueue(const TaskQueue&) = delete;
   TaskQueue& operator=(const TaskQueue&) = delete;
 
@@ -36,10 +39,14 @@ class TaskQueue {
   void push(Task task, bool is_urgent) {
     const std::lock_guard lock(mutex_);
     job_.journal.progress.expect(weight_of(task));
+    backlog_ += weight_of(task);
     is_urgent ? waiting_.push_front(std::move(task)) : waiting_.push_back(std::move(task));
-    if (!closing_ && workers_.size() < least(job_.io_threads, running_ + waiting_.size())) hire();
+    hire();
     wake_workers_.notify_one();
   }
+
+  /// For any thread. How many names the waiting tasks have.
+  u64 backlog() const { return backlog_; }
 
   /// Collective. Returns when no rank has a task left.
   void drain() {
@@ -59,13 +66,14 @@ class TaskQueue {
 
   /// What a task adds to the progress that is shown: the names that it has, if any.
   static u64 weight_of(const Task& task) {
-    if constexpr (requires { task.names.size(); }) return task.names.size();
+    if constexpr (requires { task.count; }) return task.count;
     return 0;
   }
 
   void hire() {
     try {
-      workers_.emplace_back([this] { serve(); });
+      while (!closing_ && workers_.size() < least(pacer_.threads(), running_ + waiting_.size()))
+        workers_.emplace_back([this] { serve(); });
     } catch (const std::system_error&) {
       if (workers_.empty()) throw;  // The process may start no more threads. A few will do.
     }
@@ -78,6 +86,7 @@ class TaskQueue {
       if (closing_) return;
       Task task = std::move(waiting_.front());
       waiting_.pop_front();
+      backlog_ -= weight_of(task);
       ++running_;
       lock.unlock();
       std::exception_ptr failure;
@@ -95,11 +104,12 @@ class TaskQueue {
 
   Load wait_a_moment() {
     // MPI spins while it waits for other ranks, so an idle rank sleeps here instead.
-    if (job_.comm.size() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(2));
     std::unique_lock lock(mutex_);
-    if (job_.comm.size() == 1) {
-      wake_main_.wait(lock, [&] { return failure_ || (running_ == 0 && waiting_.empty()); });
-    }
+    wake_main_.wait_for(lock, Pacer::kInterval, [&] {
+      return failure_ || (job_.comm.size() == 1 && running_ == 0 && waiting_.empty());
+    });
+    pacer_.update(!waiting_.empty());
+    hire();
     if (failure_) std::rethrow_exception(failure_);
     return {waiting_.size(), running_};
   }
@@ -116,6 +126,7 @@ class TaskQueue {
       for (u64 rank = 0; rank < gifts.size(); ++rank) {
         for (; outgoing[rank].size() < gifts[rank] && !waiting_.empty(); waiting_.pop_back()) {
           job_.journal.progress.expect(0 - weight_of(waiting_.back()));
+          backlog_ -= weight_of(waiting_.back());
           outgoing[rank].push_back(std::move(waiting_.back()));
         }
       }
@@ -129,6 +140,8 @@ class TaskQueue {
   std::condition_variable wake_workers_;
   std::condition_variable wake_main_;
   std::deque<Task> waiting_;
+  std::atomic<u64> backlog_ = 0;
+  Pacer pacer_;
   u64 running_ = 0;
   bool closing_ = false;
   std::exception_ptr failure_;

@@ -9,8 +9,8 @@
 
 namespace corpuscat {
 
-Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, Prober& prober)
-    : job_(job), roots_(roots) {
+Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet, ShardStore& store)
+    : job_(job), roots_(roots), store_(store) {
   std::vector<Lens> lenses;
   for (const WalkRoot& root : roots) {
     unlisted_.push_back({lenses.size(), "", root.real, {}});
@@ -23,14 +23,20 @@ Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, Prober& prober)
     for (const Stop& stop : stops) {
       if (!listings_.contains(stop.real)) wanted[stop.real].push_back({stop.root, stop.path});
     }
-    if (!wanted.empty()) crawl(job, wanted, lenses, prober, listings_);
+    if (!wanted.empty()) crawl(job, wanted, lenses, meet, store, listings_);
+    // Growing would hold two copies at once, while room that is never touched costs nothing.
+    u64 entries = 0;
+    for (const auto& [folder, listing] : listings_) entries += listing.entries.size();
+    if (shards.capacity() < entries) shards.reserve(2 * entries);
     for (const Stop& stop : stops) visit(stop);
   }
   warn_of_lone_data();
+  visits_.clear();
+  listings_.clear();
 }
 
 std::string Walk::shown(u64 root, const std::string& path) const {
-  return join(roots_[root].path, path);
+  return join(roots_[root].top.path, path);
 }
 
 bool Walk::is_first_visit(const Stop& stop) {
@@ -57,37 +63,46 @@ void Walk::visit(const Stop& stop) {
   }
   strays += listing.strays;
   const Filter& filter = roots_[stop.root].lens.filter;
-  for (Entry& entry : listing.entries) {
-    std::string path = join(stop.path, entry.name);
+  Folder here = roots_[stop.root].top;
+  here.path = shown(stop.root, stop.path);
+  here.links = stop.left.size();
+  const Folder* folder = store_.add(std::move(here));
+  for (Entry* listed : listing.entries) {
+    Entry& entry = *listed;
+    const std::string path = filter.is_empty() ? "" : join(stop.path, entry.name());
     const bool is_folder =
         entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kLinkToFolder;
     if (filter.is_empty() || entry.kind == Entry::Kind::kBadIndex ||
         (is_folder ? filter.takes_folder(path) : filter.takes_shard(path))) {
-      take(stop, entry, std::move(path));
+      take(stop, folder, entry);
       continue;
     }
     ++filtered;
     if (entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kHiddenFolder) {
       skipped.push_back(shown(stop.root, path) + "/");
-    } else if (!is_folder && is_taken_by_fms(entry.name)) {
+    } else if (!is_folder && is_taken_by_fms(entry.name())) {
       skipped.push_back(shown(stop.root, path));
     }
   }
 }
 
-void Walk::take(const Stop& stop, Entry& entry, std::string path) {
+void Walk::take(const Stop& stop, const Folder* folder, Entry& entry) {
+  if (entry.kind == Entry::Kind::kShard) return shards.push_back({folder, &entry, &entry.probe});
+  std::string path = join(stop.path, entry.name());
+  const std::string_view detail = entry.detail();
   switch (entry.kind) {
     case Entry::Kind::kShard:
     case Entry::Kind::kMosaicShard:
-      return shards.push_back({stop.root, std::move(path), stop.left.size(), &entry});
+      return take_mosaic(stop, {folder, &entry, &entry.probe});
     case Entry::Kind::kFolder:
-      return visit({stop.root, std::move(path), join(stop.real, entry.name), stop.left});
+      return visit({stop.root, std::move(path), join(stop.real, entry.name()), stop.left});
     case Entry::Kind::kLinkToFolder:
       folder_links.push_back(shown(stop.root, path));
       return follow(stop, entry, path);
     case Entry::Kind::kBadIndex:
-      return faults.push_back(
-          {shown(stop.root, path), entry.probe.faults[0].place, entry.probe.faults[0].cause});
+      return faults.push_back({shown(stop.root, path),
+                               std::string(detail.substr(0, detail.find('\n'))),
+                               std::string(detail.substr(detail.find('\n') + 1))});
     case Entry::Kind::kLoneData:
       return lone_data_.push_back(shown(stop.root, path));
     case Entry::Kind::kHiddenFolder:
@@ -97,16 +112,28 @@ void Walk::take(const Stop& stop, Entry& entry, std::string path) {
     case Entry::Kind::kBrokenLink:
       return job_.journal.warn(
           "broken links",
-          cat(shown(stop.root, path), " is a symlink that cannot be followed: ", entry.detail));
+          cat(shown(stop.root, path), " is a symlink that cannot be followed: ", detail));
   }
+}
+
+void Walk::take_mosaic(const Stop& stop, Shard shard) {
+  const Folder& top = roots_[stop.root].top;
+  const std::string path = absolute(shard.full_path());
+  const std::string_view name = shard.entry->name();
+  if (!is_within(parent_of(path), top.path.substr(0, top.root_bytes)) || name.starts_with('/') ||
+      name.find('\0') != std::string_view::npos) {
+    return faults.push_back(
+        {top.path, "", cat("an index.json here lists '", name, "', which is outside it")});
+  }
+  store_.move(shard, path, *shard.folder);
+  shards.push_back(shard);
 }
 
 void Walk::warn_of_lone_data() {
   if (lone_data_.empty()) return;
   std::unordered_set<std::string> listed;
-  for (const Reached& shard : shards) {
-    if (shard.entry->kind == Entry::Kind::kMosaicShard)
-      listed.insert(shown(shard.root, shard.path));
+  for (const Shard& shard : shards) {
+    if (shard.entry->kind == Entry::Kind::kMosaicShard) listed.insert(shard.full_path());
   }
   for (const std::string& path : lone_data_) {
     std::string plain = path;  // A merged index may list it, without ".meta" or a codec's name.
@@ -120,7 +147,7 @@ void Walk::warn_of_lone_data() {
 }
 
 void Walk::follow(const Stop& stop, const Entry& link, const std::string& path) {
-  Stop next{stop.root, path, link.detail, stop.left};
+  Stop next{stop.root, path, std::string(link.detail()), stop.left};
   next.left.push_back(stop.real);
   if (std::ranges::none_of(next.left,
                            [&](const std::string& held) { return is_within(held, next.real); })) {

@@ -6,16 +6,9 @@ namespace corpuscat {
 
 /// A folder whose shards are wanted.
 struct WalkRoot {
-  std::string path;  ///< as the recipe has it
+  Folder top;  ///< as the recipe has it
   std::string real;
   Lens lens;
-};
-
-struct Reached {
-  u64 root = 0;
-  std::string path;  ///< below the root
-  u64 links = 0;     ///< to folders, on the way
-  Entry* entry = nullptr;
 };
 
 /// Finds the shards below each root as a user would, following links. Every rank does the same on
@@ -23,10 +16,10 @@ struct Reached {
 class Walk {
  public:
   /// Collective.
-  Walk(const Job& job, const std::vector<WalkRoot>& roots, Prober& prober);
+  Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet, ShardStore& store);
 
-  /// Their entries belong to the walk, and may be unfinished.
-  std::vector<Reached> shards;
+  /// Their probes may be unfinished, and their entries name a `Lead`.
+  std::vector<Shard> shards;
   std::vector<Fault> faults;
   u64 strays = 0;
   u64 filtered = 0;  ///< files and folders that a glob left out
@@ -43,7 +36,8 @@ class Walk {
   };
 
   void visit(const Stop& stop);
-  void take(const Stop& stop, Entry& entry, std::string path);
+  void take(const Stop& stop, const Folder* folder, Entry& entry);
+  void take_mosaic(const Stop& stop, Shard shard);
   void warn_of_lone_data();
   void follow(const Stop& stop, const Entry& link, const std::string& path);
   bool is_first_visit(const Stop& stop);
@@ -51,6 +45,7 @@ class Walk {
 
   const Job& job_;
   const std::vector<WalkRoot>& roots_;
+  ShardStore& store_;
   Listings listings_;
   std::map<std::pair<u64, const Listing*>, std::pair<std::string, u64>> visits_;
   std::vector<std::string> lone_data_;

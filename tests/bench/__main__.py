@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from . import blend, chart, formats, limits, megatron, merge, s3, scale, snapshots
+from . import blend, chart, formats, limits, megatron, merge, s3, scale, snapshots, walks
 
 GROUPS = {
     "blend": blend.dolma,
@@ -26,7 +26,10 @@ GROUPS = {
     "best-fit": snapshots.best_fit,
     "builds": scale.builds,
     "ranks": scale.ranks,
-    "walks": scale.walks,
+    "growth": scale.growth,
+    "gpu": scale.gpu,
+    "walks": walks.walks,
+    "many-files": walks.many_files,
     "full-size": scale.full_size,
     "limits": limits.limits,
 }

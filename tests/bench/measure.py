@@ -2,9 +2,12 @@
 
 import gc
 import os
+import re
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from support import cli
 
 THREADS = len(os.sched_getaffinity(0))
 
@@ -21,6 +24,26 @@ def seconds(work, prepare=lambda: None):
 
 def median_seconds(work, prepare=lambda: None, runs=5):
     return statistics.median(seconds(work, prepare) for _ in range(runs))
+
+
+@dataclass(order=True)
+class Run:
+    seconds: float
+    peak: int
+    stages: dict = field(compare=False)
+
+    def __str__(self):
+        stages = ", ".join(f"{name} {took:.2f}" for name, took in self.stages.items())
+        return f"peak {self.peak / 1e6:.0f} MB, {stages}"
+
+
+def measured(*words):
+    """Runs one command of ours."""
+    os.sync()
+    log = cli.run(*words, through=["time", "-f", "%e %M"], timeout=1800).stderr
+    stages = re.findall(r"(\w+) ([\d.]+)", re.search("seconds: (.*), in all", log)[1])
+    took, peak = log.split()[-2:]
+    return Run(float(took), 1024 * int(peak), {name: float(value) for name, value in stages})
 
 
 @dataclass

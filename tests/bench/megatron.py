@@ -61,7 +61,7 @@ class Job:
 
         return min(map(build, [1, THREADS, 2 * THREADS]))
 
-    def build(self, *words, ranks=1):
+    def build(self, *words, ranks=1, env=None):
         sizes = ["--samples", self.sizes[0]] if self.sizes[0] else []
         cli.build(
             self.catalog,
@@ -72,6 +72,7 @@ class Job:
             *sizes,
             *words,
             ranks=ranks,
+            env=env,
         )
 
     def build_megatron_order(self, *words, ranks=1):

@@ -1,10 +1,8 @@
-"""Large builds beside Megatron and beside the floor, large walks, and the full-size run."""
+"""Large builds beside Megatron and beside the floor, growth, and the full-size run."""
 
 import os
-import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +11,8 @@ from support import cli
 from support.shards import write_sparse
 
 from . import data
-from .measure import THREADS, Row, median_seconds, seconds
+from .measure import THREADS, Row, measured, median_seconds, seconds
 from .megatron import Job
-
-WALK = """if True:
-    import os, sys, time
-    start = time.perf_counter()
-    sizes = [os.path.getsize(os.path.join(folder, name)) for folder, _, names in os.walk(sys.argv[1]) for name in names]
-    print(time.perf_counter() - start)
-"""
 
 
 def floor(prefixes, catalog):
@@ -70,8 +61,12 @@ def ranks(work):
             for n, (line, share) in enumerate(zip(lines, shares))
         )
     )
+    # Unpinned, the one rank would have a second core for its writing thread.
+    pinned = {"OMPI_MCA_hwloc_base_binding_policy": "core"}
     one, two = (
-        median_seconds(lambda r=count: job.build("--threads", 1, ranks=r), job.clear(job.catalog))
+        median_seconds(
+            lambda r=count: job.build("--threads", 1, ranks=r, env=pinned), job.clear(job.catalog)
+        )
         for count in (1, 2)
     )
     job.finish()
@@ -83,57 +78,50 @@ def ranks(work):
     )
 
 
-def empty_shards(folder, count, skewed=False):
-    if not (folder / ".done").exists():
-        for number in range(count):
-            inner = folder / (
-                "corpus/half"
-                if skewed and number % 2
-                else f"corpus/{number // 100_000}/{number // 1000}"
-            )
-            if number % 1000 < 2:
-                inner.mkdir(parents=True, exist_ok=True)
-            os.mknod(f"{inner}/{number}.jsonl")
-        (folder / ".done").touch()
-    return folder
+def growth(work):
+    """Short sequences let the samples grow tenfold within one epoch."""
+    weights = data.dolma()[0]
+    for what, sizes in (
+        ("documents", [(10_000_000, 1_000_000), (100_000_000, 1_000_000)]),
+        ("samples", [(10_000_000, 20_000_000), (10_000_000, 200_000_000)]),
+    ):
+        runs = []
+        for documents, samples in sizes:
+            job = Job(work, f"2419-{documents // 10**6}M", weights, documents, samples)
+            words = [
+                "--data-list",
+                job.list,
+                "--seq-len",
+                32,
+                "--samples",
+                samples,
+                "--memory",
+                "1G",
+            ]
+            runs.append(sorted(measured("build", *words, "-o", job.catalog) for _ in range(3))[1])
+            job.finish()
+        assert runs[1].peak < 2**30, "past the memory cap"
+        title = f"growth: twelve builds, against one with ten times the {what}"
+        yield Row(title, 12 * runs[0].seconds, runs[1].seconds, 1, f"{runs[0]}; then {runs[1]}")
 
 
-def measured(*words):
-    """Seconds, peak bytes, and the stages."""
-    log = cli.run(*words, through=["time", "-f", "%e %M"], timeout=1800).stderr
-    return (
-        float(log.split()[-2]),
-        1024 * int(log.split()[-1]),
-        re.search("seconds: (.*), in all", log)[1],
+def gpu(work):
+    job = Job(work, "14-100M", data.dolma()[1], 100_000_000, 17_500_000)
+    words = ["build", "--data-list", job.list, "--seq-len", 4096, "--no-sync", "-o", job.catalog]
+    probe = subprocess.run(
+        ["corpuscat", *map(str, words), "--device", "cuda"], capture_output=True, text=True
     )
-
-
-def walks(work):
-    folder = empty_shards(work / "walk-1M", 1_000_000)
-    theirs = median_seconds(
-        lambda: subprocess.run(
-            ["find", folder, "-printf", "%s\n"], stdout=subprocess.DEVNULL, check=True
-        ),
-        runs=3,
-    )
-    ours, peak, stages = min(measured("scan", folder, "-o", work / "scan.h5") for _ in range(3))
-    yield Row(
-        "scan: 1 M files, warm cache, whole, against find -printf %s",
-        theirs,
-        ours,
-        1,
-        f"peak {peak / 1e6:.0f} MB; {stages}",
-    )
-    folder = empty_shards(work / "walk-skewed", 50_000, skewed=True)
-    slow = cli.watched(folder, delay=1000)
-    theirs = float(subprocess.check_output([*slow, sys.executable, "-c", WALK, folder]))
-    ours = median_seconds(lambda: cli.run("scan", folder, "-o", work / "scan.h5", through=slow))
-    yield Row(
-        "scan: 50,000 files, half in one folder, 1 ms a call, against os.walk and getsize",
-        theirs,
-        ours,
-        100,
-    )
+    if "no usable GPU" in probe.stderr:
+        print("There is no GPU, so it is left out.")
+        return
+    snapshots, times = set(), []
+    for device in "cpu", "cuda":
+        stages = measured(*words, "--device", device).stages
+        times.append(sum(stages.get(name, 0) for name in ("split", "blend", "pack", "shuffle")))
+        snapshots.add(cli.info(job.catalog)["snapshot_id"])
+    assert len(snapshots) == 1
+    job.finish()
+    yield Row(f"indexing 100 M documents on the GPU, against {THREADS} cores", *times, 10)
 
 
 def full_size(work):
@@ -151,7 +139,7 @@ def full_size(work):
             "".join(f"{weight!r} {number}\n" for number, weight in enumerate(weights.tolist()))
         )
         os.sync()
-        took, peak, stages = measured(
+        run = measured(
             "build",
             "--data-list",
             folder / "list",
@@ -168,16 +156,17 @@ def full_size(work):
             (folder / "out.h5").stat().st_size,
             cli.info(folder / "out.h5")["splits"]["train"]["samples"],
         )
-        results.append(took)
+        results.append(run.seconds)
         lowest = seconds(
             lambda f=folder: floor([f / str(n) for n in range(len(weights))], f / "out.h5")
         )
         shutil.rmtree(folder)
-        note = f"peak {peak / 1e9:.2f} GB under --memory 4G; catalog {size / 1e9:.2f} GB; {stages}"
+        assert run.peak < 4 * 2**30, "past the memory cap"
+        note = f"catalog {size / 1e9:.2f} GB; {run}"
         yield Row(
             f"{counts.sum():,} documents, {samples:,} samples, {THREADS} threads, against the floor",
             lowest,
-            took,
+            run.seconds,
             round(1 / 3, 2),
             note,
         )

@@ -4,7 +4,7 @@ OUT ?= build/gpu-check
 ARCH ?= -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90]
 
 SOURCES := $(addprefix src/base/,errors journal memory parallel progress text) src/cluster/nccl \
-  $(addprefix src/index/,blend blend_sources cuda_device hash_split megatron_order numpy_shuffle pack pool) \
+  $(addprefix src/index/,blend blend_sources cuda_device hash_split megatron_order numpy_shuffle outbox pack pool staging) \
   tests/support/scenario tests/gpu/check
 OBJECTS := $(SOURCES:%=$(OUT)/%.o) $(OUT)/plain.o $(OUT)/gpu.o
 HEADERS := $(shell find src tests -name '*.hpp')

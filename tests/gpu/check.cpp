@@ -1,11 +1,14 @@
 // Compares the GPU with the same Thrust source on the CPU, and times each stage. It needs only the
 // CUDA Toolkit: its ranks are threads. Exit status 77 means that there is no card.
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <numeric>
+#include <thread>
 
 #include "base/text.hpp"
 #include "cluster/nccl.hpp"
+#include "index/blend.hpp"
 #include "index/cuda_device.hpp"
 #include "support/scenario.hpp"
 
@@ -54,6 +57,45 @@ bool check_timed(const OpenDevice& open, const Scenario& scenario) {
   return report("the same bytes at that size", host.arrays == card.arrays);
 }
 
+/// Keeps a blend's sources, and drops its sample numbers.
+struct SourceSink final : ArraySink {
+  explicit SourceSink(u64 steps) : sources(steps) {}
+  void put_values(u64 first, const void* values, u64 width, u64 count) override {
+    if (width == sizeof(u16)) std::copy_n(static_cast<const u16*>(values), count, &sources[first]);
+  }
+  std::vector<u16> sources;
+};
+
+/// Times a blend of Dolma's size, and tests the rule at one step in a thousand.
+bool check_large_blend(const OpenDevice& open, u64 steps) {
+  std::vector<double> weights(2419);
+  for (u64 d = 0; d < weights.size(); ++d)
+    weights[d] = std::exp(static_cast<double>(absorb(9, d) % 60'000) / 1e4);
+  weights = normalize(weights);
+  SourceSink sink(steps);
+  const auto stages = on_ranks(
+      1, open,
+      [&](const Job& job, const Device& device) {
+        Blend(job, device, weights, steps).write(job, 0, sink, sink);
+        job.journal.lap("blend");
+      },
+      most(1, std::thread::hardware_concurrency()));
+  std::vector<double> counts(weights.size());
+  bool is_right = true;
+  for (u64 step = 0; step < steps; counts[sink.sources[step++]] += 1) {
+    if (step % 1009 != 0) continue;
+    const auto error = [&](u64 d) {
+      return weights[d] * static_cast<double>(most(step, 1)) - counts[d];
+    };
+    u64 winner = 0;
+    for (u64 d = 1; d < weights.size(); ++d) winner = error(d) > error(winner) ? d : winner;
+    is_right = is_right && winner == sink.sources[step];
+  }
+  return report(cat("a blend of 2,419 corpora and ", counted(steps, "sample"), ", in ",
+                    fixed(stages.back().seconds, 3), " seconds"),
+                is_right);
+}
+
 /// `scale` divides the timed runs' sizes.
 bool check_all(const OpenDevice& open, u64 most_ranks, u64 scale) {
   bool passed = true;
@@ -70,6 +112,7 @@ bool check_all(const OpenDevice& open, u64 most_ranks, u64 scale) {
   }
   passed &= check_timed(open, {7, 14, 100'000'000 / scale, 20'000'000 / scale, 4096, 1500, true});
   passed &= check_timed(open, {8, 2419, 20'000'000 / scale, 3'000'000 / scale, 4096, 1500, false});
+  passed &= check_large_blend(open, 488'281'250 / scale);
   return passed;
 }
 

@@ -48,7 +48,7 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
   blend.write(job, 0, sinks.sources, sinks.samples);
   job.journal.lap("blend");
 
-  Streams streams{.seq_len = scenario.seq_len};
+  Streams streams{.seq_len = scenario.seq_len, .block = scenario.block};
   std::vector<MegatronSource> sources;
   for (u64 c = 0, pooled = 0; c < runs.size(); pooled += dealt.tally(c++, 0).documents) {
     const Tally tally = dealt.tally(c, 0);
@@ -58,7 +58,7 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
       streams.add(sources.back().stream(pooled));
     } else {
       streams.add(native_stream({absorb(scenario.seed, c), tally.documents, tally.tokens, pooled},
-                                scenario.seq_len, blend.counts()[c]));
+                                scenario.seq_len, blend.counts()[c], scenario.block));
     }
   }
   DistributedArray<u32> given;
@@ -68,8 +68,7 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
     shuffle_windows(job, device, streams, sinks.shuffle);
   }
   job.journal.lap("shuffle");
-  Pool pool =
-      scenario.deals ? Pool(job.comm, device, entries, 20) : Pool(job.comm, device, lengths);
+  Pool pool = scenario.deals ? Pool(job, device, entries, 20) : Pool(job, device, lengths);
   pack(job, device, streams, pool, scenario.megatron_order ? &given : nullptr,
        {sinks.order, sinks.positions, sinks.offsets});
   job.journal.lap("pack");
@@ -86,12 +85,13 @@ void VectorSink::put_values(u64 first, const void* from, u64 width, u64 count) {
 }
 
 std::vector<Journal::Stage> on_ranks(u64 ranks, const OpenDevice& open,
-                                     const std::function<void(const Job&, const Device&)>& work) {
+                                     const std::function<void(const Job&, const Device&)>& work,
+                                     u64 threads) {
   std::vector<Journal::Stage> stages;
   ThreadRank::run(ranks, [&](const Communicator& comm) {
     Memory memory(UINT64_MAX, "");
     Journal journal(false);
-    const Job job{comm, memory, journal, 2, 2};
+    const Job job{comm, memory, journal, threads, threads};
     const std::unique_ptr<Device> device = open(job);
     journal.lap("open");
     work(job, *device);
@@ -127,7 +127,8 @@ std::vector<Scenario> varied_scenarios() {
        .seq_len = 512,
        .longest = 2000},
       {.seed = 5, .corpora = 5, .documents = 9000, .samples = 70'000, .seq_len = 1, .longest = 3},
-      {.seed = 6, .corpora = 7, .documents = 20'000, .samples = 90'000, .megatron_order = true}};
+      {.seed = 6, .corpora = 7, .documents = 20'000, .samples = 90'000, .megatron_order = true},
+      {.seed = 7, .corpora = 3, .documents = 30'000, .samples = 50'000, .block = 16}};
 }
 
 }  // namespace corpuscat::testing

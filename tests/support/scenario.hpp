@@ -29,9 +29,10 @@ class StagedDevice final : public Device {
 
 using OpenDevice = std::function<std::unique_ptr<Device>(const Job&)>;
 
-/// Runs `work` on each of `ranks` ranks, with two threads each. Returns rank 0's stage times.
+/// Runs `work` on each of `ranks` ranks, with `threads` each. Returns rank 0's stage times.
 std::vector<Journal::Stage> on_ranks(u64 ranks, const OpenDevice& open,
-                                     const std::function<void(const Job&, const Device&)>& work);
+                                     const std::function<void(const Job&, const Device&)>& work,
+                                     u64 threads = 2);
 
 struct Scenario {
   u64 seed = 0;
@@ -42,6 +43,7 @@ struct Scenario {
   u64 longest = 300;  ///< a tenth of the documents are empty
   bool deals = false;
   bool megatron_order = false;
+  u64 block = 0;  ///< of the shuffle
 };
 
 struct Outcome {

@@ -21,16 +21,28 @@ class ThreadRank final : public Communicator {
   }
 
   void all_gather_bytes(const void* mine, std::span<const u64> sizes, void* all) const override {
-    exchange({mine, sizes}, all, [&](u64 peer, const Post& /*post*/) {
-      return Range{0, sizes[peer]};
-    });
+    Sends sends;
+    Receives receives;
+    auto* out = static_cast<std::byte*>(all);
+    for (u64 peer = 0; peer < size_; out += sizes[peer++]) {
+      sends.push_back({peer, {static_cast<const std::byte*>(mine), sizes[rank_]}});
+      receives.push_back({peer, {out, sizes[peer]}});
+    }
+    exchange(sends, receives);
   }
 
-  void all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
-                        std::span<const u64> /*receive_sizes*/) const override {
-    exchange({send, send_sizes}, receive, [&](u64 /*peer*/, const Post& post) {
-      return Range{total_of(post.sizes.first(rank_)), total_of(post.sizes.first(rank_ + 1))};
-    });
+  void exchange(const Sends& sends, const Receives& receives) const override {
+    board_.posts[rank_] = &sends;
+    board_.barrier.arrive_and_wait();
+    std::vector<u64> next(size_);
+    for (const auto& [peer, bytes] : receives) {
+      const Sends& posted = *board_.posts[peer];
+      while (posted.at(next[peer]).peer != rank_) ++next[peer];
+      const auto sent = posted[next[peer]++].bytes;
+      if (sent.size() != bytes.size()) throw std::logic_error("a send and its receive differ");
+      std::ranges::copy(sent, bytes.begin());
+    }
+    board_.barrier.arrive_and_wait();
   }
 
   void transpose(std::span<u64> values) const override {
@@ -47,10 +59,7 @@ class ThreadRank final : public Communicator {
   }
 
  private:
-  struct Post {
-    const void* bytes = nullptr;
-    std::span<const u64> sizes;
-  };
+  using Post = const Sends*;
   struct Board {
     std::barrier<> barrier;
     std::vector<Post> posts;
@@ -59,19 +68,6 @@ class ThreadRank final : public Communicator {
   ThreadRank(Board& board, u64 rank) : board_(board) {
     rank_ = local_rank_ = rank;
     size_ = local_size_ = board.posts.size();
-  }
-
-  void exchange(Post mine, void* into,
-                const std::function<Range(u64, const Post&)>& part_of) const {
-    board_.posts[rank_] = mine;
-    board_.barrier.arrive_and_wait();
-    auto* out = static_cast<char*>(into);
-    for (u64 peer = 0; peer < size_; ++peer) {
-      const Range part = part_of(peer, board_.posts[peer]);
-      out = std::copy_n(static_cast<const char*>(board_.posts[peer].bytes) + part.begin,
-                        part.size(), out);
-    }
-    board_.barrier.arrive_and_wait();
   }
 
   Board& board_;

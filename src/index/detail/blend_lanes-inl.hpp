@@ -37,6 +37,7 @@ inline void blend_in_lanes(const BlendSources& sources, const BlendChunks& work,
       const Vector at = hn::Max(step, one);
       Vector largest = splat(-kInfinity);
       Vector winner = largest;
+
       for (u64 d = 0; d < count; ++d) {
         const Vector id = splat(ids[d]);
         Vector taken = load(counts + d * kLanes);

@@ -236,34 +236,4 @@ struct ShuffleBody {
   }
 };
 
-/// The blend rule as it is written, one chunk to a thread. `counts` has a row of chunks for each
-/// source, so that the threads of a warp read neighbours.
-struct BlendBody {
-  const double* weights;
-  const u32* ids;
-  u64 sources;
-  double* counts;
-  BlendChunks work;
-
-  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
-    for (u64 chunk = begin; chunk < end; ++chunk) {
-      double* mine = counts + chunk;
-      for (u64 d = 0; d < sources; ++d) mine[d * work.chunks] = work.counts[chunk * sources + d];
-      for (u64 i = chunk * work.steps; i < (chunk + 1) * work.steps; ++i) {
-        const auto step = static_cast<double>(most(work.first_step + i, 1));
-        u64 winner = 0;
-        double largest = weights[0] * step - mine[0];
-        for (u64 d = 1; d < sources; ++d) {
-          const double error = weights[d] * step - mine[d * work.chunks];
-          winner = error > largest ? d : winner;
-          largest = error > largest ? error : largest;
-        }
-        mine[winner * work.chunks] += 1;
-        work.picks.set(i, ids[winner]);
-      }
-      for (u64 d = 0; d < sources; ++d) work.counts[chunk * sources + d] = mine[d * work.chunks];
-    }
-  }
-};
-
 }  // namespace corpuscat::detail

@@ -23,28 +23,57 @@ constexpr u64 kLanes = hn::MaxLanes(Tag());
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// An aligned array that starts as zeros.
-class Doubles {
+template <class T>
+class Aligned {
  public:
-  explicit Doubles(u64 count) : values_(hwy::AllocateAligned<double>(count)) {
+  explicit Aligned(u64 count) : values_(hwy::AllocateAligned<T>(count)) {
     if (!values_) throw std::bad_alloc();
-    std::fill_n(values_.get(), count, 0.0);
+    std::fill_n(values_.get(), count, 0);
   }
-  double* data() const { return values_.get(); }
-  double& operator[](u64 i) const { return values_[i]; }
+  T* data() const { return values_.get(); }
+  T& operator[](u64 i) const { return values_[i]; }
 
  private:
-  hwy::AlignedFreeUniquePtr<double[]> values_;  // NOLINT(modernize-avoid-c-arrays)
+  hwy::AlignedFreeUniquePtr<T[]> values_;  // NOLINT(modernize-avoid-c-arrays)
 };
+using Doubles = Aligned<double>;
 
 HWY_INLINE Vector splat(double value) { return hn::Set(Tag(), value); }
 HWY_INLINE Vector load(const double* from) { return hn::Load(Tag(), from); }
 HWY_INLINE void store(Vector values, double* to) { hn::Store(values, Tag(), to); }
 HWY_INLINE double largest_of(Vector values) { return hn::GetLane(hn::MaxOfLanes(Tag(), values)); }
 
-HWY_INLINE u64 bits_of(hn::Mask<Tag> mask) {
-  std::array<u8, 8> bytes{};
-  hn::StoreMaskBits(Tag(), mask, bytes.data());
-  return bytes[0];
+template <class D>
+HWY_INLINE u64 bits_of(D tag, hn::Mask<D> mask) {
+  u64 bits = 0;
+  hn::StoreMaskBits(tag, mask, reinterpret_cast<u8*>(&bits));
+  return bits;
+}
+
+/// The lanes that are set in each mask of up to eight.
+constexpr auto kSetLanes = [] {
+  std::array<std::array<u32, 8>, 256> table{};
+  for (u32 mask = 0; mask < table.size(); ++mask) {
+    for (u32 rest = mask, i = 0; rest != 0; rest &= rest - 1)
+      table[mask][i++] = std::countr_zero(rest);
+  }
+  return table;
+}();
+
+/// Writes `first` plus the number of each lane that is set, then rubbish up to a whole vector.
+/// Returns how many are set.
+template <class D>
+HWY_INLINE u64 list_lanes(D tag, hn::Mask<D> mask, u32 first, u32* to) {
+  const hn::Rebind<u32, D> whole;
+  const u64 bits = bits_of(tag, mask);
+  if constexpr (hn::MaxLanes(D()) > 8) {
+    hn::StoreU(hn::Compress(hn::Add(hn::Iota(whole, 0), hn::Set(whole, first)),
+                            hn::RebindMask(whole, mask)),
+               whole, to);
+  } else {  // Here Highway 1.0's Compress would copy its own table at every call.
+    hn::StoreU(hn::Add(hn::LoadU(whole, kSetLanes[bits].data()), hn::Set(whole, first)), whole, to);
+  }
+  return static_cast<u64>(std::popcount(bits));
 }
 
 /// The blend rule's error. It must round twice, so the build turns contraction off.

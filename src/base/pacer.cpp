@@ -1,0 +1,81 @@
+#include "base/pacer.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <ctime>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace corpuscat {
+namespace {
+
+double seconds_on(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
+double others_busy() {
+  return seconds_on(CLOCK_PROCESS_CPUTIME_ID) - seconds_on(CLOCK_THREAD_CPUTIME_ID);
+}
+
+}  // namespace
+
+Pacer::Pacer(u64 cores, u64 limit)
+    : cores_(static_cast<double>(cores)),
+      limit_(limit),
+      threads_(least(cores, limit)),
+      wall_(seconds_on(CLOCK_MONOTONIC)),
+      busy_(others_busy()) {}
+
+void Pacer::update(bool is_work_waiting) {
+  constexpr double kTick = 0.004;  // The time of a running thread may be this stale.
+  if (threads_ == limit_) return;
+  const double wall = std::exchange(wall_, seconds_on(CLOCK_MONOTONIC));
+  const double busy = std::exchange(busy_, others_busy());
+  if (!is_work_waiting) return;
+  idle_ = std::max(-4 * kTick, idle_ + 0.85 * (wall_ - wall) - (busy_ - busy) / cores_);
+  if (idle_ < kTick) return;
+  idle_ = 0;
+  threads_ = least(limit_, 4 * threads_);
+}
+
+void paced_for(u64 count, u64 cores, u64 limit, const std::function<void(u64)>& task) {
+  std::atomic<u64> next = 0;
+  std::mutex mutex;
+  std::condition_variable has_ended;
+  std::exception_ptr failure;
+  const auto work = [&] {
+    try {
+      for (u64 i = next++; i < count; i = next++) task(i);
+    } catch (...) {
+      next = count;
+      const std::lock_guard lock(mutex);
+      if (!failure) failure = std::current_exception();
+    }
+    has_ended.notify_one();
+  };
+  {
+    Pacer pacer(cores, least(limit, count));
+    std::vector<std::jthread> workers;
+    try {
+      while (next < count && workers.size() + 1 < least(limit, count)) {
+        if (workers.size() < pacer.threads()) {
+          workers.emplace_back(work);
+          continue;
+        }
+        std::unique_lock lock(mutex);
+        has_ended.wait_for(lock, Pacer::kInterval, [&] { return next >= count; });
+        pacer.update(true);
+      }
+    } catch (const std::system_error&) {
+      // The process may start no more threads. Those that it has will do.
+    }
+    work();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "base/types.hpp"
+
+namespace corpuscat {
+
+/// Says how many threads should do work that may wait on storage: one for each core, and more only
+/// while cores idle. On a warm cache, hundreds of threads would just contend.
+/// It belongs to one thread, whose own time does not count.
+class Pacer {
+ public:
+  static constexpr std::chrono::milliseconds kInterval{2};
+
+  Pacer(u64 cores, u64 limit);
+
+  u64 threads() const { return threads_; }
+  /// Call it about every `kInterval`.
+  void update(bool is_work_waiting);
+
+ private:
+  double cores_;
+  u64 limit_;
+  u64 threads_;
+  double wall_;
+  double busy_;
+  double idle_ = 0;  ///< seconds that a core has lately gone unused
+};
+
+/// As `parallel_for`, on as many threads as a `Pacer` calls for.
+void paced_for(u64 count, u64 cores, u64 limit, const std::function<void(u64)>& task);
+
+}  // namespace corpuscat
