@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <numeric>
 
@@ -45,11 +46,12 @@ const char* target_name() { return hwy::TargetName(HWY_TARGET); }
 
 // A lane visits every source at every step; the filter costs about the same for any number.
 u64 group_size(const BlendSources& sources) {
-  return sources.ids.size() <= 12 * kLanes ? kLanes : 1;
+  static_assert(12 * kLanes <= LaneBlend::kMostSources);
+  return sources.ids.size() <= 12 * kLanes ? kWidth : 1;
 }
 
 void blend_some(const BlendSources& sources, const BlendChunks& work, Range chunks) {
-  if (chunks.size() > 1) return blend_in_lanes(sources, work, chunks);
+  if (chunks.size() > 1) return LaneBlend(sources, work, chunks).run();
   FilteredBlend(sources, work, chunks.begin).run();
 }
 

@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "base/types.hpp"
 
-// What the levels of the filtered blend say of the sources that they leave behind.
+// Bounds on errors, with which the CPU's blends prove their short cuts.
 namespace corpuscat::detail {
 
 inline constexpr double kFarBelow = -1e30;
 
-/// A line that the errors of those sources stay under.
+/// Rounding moves an error by less than this, at every step before `end`.
+inline double slack_before(u64 end, const std::vector<double>& weights) {
+  return (std::ranges::max(weights) * static_cast<double>(end) + 64) * 0x1p-47;
+}
+
+/// A line that the errors of the sources that a level left behind stay under.
 struct Ceiling {
   double from = 0;
   double height = kFarBelow;

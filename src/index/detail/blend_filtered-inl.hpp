@@ -25,8 +25,7 @@ class FilteredBlend {
         origin_(work.first_step),
         steps_{work.first_step + chunk * work.steps, work.first_step + (chunk + 1) * work.steps},
         counts_(work.counts + chunk * sources.ids.size()),
-        slack_((std::ranges::max(sources.weights) * static_cast<double>(steps_.end) + 64) *
-               0x1p-47),
+        slack_(detail::slack_before(steps_.end, sources.weights)),
         fixed_(least(2 * kLowest, sources.classes()), sources.classes(), slack_) {
     const u64 classes = sources.classes();
     for (u64 size = kLowest; 2 * size < classes; size *= kFanOut)
@@ -228,7 +227,7 @@ class FilteredBlend {
   u64 origin_;
   Range steps_;
   double* counts_;
-  double slack_;  ///< rounding moves an error by less than this, at every step of the chunk
+  double slack_;
   FixedBlend fixed_;
   std::vector<Turn> turns_;
   std::vector<Level> levels_;  ///< the smallest first

@@ -15,9 +15,6 @@ namespace corpuscat::simd::HWY_NAMESPACE {
 
 class FixedBlend {
  public:
-  using Int = std::int32_t;
-  using IntTag = hn::CappedTag<Int, 16>;
-  static constexpr u64 kWidth = hn::MaxLanes(IntTag());
   /// The most steps of one `run`. Rounding grows with them.
   static constexpr u64 kLongest = 512;
 
@@ -62,7 +59,6 @@ class FixedBlend {
   }
 
  private:
-  using Ints = hn::Vec<IntTag>;
   static constexpr u64 kBottom = kWidth == 16 ? 64 : 32;
   static constexpr u64 kStretch = kBottom * 5 / 8;
   /// Errors start within 4 of zero. The rule lets the largest grow by less than ln(classes) + 1,

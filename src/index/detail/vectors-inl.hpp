@@ -1,4 +1,4 @@
-// The vectors of doubles that both blend kernels use.
+// The vectors that the blend kernels use.
 #if defined(CORPUSCAT_VECTORS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef CORPUSCAT_VECTORS_INL
 #undef CORPUSCAT_VECTORS_INL
@@ -20,6 +20,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::CappedTag<double, 8>;
 using Vector = hn::Vec<Tag>;
 constexpr u64 kLanes = hn::MaxLanes(Tag());
+using Int = std::int32_t;
+using IntTag = hn::CappedTag<Int, 2 * kLanes>;
+using Ints = hn::Vec<IntTag>;
+constexpr u64 kWidth = hn::MaxLanes(IntTag());
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// An aligned array that starts as zeros.
