@@ -14,15 +14,36 @@ struct Part {
   void fields(auto& archive) { archive(block, at, bytes); }
 };
 
+template <class To>
+[[gnu::always_inline]] inline void narrow(const u64* __restrict from, To* __restrict to,
+                                          u64 count) {
+  for (u64 i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
+}
+
+/// Nearly all of a catalog passes through here.
+#ifdef __x86_64__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+void narrow_any(const u64* from, u64 width, char* to, u64 count) {
+  if (width == 1) narrow(from, reinterpret_cast<u8*>(to), count);
+  if (width == 2) narrow(from, reinterpret_cast<u16*>(to), count);
+  if (width == 4) narrow(from, reinterpret_cast<u32*>(to), count);
+}
+
 void convert(const char* values, u64 from_width, u64 to_width, std::string& bytes) {
-  with_width(from_width, [&]<class From>(From) {
-    with_width(to_width, [&]<class To>(To) {
-      const auto* __restrict from = reinterpret_cast<const From*>(values);
-      auto* __restrict to = reinterpret_cast<To*>(bytes.data());
-      for (u64 i = 0, end = bytes.size() / sizeof(To); i < end; ++i)
-        to[i] = static_cast<To>(from[i]);
+  const u64 count = bytes.size() / to_width;
+  if (from_width == to_width) {
+    std::memcpy(bytes.data(), values, bytes.size());
+  } else if (from_width == sizeof(u64)) {
+    narrow_any(reinterpret_cast<const u64*>(values), to_width, bytes.data(), count);
+  } else {
+    with_width(from_width, [&]<class From>(From) {
+      with_width(to_width, [&]<class To>(To) {
+        std::copy_n(reinterpret_cast<const From*>(values), count,
+                    reinterpret_cast<To*>(bytes.data()));
+      });
     });
-  });
+  }
 }
 
 }  // namespace

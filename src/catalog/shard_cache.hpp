@@ -22,7 +22,7 @@ class OpenShard {
   /// Asks the memory for the start of `range`, if the shard is mapped.
   void prefetch(Range range) const {
     for (u64 at = range.begin; mapping_ && at < least(range.end, range.begin + 1024); at += 64)
-      __builtin_prefetch(mapping_->bytes().data() + at);
+      __builtin_prefetch(mapping_->bytes().data() + at, 0, 2);
   }
 
  private:

@@ -27,7 +27,7 @@ CorpusRun::CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, Ledger
 }
 
 std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
-  constexpr u64 kAhead = 16;
+  constexpr u64 kAhead = 64;
   const u64 key = is_rest(span) ? absorb(absorb(rules_.key, 2), rules_.segment)
                                 : epoch_key(rules_.key, epoch_of(span));
   std::vector<u64> picks(places.size() + kAhead);
@@ -42,7 +42,7 @@ std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
     for (u64 i = 0; i < parts.size(); ++i) picks[i] = pool_.members[picks[i]];
   }
   for (u64 i = 0; i < parts.size(); ++i) {
-    __builtin_prefetch(&pool_.lengths[picks[i + kAhead]]);
+    __builtin_prefetch(&pool_.lengths[picks[i + kAhead]], 0, 2);
     parts[i] = {picks[i], 0, pool_.lengths[picks[i]]};
   }
   return parts;

@@ -62,7 +62,12 @@ class Bijection {
                                                         u64* out) const {
     const Bijection self = *this;  // A copy cannot alias `out`, so the loop vectorises.
     u64 strays = 0;
-    for (u64 i = 0; i < count; ++i) {
+    u64 done = 0;
+#ifndef __CUDA_ARCH__
+    for (; done + kStrip <= count; done += kStrip)
+      strays += self.map_strip(first + done, base, out + done);
+#endif
+    for (u64 i = done; i < count; ++i) {
       const u64 value = self.pass(first + i);
       strays += value >= self.size_ ? 1 : 0;
       out[i] = base + value;
@@ -76,22 +81,48 @@ class Bijection {
 
  private:
   static constexpr u64 kRounds = 4;
+  static constexpr u64 kStrip = 256;
 
   [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE static u32 scramble(u32 value, u32 key) {
     const u32 x = (value ^ key) * 0x7feb352dU;
     return (x ^ (x >> 15)) * 0x846ca68bU;
   }
 
+  [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE u32 mask() const { return (u32{1} << bits_) - 1; }
+
+  [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE void mix(u64 round, u32& row, u32& column) const {
+    column = (column + (scramble(row, keys_[2 * round]) >> (32 - bits_))) & mask();
+    row += static_cast<u32>(u64{scramble(column, keys_[2 * round + 1])} * rows_ >> 32);
+    row = row >= rows_ ? row - rows_ : row;
+  }
+
   [[gnu::always_inline]] CORPUSCAT_HOST_DEVICE u64 pass(u64 value) const {
-    const u32 mask = (u32{1} << bits_) - 1;
     auto row = static_cast<u32>(value >> bits_);
-    u32 column = static_cast<u32>(value) & mask;
-    for (u64 round = 0; round < kRounds; ++round) {
-      column = (column + (scramble(row, keys_[2 * round]) >> (32 - bits_))) & mask;
-      row += static_cast<u32>(u64{scramble(column, keys_[2 * round + 1])} * rows_ >> 32);
-      row = row >= rows_ ? row - rows_ : row;
-    }
+    u32 column = static_cast<u32>(value) & mask();
+    for (u64 round = 0; round < kRounds; ++round) mix(round, row, column);
     return u64{row} << bits_ | column;
+  }
+
+  /// One pass for each of `kStrip` values. Round by round, their long chains of products overlap.
+  [[gnu::always_inline]] u64 map_strip(u64 first, u64 base, u64* out) const {
+    u32 rows[kStrip];     // NOLINT(modernize-avoid-c-arrays)
+    u32 columns[kStrip];  // NOLINT(modernize-avoid-c-arrays)
+    const auto row = static_cast<u32>(first >> bits_);
+    const u32 column = static_cast<u32>(first) & mask();
+    for (u32 i = 0; i < kStrip; ++i) {
+      rows[i] = row + ((column + i) >> bits_);
+      columns[i] = (column + i) & mask();
+    }
+    for (u64 round = 0; round < kRounds; ++round) {
+      for (u64 i = 0; i < kStrip; ++i) mix(round, rows[i], columns[i]);
+    }
+    u64 strays = 0;
+    for (u64 i = 0; i < kStrip; ++i) {
+      const u64 value = u64{rows[i]} << bits_ | columns[i];
+      strays += value >= size_ ? 1 : 0;
+      out[i] = base + value;
+    }
+    return strays;
   }
 
   u64 size_;

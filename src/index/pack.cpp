@@ -51,7 +51,7 @@ class Packer {
     return places;
   }
 
-  /// Collective. Puts the documents at `positions`, and leaves their lengths in `lengths()`.
+  /// Collective. Puts the documents at `positions`, and keeps their lengths.
   void order(Range positions, std::span<const u32> given, Pool& pool) {
     const Kernels& kernels = device_.kernels();
     kernels.order(on_device_, positions, given.empty() ? nullptr : staged_order_.in(given),
@@ -61,9 +61,7 @@ class Packer {
     outbox_.put(sinks_.documents, positions.begin, places_.data(), positions.size());
   }
 
-  u64* lengths() const { return lengths_.data(); }
-
-  /// Copies the first of `lengths()` to the host, and returns their sum.
+  /// Copies the first lengths to the host, and returns their sum.
   u64 save_lengths(std::span<u32> into) {
     const u64* from = lengths();
     if (!device_.is_host()) {
@@ -83,27 +81,30 @@ class Packer {
 
   void finish() { outbox_.drain(); }
 
-  /// Puts the rows that start at `positions`, given their lengths and the tokens before them.
-  /// Returns the tokens up to their end.
-  u64 cut(Range positions, u64* lengths, u64 tokens) {
-    if (positions.empty()) return tokens;
-    device_.kernels().accumulate(lengths, positions.size(), scratch_.span());
-    u64 tokens_after = 0;
-    device_.copy(&tokens_after, lengths + positions.size() - 1, sizeof tokens_after);
-    tokens_after += tokens;
-    const u64 end = rows_before(positions.end, tokens_after);
-    for (u64 row = rows_before(positions.begin, tokens); row < end; row += device_.tile()) {
+  /// Turns the first `count` lengths into running totals, and returns the last.
+  u64 add_up(u64 count) {
+    device_.kernels().accumulate(lengths(), count, scratch_.span());
+    u64 tokens = 0;
+    device_.copy(&tokens, lengths() + count - 1, sizeof tokens);
+    return tokens;
+  }
+
+  /// Puts the rows that start at `positions`, which add up to `tokens` and follow `before` tokens.
+  void cut(Range positions, u64 before, u64 tokens) {
+    const u64 end = rows_before(positions.end, before + tokens);
+    for (u64 row = rows_before(positions.begin, before); row < end; row += device_.tile()) {
       const Range rows{row, least(end, row + device_.tile())};
 
-      device_.kernels().locate(on_device_, positions, lengths, tokens, rows, row_positions_.data(),
-                               row_offsets_.data());
+      device_.kernels().locate(on_device_, positions, lengths(), before, rows,
+                               row_positions_.data(), row_offsets_.data());
       outbox_.put(sinks_.row_positions, row, row_positions_.data(), rows.size());
       outbox_.put(sinks_.row_offsets, row, row_offsets_.data(), rows.size());
     }
-    return tokens_after;
   }
 
  private:
+  u64* lengths() const { return lengths_.data(); }
+
   u64 rows_before(u64 position, u64 tokens) const {
     const Stream& stream = *on_host_.find(&Stream::first_position, position);
     if (position == stream.first_position || stream.rows == 0) return stream.first_row;
@@ -162,29 +163,52 @@ void pack(const Job& job, const Device& device, const Streams& streams, Pool& po
   Packer packer(job, device, streams, sinks, mine.size());
   pool.prepare(packer.places_of(mine), mine.size());
 
-  // The tokens before an anchor are known at once. Those before this rank's first positions, its
-  // head, depend on the earlier ranks, so the head's lengths wait until all ranks have a sum.
-  auto [anchor, tokens] = packer.next_anchor(mine.begin, given != nullptr);
+  // The tokens before an anchor are known at once. The positions before this rank's first anchor,
+  // its head, are cut backwards from it. If it has none, their lengths wait for the earlier ranks'
+  // sums.
+  const auto [anchor, tokens_at_anchor] = packer.next_anchor(mine.begin, given != nullptr);
   const Range head = mine.clip({0, anchor});
-  const u64 tokens_at_anchor = tokens;
+  const bool waits = head.end != anchor;
   Buffer<u32> waiting;
-  fail_together(comm, [&] { waiting = {job.memory, head.size()}; });
-  u64 head_tokens = 0;
+  fail_together(comm, [&] { waiting = {job.memory, waits ? head.size() : 0}; });
+  const u64 tile_size = device.tile();
+  const u64 head_tiles = ceil_div(head.size(), tile_size);
+  const auto tile_of = [&](u64 number) {
+    const u64 begin = number < head_tiles ? head.begin + (head_tiles - 1 - number) * tile_size
+                                          : head.end + (number - head_tiles) * tile_size;
+    return (number < head_tiles ? head : mine).clip({least(begin, mine.end), begin + tile_size});
+  };
 
-  for (u64 at = 0; at < ceil_div(total, comm.size()); at += device.tile()) {
-    const Range tile = mine.clip({mine.begin + at, mine.begin + at + device.tile()});
+  u64 in_head = 0;
+  u64 in_rest = 0;
+  // Lookups are collective, so all ranks take as many turns.
+  for (u64 number = 0; number <= ceil_div(ceil_div(total, comm.size()), tile_size); ++number) {
+    const Range tile = tile_of(number);
     const bool is_given = given != nullptr && !tile.empty();
-    packer.order(tile, is_given ? given->local().subspan(at, tile.size()) : std::span<u32>(), pool);
-    const u64 held = tile.clip(head).size();
-    if (held != 0) head_tokens += packer.save_lengths(waiting.span().subspan(at, held));
-    tokens = packer.cut({tile.begin + held, tile.end}, packer.lengths() + held, tokens);
+    packer.order(
+        tile,
+        is_given ? given->local().subspan(tile.begin - mine.begin, tile.size()) : std::span<u32>(),
+        pool);
+    if (tile.empty()) continue;
+    if (waits) {
+      in_head += packer.save_lengths(waiting.span().subspan(tile.begin - head.begin, tile.size()));
+      continue;
+    }
+    const u64 tokens = packer.add_up(tile.size());
+    packer.cut(
+        tile,
+        number < head_tiles ? tokens_at_anchor - in_head - tokens : tokens_at_anchor + in_rest,
+        tokens);
+    (number < head_tiles ? in_head : in_rest) += tokens;
   }
 
-  tokens = sum_before(comm, head_tokens + (tokens - tokens_at_anchor));
-  for (u64 at = 0; at < head.size(); at += device.tile()) {
-    const u64 count = least(device.tile(), head.size() - at);
+  u64 before = sum_before(comm, in_head + in_rest);
+  for (u64 at = 0; at < waiting.size(); at += tile_size) {
+    const u64 count = least(tile_size, waiting.size() - at);
     packer.restore_lengths(waiting.span().subspan(at, count));
-    tokens = packer.cut({head.begin + at, head.begin + at + count}, packer.lengths(), tokens);
+    const u64 tokens = packer.add_up(count);
+    packer.cut({head.begin + at, head.begin + at + count}, before, tokens);
+    before += tokens;
   }
   packer.finish();
 }

@@ -18,7 +18,7 @@ void Pool::prepare(Range places, u64 lookups) {
   constexpr u64 kCopiedBytesPerLookup = 32;  // Asking another rank costs at least that much.
   if (has_all_ || !device_.is_host()) return;
   const u64 bytes = places.size() * part_.width;
-  // The head of a rank's positions needs room as well.
+  // A rank may have to hold the lengths that it looked up, too.
   const bool suits =
       bytes <= kCopiedBytesPerLookup * lookups && bytes + 4 * lookups <= job_.memory.room();
   if (sum(job_.comm, suits ? 0 : 1) != 0) return;

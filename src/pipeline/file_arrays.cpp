@@ -7,12 +7,27 @@
 namespace corpuscat {
 namespace {
 
+/// Writes the low halves of the running totals, and returns the last total.
+u64 add_up(const u32* __restrict lengths, u64 count, u64 total, u32* __restrict ends) {
+  for (u64 i = 0; i < count; ++i) ends[i] = static_cast<u32>(total += lengths[i]);
+  return total;
+}
+
+/// Entries lie in the order in which they were found, so a later one is asked for on the way.
+const Shard& in_turn(const std::vector<Shard>& shards, u64 f) {
+  const Entry* later = shards[least(f + 24, shards.size() - 1)].entry;
+  __builtin_prefetch(later, 0, 2);
+  __builtin_prefetch(later + 1, 0, 2);
+  return shards[f];
+}
+
 void add_format_strings(CatalogWriter& writer, const Inventory& inventory, bool suits_fms) {
   const auto& shards = inventory.shards;
-  writer.add_strings("files/column", shards.size(),
-                     [&](u64 f, std::string& to) { to += inventory.column_of(shards[f]); });
+  writer.add_strings("files/column", shards.size(), [&](u64 f, std::string& to) {
+    to += inventory.column_of(in_turn(shards, f));
+  });
   writer.add_strings("files/entry", shards.size(),
-                     [&](u64 f, std::string& to) { to += shards[f].entry->detail(); });
+                     [&](u64 f, std::string& to) { to += in_turn(shards, f).entry->detail(); });
   if (!suits_fms) return;
   for (const auto& [name, paths] : {std::pair("location/skipped", &inventory.skipped),
                                     std::pair("location/folder_link", &inventory.folder_links)}) {
@@ -37,7 +52,7 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
   writer.add_strings("files/path", shards.size(), [&](u64 f, std::string& to) {
     const std::string_view folder = shards[f].folder->below_root();
     if (!folder.empty()) to.append(folder) += '/';
-    to += shards[f].entry->name();
+    to += in_turn(shards, f).entry->name();
   });
   if (std::ranges::any_of(inventory.roots, is_remote)) {
     writer.add_strings("location/etag", shards.size(), [&](u64 f, std::string& to) {
@@ -46,8 +61,9 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
     });
   }
   const auto add_fact = [&](const char* name, auto fact) {
-    writer.add_table(name, shards.size(),
-                     [&shards, fact](u64 f) { return static_cast<u64>(shards[f].facts().*fact); });
+    writer.add_table(name, shards.size(), [&shards, fact](u64 f) {
+      return static_cast<u64>(in_turn(shards, f).facts().*fact);
+    });
   };
   const auto add_starts = [&](const char* name, u64 Shard::*first, u64 total) {
     writer.add_table(name, shards.size() + 1,
@@ -169,14 +185,14 @@ void FileArrays::write_ends(Range documents, u64 carried) const {
     for (u64 i = 0; i < count;) {
       for (; at + i >= shard->first_document + shard->facts().documents; ++shard) carried = 0;
       const u64 stop = least(count, shard->first_document + shard->facts().documents - at);
-      for (; i < stop; ++i) {
-        carried += lengths[i];
-        ends[i] = static_cast<u32>(carried);
+      u64 wraps = carried >> 32;
+      carried = add_up(lengths + i, stop - i, carried, &ends[i]);
+      for (; wraps != carried >> 32; ++i) {
         if (ends[i] >= lengths[i]) continue;
         const u64 in_shard = at + i - shard->first_document;
-        wraps_->put(first_wrap(shard - inventory_.shards.begin()) + (carried >> 32) - 1, &in_shard,
-                    1);
+        wraps_->put(first_wrap(shard - inventory_.shards.begin()) + wraps++, &in_shard, 1);
       }
+      i = stop;
     }
     ends_->put(at, ends.data(), count);
     at += count;

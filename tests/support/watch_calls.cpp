@@ -31,36 +31,41 @@ void watch(const char* call, const char* path) {
   --in_flight;
 }
 
-template <class Result, class... Rest>
-Result pass_on(const char* name, const char* call, const char* path, Rest... rest) {
+/// `Name` is a type of its own for each function, so that each is looked up once.
+template <class Result, class Name, class... Rest>
+Result pass_on(Name name, const char* call, const char* path, Rest... rest) {
+  static const auto real =
+      reinterpret_cast<Result (*)(const char*, Rest...)>(dlsym(RTLD_NEXT, name()));
   watch(call, path);
-  return reinterpret_cast<Result (*)(const char*, Rest...)>(dlsym(RTLD_NEXT, name))(path, rest...);
+  return real(path, rest...);
 }
 
 }  // namespace
 
 // The assembler names keep these apart from the C library's own declarations.
-#define WATCH_STAT(name)                                 \
-  int watched_##name(const char*, void*) __asm__(#name); \
-  int watched_##name(const char* path, void* status) {   \
-    return pass_on<int>(#name, "stat", path, status);    \
+#define WATCH_STAT(name)                                             \
+  int watched_##name(const char*, void*) __asm__(#name);             \
+  int watched_##name(const char* path, void* status) {               \
+    return pass_on<int>([] { return #name; }, "stat", path, status); \
   }
 WATCH_STAT(stat)
 WATCH_STAT(lstat)
 WATCH_STAT(stat64)
 WATCH_STAT(lstat64)
 
-#define WATCH_OPEN(name)                                    \
-  int watched_##name(const char*, int, ...) __asm__(#name); \
-  int watched_##name(const char* path, int flags, ...) {    \
-    va_list rest;                                           \
-    va_start(rest, flags);                                  \
-    const int mode = va_arg(rest, int);                     \
-    va_end(rest);                                           \
-    return pass_on<int>(#name, "open", path, flags, mode);  \
+#define WATCH_OPEN(name)                                                  \
+  int watched_##name(const char*, int, ...) __asm__(#name);               \
+  int watched_##name(const char* path, int flags, ...) {                  \
+    va_list rest;                                                         \
+    va_start(rest, flags);                                                \
+    const int mode = va_arg(rest, int);                                   \
+    va_end(rest);                                                         \
+    return pass_on<int>([] { return #name; }, "open", path, flags, mode); \
   }
 WATCH_OPEN(open)
 WATCH_OPEN(open64)
 
 DIR* watched_opendir(const char* path) __asm__("opendir");
-DIR* watched_opendir(const char* path) { return pass_on<DIR*>("opendir", "list", path); }
+DIR* watched_opendir(const char* path) {
+  return pass_on<DIR*>([] { return "opendir"; }, "list", path);
+}

@@ -96,7 +96,8 @@ struct GatherBody {
     const u64 count = pool.count;
     for (u64 i = begin; i < end; ++i) {
 #ifndef __CUDA_ARCH__
-      if (i + 48 < end) __builtin_prefetch(from + least(places[i + 48] - first, count));
+      // Into the second-level cache, which can wait for far more lines than the first.
+      if (i + 64 < end) __builtin_prefetch(from + least(places[i + 64] - first, count), 0, 2);
 #endif
       if (places[i] - first < count) entries[i] = from[places[i] - first];
     }
