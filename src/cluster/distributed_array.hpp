@@ -69,12 +69,13 @@ class DistributedArray {
     while (sum(comm, std::ranges::any_of(foreign, waiting) ? 1 : 0) != 0) exchange(comm, foreign);
   }
 
-  /// Collective. Fills `into` with the places from `first` on, whichever ranks hold them.
-  void get(const Communicator& comm, u64 first, std::span<T> into) const {
+  /// Collective. `into` stands for the places from `first` on. Fills those that other ranks hold.
+  void get_foreign(const Communicator& comm, u64 first, std::span<T> into) const {
     const std::vector<Range> wanted = all_gather_one(comm, Range{first, first + into.size()});
     Sends sends;
     Receives receives;
     for (u64 peer = 0; peer < comm.size(); ++peer) {
+      if (peer == comm.rank()) continue;
       if (const Range out = mine_.clip(wanted[peer]); !out.empty())
         sends.push_back(
             {peer, std::as_bytes(local().subspan(out.begin - mine_.begin, out.size()))});

@@ -31,6 +31,9 @@ struct PoolPart {
   u64 length_bits = 32;
   u64 first = 0;
   u64 count = 0;
+  /// If set, the entries of all other places that are looked up. Its first is `copy_first`.
+  const void* copy = nullptr;
+  u64 copy_first = 0;
 };
 
 /// The source that the blend takes at each step, in the narrowest type.

@@ -22,9 +22,10 @@ void Pool::prepare(Range places, u64 lookups) {
   const bool suits =
       bytes <= kCopiedBytesPerLookup * lookups && bytes + 4 * lookups <= job_.memory.room();
   if (sum(job_.comm, suits ? 0 : 1) != 0) return;
-  copy_ = job_.memory.keep(bytes);
+  copy_ = job_.memory.keep(bytes);  // The pages of this rank's own part stay untouched.
   fetch_(places, copy_.get());
-  part_ = {copy_.get(), part_.width, part_.length_bits, places.begin, places.size()};
+  part_.copy = copy_.get();
+  part_.copy_first = places.begin;
   has_all_ = true;
 }
 

@@ -17,7 +17,7 @@ class Pool {
              {entries.local().data(), sizeof(Entry), length_bits, entries.mine().begin,
               entries.mine().size()}) {
     fetch_ = [&job, &entries](Range places, void* into) {
-      entries.get(job.comm, places.begin, {static_cast<Entry*>(into), places.size()});
+      entries.get_foreign(job.comm, places.begin, {static_cast<Entry*>(into), places.size()});
     };
   }
 

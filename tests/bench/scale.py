@@ -11,19 +11,19 @@ from support import cli
 from support.shards import write_sparse
 
 from . import data
-from .measure import THREADS, Row, measured, median_seconds, seconds
+from .measure import THREADS, Row, in_turns, measured, seconds
 from .megatron import Job
 
 
-def floor(prefixes, catalog):
+def floor(prefixes, path, size):
     """Reads the .idx files, and writes and flushes a file of the catalog's size."""
     block = bytearray(1 << 18)
     for prefix in prefixes:
         with open(f"{prefix}.idx", "rb", 0) as file:
             while file.readinto(block):
                 pass
-    with open(catalog.with_name("floor"), "wb", 0) as file:
-        for _ in range(0, catalog.stat().st_size, len(block)):
+    with open(path, "wb", 0) as file:
+        for _ in range(0, size, len(block)):
             file.write(block)
         os.fsync(file.fileno())
 
@@ -36,18 +36,20 @@ def builds(work):
     for weights, target in zip(data.dolma(), (25, 5)):
         job = Job(work, f"{len(weights)}-100M", weights, 100_000_000, 17_500_000)
         theirs = job.megatron_cold()[0]
-        ours = median_seconds(job.build, job.clear(job.catalog))
+        job.build()
+        size = job.catalog.stat().st_size
+        lowest, ours = in_turns(
+            lambda job=job, size=size: floor(job.prefixes, work / "floor", size),
+            job.build,
+            job.clear(job.catalog, work / "floor"),
+        )
         replaced = folder_bytes(job.theirs) + sum(
             os.path.getsize(f"{prefix}.idx") for prefix in job.prefixes
         )
-        note = f"catalog {job.catalog.stat().st_size / 1e6:.0f} MB; Megatron's cache {folder_bytes(job.theirs) / 1e6:.0f} MB, with the .idx files {replaced / 1e6:.0f} MB"
+        note = f"catalog {size / 1e6:.0f} MB; Megatron's cache {folder_bytes(job.theirs) / 1e6:.0f} MB, with the .idx files {replaced / 1e6:.0f} MB"
         title = f"native build, {len(weights):,} sources, 100 M documents"
         yield Row(title, theirs, ours, target, note)
-        lowest = median_seconds(
-            lambda job=job: floor(job.prefixes, job.catalog), job.clear(work / "floor")
-        )
         yield Row(f"{title}, against the floor", lowest, ours, round(1 / 3, 2))
-        job.clear(work / "floor")()
         job.finish()
 
 
@@ -63,11 +65,10 @@ def ranks(work):
     )
     # Unpinned, the one rank would have a second core for its writing thread.
     pinned = {"OMPI_MCA_hwloc_base_binding_policy": "core"}
-    one, two = (
-        median_seconds(
-            lambda r=count: job.build("--threads", 1, ranks=r, env=pinned), job.clear(job.catalog)
-        )
-        for count in (1, 2)
+    one, two = in_turns(
+        lambda: job.build("--threads", 1, ranks=1, env=pinned),
+        lambda: job.build("--threads", 1, ranks=2, env=pinned),
+        job.clear(job.catalog),
     )
     job.finish()
     yield Row(
@@ -158,7 +159,10 @@ def full_size(work):
         )
         results.append(run.seconds)
         lowest = seconds(
-            lambda f=folder: floor([f / str(n) for n in range(len(weights))], f / "out.h5")
+            lambda f=folder, size=size: floor(
+                [f / str(n) for n in range(len(weights))], f / "floor", size
+            ),
+            (folder / "out.h5").unlink,
         )
         shutil.rmtree(folder)
         assert run.peak < 4 * 2**30, "past the memory cap"

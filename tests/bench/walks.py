@@ -7,7 +7,7 @@ import sys
 
 from support import cli
 
-from .measure import THREADS, Row, measured, median_seconds
+from .measure import THREADS, Row, in_turns, measured, median_seconds
 
 WALK = """if True:
     import os, sys, time
@@ -43,15 +43,19 @@ def scan(work, folder, runs=3):
 def walks(work):
     folder = empty_shards(work / "walk-1M", 1_000_000)
     assert subprocess.check_output(["time_walk", folder]).split()[1] == b"1000000"
-    walk = median_seconds(lambda: quietly("time_walk", folder))
-    find = median_seconds(lambda: quietly("find", folder, "-printf", "%s\n"), runs=3)
+    find, walk = in_turns(
+        lambda: quietly("find", folder, "-printf", "%s\n"),
+        lambda: quietly("time_walk", folder),
+        runs=5,
+    )
     yield Row("walk: 1 M files, warm cache, against find -printf %s", find, walk, 1)
     if shutil.which("dwalk"):
-        dwalk = min(
-            median_seconds(lambda n=ranks: quietly(*cli.launcher(n), "dwalk", folder), runs=3)
-            for ranks in (THREADS, THREADS + 1)
+        times = in_turns(
+            lambda: quietly(*cli.launcher(THREADS), "dwalk", folder),
+            lambda: quietly("time_walk", folder),
+            runs=5,
         )
-        yield Row("walk: the same, against dwalk", dwalk, walk, 1)
+        yield Row(f"walk: the same, against dwalk on {THREADS} ranks", *times, 1)
     else:
         print("dwalk, of mpiFileUtils, is not on the PATH, so it is left out.")
     whole = scan(work, folder)

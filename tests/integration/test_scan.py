@@ -166,3 +166,25 @@ def test_collectives_in_many_messages(ranks):
         [*cli.launcher(ranks), "check_collectives"], text=True, timeout=60
     )
     assert output == f"{ranks} ranks are right\n"
+
+
+def test_a_table_of_many_rounds_and_blocks_is_whole_on_any_ranks():
+    """Past the sizes at which ranks exchange entries, and the writer makes paths, in parts."""
+    names = [
+        f"{folder}/{'x' * (n % 90)}{n}.jsonl"
+        for folder in ("a", "a-b", "a/c")
+        for n in range(24_000)
+    ]
+    for folder in "a/c", "a-b":
+        Path("data", folder).mkdir(parents=True)
+    for number, name in enumerate(names):
+        Path("data", name).write_text("{}\n" * (number % 3))
+    cli.run("scan", "data", "-o", "one.h5")
+    cli.run("scan", "data", "-o", "three.h5", ranks=3)
+    assert Path("one.h5").read_bytes() == Path("three.h5").read_bytes()
+    found = {entry["path"]: entry["documents"] for entry in cli.files("three.h5")}
+    assert found == {name: number % 3 for number, name in enumerate(names)}
+    log = cli.run(
+        "build", "--data", "data", "--packing", "none", "-o", "run.h5", "--reuse", "three.h5"
+    ).stderr
+    assert "took 72,000 of 72,000 shards" in log

@@ -93,6 +93,41 @@ TEST(Blend, EqualsTheRuleOnTheGpuPath) {
   }
 }
 
+TEST(Blend, KernelsEqualTheRuleWhereDoublesRoundCoarsely) {
+  constexpr u64 kSteps = 3000;
+  std::mt19937_64 random(7);
+  for (u64 trial = 0; trial < 42; ++trial) {
+    const BlendSources sources(draw_weights(random, trial, trial % 2 == 0 ? 14 : 1500));
+    const u64 first = u64{1} << (30 + 4 * (trial / 7));
+    const u64 size = sources.ids.size();
+    // Any start will do for a kernel, so both chunks begin with whole shares.
+    std::vector<double> start(2 * size);
+    for (u64 i = 0; i < start.size(); ++i)
+      start[i] =
+          std::round(sources.weights[i % size] * static_cast<double>(first + i / size * kSteps));
+    std::vector<double> counts = start;
+    std::vector<u32> expected;
+    for (u64 i = 0; i < 2 * kSteps; ++i) {
+      double* own = &counts[i / kSteps * size];
+      const auto error = [&](u64 d) {
+        return sources.weights[d] * static_cast<double>(first + i) - own[d];
+      };
+      u64 winner = 0;
+      for (u64 d = 1; d < size; ++d) winner = error(d) > error(winner) ? d : winner;
+      own[winner] += 1;
+      expected.push_back(sources.ids[winner]);
+    }
+    const auto check = [&](const Kernels& kernels, const std::string& name) {
+      std::vector<double> ends = start;
+      std::vector<u32> picks(expected.size());
+      kernels.blend(sources, {first, kSteps, 2, ends.data(), {picks.data(), 4}});
+      EXPECT_TRUE(picks == expected && ends == counts) << name << ", trial " << trial;
+    };
+    check(plain::kernels(), "the GPU's path");
+    with_each_instruction_set([&](const std::string& name) { check(cpu::kernels(), name); });
+  }
+}
+
 TEST(Blend, TakesAnySmallSize) {
   const std::vector<double> weights = normalize({3, 0, 1, 1});
   for (const u64 steps : {0, 1, 2, 3, 7, 1023, 1025}) {

@@ -26,6 +26,15 @@ TEST(Bijection, IsAPermutationAtEverySmallSize) {
   }
 }
 
+TEST(Bijection, MapsARunAsItMapsEachValue) {
+  for (const u64 size : {u64{256}, u64{1025}, u64{70'001}, (u64{1} << 61) + 5}) {
+    const u64 count = least(size, 1000);
+    const std::vector<u64> run = images(3, size, size - count, count);
+    for (u64 i = 0; i < count; ++i)
+      ASSERT_EQ(run[i], images(3, size, size - count + i, 1)[0]) << size;
+  }
+}
+
 TEST(Bijection, ReachesPastThirtyTwoBits) {
   const u64 size = (u64{1} << 40) + 12'345;
   std::vector<u64> values = images(1, size, size - 100'000, 100'000);
@@ -79,6 +88,15 @@ TEST(Index, IsTheSameForAnyRanksTilesAndInstructionSet) {
       ASSERT_TRUE(run_scenario(scenario, 2, cpu_device(5000)).arrays == expected)
           << scenario.seed << " " << name;
     });
+  }
+}
+
+TEST(Index, IsTheSameWhenRanksCopyTheirPlaces) {
+  for (const Scenario& scenario : varied_scenarios()) {
+    const auto expected = run_scenario(scenario, 1, cpu_device()).arrays;
+    for (const u64 ranks : {3, 7})
+      ASSERT_TRUE(run_scenario(scenario, ranks, cpu_device(1024)).arrays == expected)
+          << scenario.seed << " " << ranks;
   }
 }
 

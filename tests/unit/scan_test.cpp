@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <random>
+#include <thread>
 
 #include "scan/filter.hpp"
 #include "scan/task_queue.hpp"
@@ -38,6 +40,25 @@ TEST(Filter, SkipsOnlyFoldersThatCanHoldNothing) {
   EXPECT_FALSE(filter.takes_folder("web/2024-01/tmp"));
   EXPECT_TRUE(filter.takes_shard("web/2024-01/a.idx"));
   EXPECT_FALSE(filter.takes_shard("web/a.idx"));
+}
+
+TEST(Pacer, AddsThreadsUpToItsLimitWhileTasksWait) {
+  constexpr u64 kLimit = 20;
+  std::atomic<u64> started = 0;
+  std::vector<u64> runs(kLimit);
+  // No task ends before all have begun, so too few threads would show as a time-out.
+  paced_for(kLimit, 1, kLimit, [&](u64 i) {
+    ++started;
+    for (int wait = 0; wait < 20'000 && started < kLimit; ++wait)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    runs[i] += started == kLimit ? 1 : 0;
+  });
+  EXPECT_EQ(runs, std::vector<u64>(kLimit, 1));
+  EXPECT_THROW(paced_for(100, 2, 8,
+                         [](u64 i) {
+                           if (i == 50) throw std::range_error("");
+                         }),
+               std::range_error);
 }
 
 TEST(Gifts, LeaveNoRankAboveItsShare) {

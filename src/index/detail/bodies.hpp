@@ -94,12 +94,35 @@ struct GatherBody {
     const auto* from = static_cast<const Entry*>(pool.entries);
     const u64 first = pool.first;
     const u64 count = pool.count;
+    if (pool.copy != nullptr) return look_up_all(begin, end);
     for (u64 i = begin; i < end; ++i) {
-#ifndef __CUDA_ARCH__
-      // Into the second-level cache, which can wait for far more lines than the first.
-      if (i + 64 < end) __builtin_prefetch(from + least(places[i + 64] - first, count), 0, 2);
-#endif
+      if (i + kAhead < end) prefetch(from + least(places[i + kAhead] - first, count));
       if (places[i] - first < count) entries[i] = from[places[i] - first];
+    }
+  }
+
+ private:
+  static constexpr u64 kAhead = 64;
+
+  /// Into the second-level cache, which can wait for far more lines than the first.
+  CORPUSCAT_BODY static void prefetch([[maybe_unused]] const Entry* entry) {
+#ifndef __CUDA_ARCH__
+    __builtin_prefetch(entry, 0, 2);
+#endif
+  }
+
+  CORPUSCAT_BODY void look_up_all(u64 begin, u64 end) const {
+    // A branch between the two homes would be a coin toss.
+    const void* const homes[] = {pool.copy, pool.entries};  // NOLINT(modernize-avoid-c-arrays)
+    const u64 firsts[] = {pool.copy_first, pool.first};     // NOLINT(modernize-avoid-c-arrays)
+    const u64 count = pool.count;
+    const auto find = [&](u64 place) {
+      const u64 home = place - firsts[1] < count ? 1 : 0;
+      return static_cast<const Entry*>(homes[home]) + (place - firsts[home]);
+    };
+    for (u64 i = begin; i < end; ++i) {
+      if (i + kAhead < end) prefetch(find(places[i + kAhead]));
+      entries[i] = *find(places[i]);
     }
   }
 };
