@@ -82,9 +82,9 @@ def ranks(work):
 def growth(work):
     """Short sequences let the samples grow tenfold within one epoch."""
     weights = data.dolma()[0]
-    for what, sizes in (
-        ("documents", [(10_000_000, 1_000_000), (100_000_000, 1_000_000)]),
-        ("samples", [(10_000_000, 20_000_000), (10_000_000, 200_000_000)]),
+    for what, seq_len, sizes in (
+        ("documents", 4096, [(10_000_000, 1_000_000), (100_000_000, 1_000_000)]),
+        ("samples", 32, [(10_000_000, 20_000_000), (10_000_000, 200_000_000)]),
     ):
         runs = []
         for documents, samples in sizes:
@@ -92,8 +92,7 @@ def growth(work):
             words = [
                 "--data-list",
                 job.list,
-                "--seq-len",
-                32,
+                "--seq-len", seq_len,
                 "--samples",
                 samples,
                 "--memory",

@@ -78,6 +78,8 @@ def walks(work):
         ours,
         100,
     )
+    walk = median_seconds(lambda: quietly(*slow, "time_walk", folder))
+    yield Row("walk: the same files, with no file opened", theirs, walk, None)
 
 
 def many_files(work):
