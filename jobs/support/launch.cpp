@@ -17,7 +17,7 @@ namespace {
 void add_machine_flags(Flags& flags) {
   flags.group("Machine");
   flags.add("threads", "N", "Threads of each rank (default: its share of the cores)");
-  flags.add("io-threads", "N", "File system calls that each rank keeps in flight (default: 256)");
+  flags.add("io-threads", "N", "The most file system calls in flight on each rank (default: 256)");
   flags.add("memory", "SIZE",
             "RAM of each rank for large arrays, such as 8G or 30% (default: half its share)");
   flags.add("scratch", "DIR",

@@ -1,24 +1,14 @@
 #pragma once
 
 #include <map>
-#include <unordered_map>
 
 #include "scan/filter.hpp"
+#include "scan/listings.hpp"
 #include "scan/prober.hpp"
-#include "scan/shard_store.hpp"
 
 // The part of a scan that touches the file system. It works on real paths and follows no link to a
 // folder, so it can list each folder once, whoever gets there. `Walk` gives the paths a meaning.
 namespace corpuscat {
-
-struct Listing {
-  std::vector<Entry*> entries;  ///< sorted by name
-  u64 strays = 0;               ///< hidden names, and files of no known format
-  int error = 0;
-};
-
-/// All folders listed so far, by real path. It is the same on every rank.
-using Listings = std::unordered_map<std::string, Listing>;
 
 /// How a source looks at files.
 struct Lens {

@@ -92,7 +92,8 @@ def growth(work):
             words = [
                 "--data-list",
                 job.list,
-                "--seq-len", seq_len,
+                "--seq-len",
+                seq_len,
                 "--samples",
                 samples,
                 "--memory",
