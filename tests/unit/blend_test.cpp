@@ -102,9 +102,10 @@ TEST(Blend, KernelsEqualTheRuleWhereDoublesRoundCoarsely) {
     const u64 size = sources.ids.size();
     // Any start will do for a kernel, so both chunks begin with whole shares.
     std::vector<double> start(2 * size);
-    for (u64 i = 0; i < start.size(); ++i)
-      start[i] =
-          std::round(sources.weights[i % size] * static_cast<double>(first + i / size * kSteps));
+    for (u64 i = 0; i < start.size(); ++i) {
+      const u64 step = i < size ? first : first + kSteps;
+      start[i] = std::round(sources.weights[i % size] * static_cast<double>(step));
+    }
     std::vector<double> counts = start;
     std::vector<u32> expected;
     for (u64 i = 0; i < 2 * kSteps; ++i) {

@@ -116,7 +116,8 @@ struct GatherBody {
     const void* const homes[] = {pool.copy, pool.entries};  // NOLINT(modernize-avoid-c-arrays)
     const u64 firsts[] = {pool.copy_first, pool.first};     // NOLINT(modernize-avoid-c-arrays)
     const u64 count = pool.count;
-    const auto find = [&](u64 place) {
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+    const auto find = [&homes, &firsts, count](u64 place) {
       const u64 home = place - firsts[1] < count ? 1 : 0;
       return static_cast<const Entry*>(homes[home]) + (place - firsts[home]);
     };
