@@ -107,7 +107,7 @@ void Checkpoint::add(u64 stamp, const Probed& probed) {
   std::unique_lock lock(mutex_);
   unsaved_.emplace_back(stamp, probed);
   unsaved_bytes_ += Header{.facts = probed.facts}.bytes();
-  if (unsaved_.size() != kMostUnsaved) return;
+  if (unsaved_.size() < kMostUnsaved) return;  // Past it all wait, so a slow disk costs no memory.
   lock.unlock();
   save();
 }
@@ -136,7 +136,8 @@ void Checkpoint::save() try {
   std::string bytes;
   for (u64 i = 0; i < probes.size(); ++i) {
     append_record(bytes, probes[i].first, probes[i].second);
-    if (bytes.size() < (u64{1} << 20) && i + 1 < probes.size()) continue;
+    // A larger buffer would stay in the heap of each thread that has ever saved.
+    if (bytes.size() < (u64{48} << 10) && i + 1 < probes.size()) continue;
     own_->write(own_bytes_, bytes);
     own_bytes_ += bytes.size();
     bytes.clear();

@@ -1,5 +1,7 @@
 #include "scan/walk.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -8,6 +10,16 @@
 #include "formats/formats.hpp"
 
 namespace corpuscat {
+namespace {
+
+/// Each of a crawl's threads has a heap of its own, which would keep what was freed in it.
+void return_free_memory([[maybe_unused]] u64 entries) {
+#ifdef __GLIBC__
+  if (entries > 100'000) malloc_trim(0);
+#endif
+}
+
+}  // namespace
 
 Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet, ShardStore& store)
     : job_(job), roots_(roots), store_(store) {
@@ -28,11 +40,13 @@ Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet,
     u64 entries = 0;
     for (const auto& [folder, listing] : listings_) entries += listing.entries.size();
     if (shards.capacity() < entries) shards.reserve(2 * entries);
+    if (!wanted.empty()) return_free_memory(entries);
     for (const Stop& stop : stops) visit(stop);
   }
   warn_of_lone_data();
   visits_.clear();
   listings_.clear();
+  return_free_memory(shards.size());
 }
 
 std::string Walk::shown(u64 root, const std::string& path) const {
