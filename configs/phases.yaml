@@ -2,6 +2,7 @@
 # A main run, then an annealing phase with other weights and longer sequences. Each corpus goes on
 # where it stopped, and documents are packed whole.
 packing: best-fit
+global_batch: 4 # Each phase ends on a whole batch, so that none holds two sequence lengths.
 max_epochs: 4 # A recipe that would repeat a corpus more often is refused.
 
 corpora:

@@ -45,7 +45,8 @@ def train(path: str, steps: int, checkpoint: str) -> None:
     samples = catalog["train"]
     sampler = BatchSampler(samples, GLOBAL_BATCH)
     torch.manual_seed(0)
-    model = TinyGpt(catalog.tokenizer["vocab_size"], samples.seq_len)
+    longest = max(phase["seq_len"] for phase in catalog.manifest["splits"][0]["segments"])
+    model = TinyGpt(catalog.tokenizer["vocab_size"], longest)
     optimizer = torch.optim.AdamW(model.parameters(), 3e-3)
     first = 0
     if os.path.exists(checkpoint):
@@ -54,6 +55,7 @@ def train(path: str, steps: int, checkpoint: str) -> None:
         optimizer.load_state_dict(saved["optimizer"])
         sampler.load_state_dict(saved["data"])
         first = saved["data"]["sample"] // GLOBAL_BATCH
+    global_step = first
 
     parallel = nn.parallel.DistributedDataParallel(model)
     loader = torch.utils.data.DataLoader[torch.Tensor](samples, batch_sampler=sampler)  # type: ignore[arg-type]
@@ -64,16 +66,18 @@ def train(path: str, steps: int, checkpoint: str) -> None:
         optimizer.zero_grad()
         torch.autograd.backward(loss * distributed.get_world_size())
         optimizer.step()
+        global_step = step + 1
         totals = torch.tensor([loss.item(), batch.sum().item()], dtype=torch.float64)
         distributed.all_reduce(totals)
         if distributed.get_rank() == 0:
-            print(f"step {step}  loss {totals[0]:.4f}  sum of tokens {totals[1]:.0f}", flush=True)
+            line = f"step {step}  loss {totals[0]:.4f}  sum of tokens {totals[1]:.0f}"
+            print(f"{line}  length {batch.shape[1] - 1}", flush=True)
 
     if distributed.get_rank() == 0:
         state = {
             "model": model.state_dict(),
             "optimizer": optimizer.state_dict(),
-            "data": sampler.state_dict(),
+            "data": sampler.state_at_step(global_step),
         }
         torch.save(state, checkpoint + ".new")
         os.replace(checkpoint + ".new", checkpoint)

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "pipeline/warnings.hpp"
 #include "support/build_request.hpp"
 #include "support/launch.hpp"
 
@@ -12,9 +13,18 @@ int run_build(const Words& words) {
   add_output_flags(flags);
   return launch(flags, words, [&](const Job& job) {
     const Output output = output_of(flags);
-    const BuildRequest request(job, flags);
-    Build(job, request.recipe, request.device, output, request.lineage).write();
-    sum_up(job, flags, output);
+    BuildRequest request(job, flags);
+    nlohmann::ordered_json more = {{"warnings", nlohmann::ordered_json::array()}};
+    {
+      Build build(job, request.recipe, request.device, output, request.lineage);
+      if (job.comm.is_root() && request.device)
+        more["warnings"] = warnings_of(request.recipe, build);
+      for (const std::string& warning : first_warnings(more["warnings"]))
+        job.journal.note("warning: " + warning);
+      if (auto changes = build.changes(); !changes.is_null()) more["changes"] = std::move(changes);
+      build.write();
+    }
+    sum_up(job, flags, output, more);
   });
 }
 

@@ -12,7 +12,7 @@ int run_export_fms(const Words& words) {
   Flags flags("export fms-counts", "OUT.h5 [OPTION...]",
               "Write the count file that fms-fsdp reads, in meta/ beside each dataset's folder, "
               "and print its path.");
-  flags.add(
+  flags.add_repeatable(
       "datasets", "A,B",
       "As fms-fsdp's setting: folders below the catalog's root (default: the first-level ones)");
   flags.add("o,output", "FILE", "Write it here instead");

@@ -1,4 +1,5 @@
 #include <iostream>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
@@ -17,11 +18,19 @@ int run_files(const Words& words) {
   const CatalogFile catalog(flags.only_positional("catalog"));
   const FileTable files(catalog);
   const bool lists_retired = flags.is_on("retired");
+  const std::vector<bool> is_needless = needless_files(catalog, files);
+  std::unordered_set<std::string>
+      live_paths;  // A shard that changed its corpus leaves a retired row.
+  for (u64 f = 0; lists_retired && f < files.size(); ++f) {
+    if (!is_needless[f]) live_paths.insert(files.full_path(f));
+  }
   std::vector<std::pair<u64, u64>> rows;
   for (u64 corpus = 0; corpus < files.corpus_name.size(); ++corpus) {
     const Range members = files.corpus_first_file.range(corpus);
     for (u64 f = members.begin; f < members.end; ++f) {
-      if (lists_retired ? files.is_retired(f) : files.counts(f)) rows.emplace_back(f, corpus);
+      if (lists_retired ? is_needless[f] && !live_paths.contains(files.full_path(f))
+                        : files.counts(f))
+        rows.emplace_back(f, corpus);
     }
   }
   std::ranges::stable_sort(rows, {}, [&](const auto& row) { return files.path[row.first]; });
@@ -41,7 +50,7 @@ int run_files(const Words& words) {
                             {"documents", documents},
                             {"tokens", files.tokens_of({f, f + 1})},
                             {"format", name_of(files.format_of(f))},
-                            {"root", files.roots[files.root[f]]},
+                            {"root", files.root_of(f)},
                             {"corpus", files.corpus_name[corpus]}});
   }
   if (as_json) std::cout << (rows.empty() ? "[]\n" : "\n]\n");

@@ -15,8 +15,9 @@ int run_info(const Words& words) {
   if (flags.is_on("recipe")) {
     std::cout << catalog.array("location/recipe").bytes() << "\n";
   } else {
-    std::cout << (flags.is_on("json") ? json_text(describe(catalog))
-                                      : headline(catalog) + mixture_tables(describe(catalog)));
+    const auto facts = describe(catalog);
+    std::cout << (flags.is_on("json") ? json_text(facts)
+                                      : headline(catalog, facts) + mixture_tables(facts));
   }
   return 0;
 }

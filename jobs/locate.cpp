@@ -7,6 +7,7 @@
 #include "catalog/describe.hpp"
 #include "commands.hpp"
 #include "inspect/steps.hpp"
+#include "recipe/exclusion_list.hpp"
 #include "recipe/settings.hpp"
 #include "support/decode.hpp"
 #include "support/flags.hpp"
@@ -17,10 +18,10 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr Range kBatches{1, u64{1} << 24};
+constexpr u64 kMostNamed = 100'000'000;
 
 std::optional<Steps> steps_of(const Flags& flags) {
-  const auto batch =
-      flags.count(flags.has("global-batch") ? "global-batch" : "global-batch-size", kBatches);
+  const auto batch = flags.count("global-batch", kBatches);
   if (!batch && (flags.has("step") || flags.has("rampup-batch-size")))
     throw UsageError("steps need --global-batch");
   if (!batch) return std::nullopt;
@@ -34,16 +35,49 @@ std::optional<Steps> steps_of(const Flags& flags) {
   });
 }
 
+/// Every value of a flag that takes numbers and ranges.
+std::vector<Range> ranges_of(const Flags& flags, const std::string& name, u64 limit) {
+  std::vector<Range> ranges;
+  flags.value(name, [&](std::string_view /*last*/) {
+    for (const std::string& text : flags.all(name))
+      std::ranges::copy(parse_ranges(text, limit), std::back_inserter(ranges));
+    return true;
+  });
+  return ranges;
+}
+
+/// In the order in which they are named.
 std::vector<u64> samples_named(const Flags& flags, const std::optional<Steps>& steps, u64 size) {
-  const u64 number = *flags.count(flags.has("step") ? "step" : "sample", {0, kMostSamples});
-  const Range wanted = flags.has("step") ? steps->samples_of(number) : Range{number, number + 1};
-  if (wanted.begin >= size)
-    throw DataError(
-        flags.positional()[0], "",
-        cat("there is no sample ", wanted.begin, ": the split has ", with_commas(size)));
+  const bool by_step = flags.has("step");
   std::vector<u64> samples;
-  for (u64 i = wanted.begin; i < least(wanted.end, size); ++i) samples.push_back(i);
+  for (const Range range : ranges_of(flags, by_step ? "step" : "sample", kMostSamples)) {
+    // The last step of a split may lack some of its samples.
+    const Range last = by_step ? steps->samples_of(range.end - 1) : Range{range.end - 1, range.end};
+    if (last.begin >= size)
+      throw DataError(
+          flags.positional()[0], "",
+          cat("there is no sample ", last.begin, ": the split has ", with_commas(size)));
+    const u64 first = by_step ? steps->samples_of(range.begin).begin : range.begin;
+    if (samples.size() + least(last.end, size) - first > kMostNamed)
+      throw UsageError(cat("that is past the limit of ", counted(kMostNamed, "sample")));
+    for (u64 i = first; i < least(last.end, size); ++i) samples.push_back(i);
+  }
   return samples;
+}
+
+/// A list for --exclude-documents, with each document once.
+std::string exclusion_list(const Locator& locator, const std::vector<u64>& samples,
+                           const Locator::Wanted& wanted) {
+  std::set<std::pair<std::string, u64>> documents;
+  for (const u64 sample : samples) {
+    for (const Piece& piece : locator.pieces_of(sample)) {
+      if (wanted.has(piece))
+        documents.emplace(locator.files().full_path(piece.file), piece.document);
+    }
+  }
+  std::string text;
+  for (const auto& [shard, document] : documents) text += exclusion_line(shard, document);
+  return text;
 }
 
 std::string text_of(const Json& sample) {
@@ -67,33 +101,40 @@ int run_locate(const Words& words) {
   Flags flags("locate", "OUT.h5 --sample N | --step S --global-batch B | --file PATH [OPTION...]",
               "Go from a sample or a step to corpus, file, document and tokens; or from a file or "
               "a document\nto the samples and steps that read it. All numbers count from 0.");
-  flags.add("sample", "N", "A sample");
-  flags.add("step", "S", "A step. Megatron's log calls it iteration S + 1");
-  flags.add("file", "PATH", "A shard, by its path or the end of it");
-  flags.add("document", "N", "Only this document of the shard");
+  flags.add_repeatable("sample", "N", "A sample, or several, as in 7,10-19. Repeatable");
+  flags.add_repeatable("step", "S", "A step, or several. Megatron's log calls it iteration S + 1");
+  flags.add_repeatable("file", "PATH", "A shard, by its path or the end of it. Repeatable");
+  flags.add_repeatable("document", "N", "Only this document of the shard, or these");
   flags.add("global-batch", "B", "Samples in a step");
-  flags.add("global-batch-size", "B", "The same");
+  flags.add_alias("global-batch-size", "global-batch", "B");
   flags.add_list("rampup-batch-size", "START STEP SAMPLES", "As Megatron takes it");
   flags.add("split", "NAME", "The split (default: train)");
   flags.add(
       "tokenizer", "NAME",
       "Print the text: a tokenizer.json, a folder with one, or a name on the Hugging Face Hub");
-  flags.add("root", "DIR", "Where the shards are now, for the text. Once for each root");
+  flags.add_repeatable("root", "DIR", "Where the shards are now. Once for each root");
+  flags.add("exclusions", nullptr, "Print the documents alone, as a list for --exclude-documents");
   flags.add("json", nullptr, "Print JSON");
   if (!flags.parse(words)) return 0;
   if (flags.has("sample") + flags.has("step") + flags.has("file") != 1)
     throw UsageError("give one of --sample, --step and --file");
-  if (flags.has("document") && !flags.has("file")) throw UsageError("--document needs --file");
+  if (flags.has("document") && flags.all("file").size() != 1)
+    throw UsageError("--document needs --file, once");
+  if (flags.is_on("exclusions") && (flags.is_on("json") || flags.has("tokenizer")))
+    throw UsageError("--exclusions prints a plain list, with no --json or --tokenizer");
   const auto steps = steps_of(flags);
-  const auto document = flags.count("document", {0, UINT64_MAX});
   const CatalogFile catalog(flags.only_positional("catalog"));
-  const Locator locator(catalog, flags.text("split", "train"));
+  const Locator locator(catalog, flags.text("split", "train"), flags.all("root"));
   const FileTable& files = locator.files();
-  const std::set<u64> rows =
-      flags.has("file") ? locator.rows_named(flags.required("file")) : std::set<u64>();
-  const std::vector<u64> samples = rows.empty()
+  Locator::Wanted wanted{{}, ranges_of(flags, "document", UINT64_MAX)};
+  for (const std::string& name : flags.all("file")) wanted.rows.merge(locator.rows_named(name));
+  const std::vector<u64> samples = wanted.rows.empty()
                                        ? samples_named(flags, steps, locator.size())
-                                       : locator.samples_with(rows, document, default_threads(1));
+                                       : locator.samples_with(wanted, default_threads(1));
+  if (flags.is_on("exclusions")) {
+    std::cout << exclusion_list(locator, samples, wanted);
+    return 0;
+  }
   const Json texts = !flags.has("tokenizer")
                          ? Json()
                          : decode_samples({{"catalog", catalog.path()},
@@ -110,12 +151,10 @@ int run_locate(const Words& words) {
     const std::vector<Piece> pieces = locator.pieces_of(samples[i]);
     for (u64 p = 0; p < pieces.size(); ++p) {
       const Piece& piece = pieces[p];
-      if (!rows.empty() &&
-          (!rows.contains(piece.file) || piece.document != document.value_or(piece.document)))
-        continue;
+      if (!wanted.has(piece)) continue;
       Json& own =
           sample["pieces"].emplace_back(Json{{"path", files.path[piece.file]},
-                                             {"root", files.roots[files.root[piece.file]]},
+                                             {"root", files.root_of(piece.file)},
                                              {"document", piece.document},
                                              {"unit", is_tokens(piece.type) ? "tokens" : "bytes"},
                                              {"start", piece.tokens.begin},

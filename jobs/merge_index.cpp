@@ -39,7 +39,7 @@ int run_merge_index(const Words& words) {
         "Merge MosaicML partitions into one index.json: all below ROOT, or those named, each by "
         "its folder or\nits index. Alone, or under mpirun or srun. No data is ever deleted.");
     flags.add("out", "DIR", "The folder of the merged index");
-    flags.add("list", "FILE", "More partitions, one on each line");
+    flags.add_repeatable("list", "FILE", "More partitions, one on each line");
     flags.add("threads", "N", "Threads of each rank (default: its share of the cores)");
     flags.add("scratch", "DIR",
               "Where an index for s3:// is drafted (default: the working directory)");

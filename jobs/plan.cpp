@@ -16,16 +16,16 @@ int run_plan(const Words& words) {
   BuildRequest::add_flags(flags);
   add_output_flags(flags);
   return launch(flags, words, [&](const Job& job) {
-    const BuildRequest request(job, flags);
+    BuildRequest request(job, flags);
     const Build build(job, request.recipe, request.device, {}, request.lineage);
     job.journal.close();
-    if (!job.comm.is_root()) return;
     std::string arguments;
     for (const std::string& word : words)
       arguments += word == "--json" ? "" : " " + shell_word(word);
     const auto facts = forecast(job, request.recipe, build,
                                 arguments + (flags.has("output") ? "" : " -o catalog.h5"));
-    std::cout << (flags.is_on("json") ? json_text(facts) : forecast_text(facts));
+    if (job.comm.is_root())
+      std::cout << (flags.is_on("json") ? json_text(facts) : forecast_text(facts));
   });
 }
 

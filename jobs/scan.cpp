@@ -11,9 +11,9 @@ int run_scan(const Words& words) {
   add_output_flags(flags);
   return launch(flags, words, [&](const Job& job) {
     const Output output = output_of(flags);
-    const Recipe recipe = recipe_from(job, flags, "", flags.positional());
+    Recipe recipe = recipe_from(job, flags, "", flags.positional());
     Build(job, recipe, std::nullopt, output, {}).write();
-    sum_up(job, flags, output);
+    sum_up(job, flags, output, nlohmann::ordered_json::object());
   });
 }
 

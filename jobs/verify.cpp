@@ -12,12 +12,13 @@ namespace corpuscat {
 
 int run_verify(const Words& words) {
   Flags flags("verify", "OUT.h5 [OPTION...]",
-              "Check a catalog's checksums, and each shard's presence, size and fingerprint: "
-              "alone, or under\nmpirun or srun. It lists all that differ.");
+              "Check a catalog's checksums, and each shard's presence, size, fingerprint and "
+              "content\nsample: "
+              "alone, or under mpirun or srun. It lists all that differ.");
   flags.add("deep", nullptr,
             "Also read every shard whole, for the hash that `build --hash` recorded");
-  flags.add("root", "DIR",
-            "Where the shards are now. Give it once for each of the catalog's roots");
+  flags.add_repeatable("root", "DIR",
+                       "Where the shards are now. Give it once for each of the catalog's roots");
   flags.add("no-shards", nullptr, "Check the catalog alone");
   flags.add("json", nullptr, "Print JSON");
   return launch(flags, words, [&](const Job& job) {

@@ -36,8 +36,7 @@ corpuscat_kernels(cpu index/kernels.cpp CORPUSCAT_SIMD THRUST_DEVICE_SYSTEM=THRU
 target_link_libraries(corpuscat_kernels_cpu PRIVATE TBB::tbb)
 
 corpuscat_sources(core_sources cluster/*.cpp export/*.cpp formats/*.cpp formats/detail/*.cpp mosaic/*.cpp index/*.cpp pipeline/*.cpp plan/*.cpp
-  inspect/*.cpp report/*.cpp
-                  recipe/*.cpp scan/*.cpp)
+                  inspect/*.cpp lineage/*.cpp report/*.cpp recipe/*.cpp scan/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl|parquet_module)\\.cpp$")
 add_library(corpuscat_core STATIC ${core_sources} ${writer_sources} $<TARGET_OBJECTS:corpuscat_kernels_cpu>)
 target_include_directories(corpuscat_core PUBLIC .)
@@ -55,7 +54,8 @@ if(CORPUSCAT_HAS_S3)
 endif()
 
 if(TARGET corpuscat::parquet)
-  add_library(corpuscat_parquet MODULE formats/parquet_module.cpp formats/detail/columns.cpp formats/detail/extents.cpp)
+  add_library(corpuscat_parquet MODULE formats/parquet_module.cpp formats/detail/bytes.cpp formats/detail/columns.cpp
+              formats/detail/content_sample.cpp formats/detail/extents.cpp)
   target_include_directories(corpuscat_parquet PRIVATE .)
   target_link_libraries(corpuscat_parquet PRIVATE corpuscat_reader corpuscat::parquet)
   set_target_properties(corpuscat_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}

@@ -3,9 +3,11 @@
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
 #include "inspect/verify.hpp"
-#include "pipeline/continuation.hpp"
+#include "lineage/continuation.hpp"
+#include "lineage/stored_recipe.hpp"
 #include "recipe/resolve.hpp"
 #include "recipe/settings.hpp"
+#include "storage/file.hpp"
 #include "support/recipe_flags.hpp"
 
 namespace corpuscat {
@@ -39,6 +41,12 @@ void BuildRequest::add_flags(Flags& flags) {
   flags.add("continue", "OLD.h5",
             "Keep its training samples before --at-sample, and go on from there");
   flags.add("at-sample", "N", "How many samples the run has had");
+  flags.add("keep-validation", nullptr,
+            "With --continue: keep its validation and test samples as they are");
+  flags.add("accept-changes", nullptr,
+            "Build even though a change may harm kept samples, exclusions or held-out data");
+  flags.add_repeatable(
+      "root", "DIR", "Where the earlier catalog's data is now. Give it once for each of its roots");
 }
 
 BuildRequest::BuildRequest(const Job& job, const Flags& flags)
@@ -47,8 +55,15 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
     throw UsageError(cat("--device: '", *device, "' is not auto, cpu or cuda"));
   if (flags.has("continue") != flags.has("at-sample"))
     throw UsageError("--continue and --at-sample go together");
+  if (flags.has("keep-validation") && !flags.has("continue"))
+    throw UsageError("--keep-validation needs --continue");
+  if (flags.has("root") && !flags.has("from") && !flags.has("reuse") && !flags.has("continue"))
+    throw UsageError("--root needs --from, --reuse or --continue");
+  lineage.moved_roots = flags.all("root");
+  lineage.accepts_changes = flags.is_on("accept-changes");
   if (flags.has("reuse")) {
-    open_checked(job, flags.required("reuse"), {"files/", "documents/", "location/"}, reused_);
+    open_checked(job, flags.required("reuse"), {"files/", "corpora/", "documents/", "location/"},
+                 reused_);
     lineage.reused = &*reused_;
   }
   if (flags.has("from")) {
@@ -58,16 +73,49 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
   if (flags.has("continue")) {
     const u64 at_sample = *flags.count("at-sample", {1, kMostSamples + 1});
     open_checked(job, flags.required("continue"), {""}, earlier_);
-    fail_together(job.comm, [&] { lineage.parent = &parent_.emplace(*earlier_, at_sample); });
+    fail_together(job.comm, [&] {
+      lineage.parent = &parent_.emplace(*earlier_, at_sample, lineage.moved_roots, false);
+    });
   }
-  const CatalogFile* fallback = earlier_ ? &*earlier_ : lineage.reused;
-  recipe = recipe_from(
-      job, flags, flags.positional().empty() ? "" : flags.only_positional("recipe"), {}, fallback);
+  const std::string path = flags.positional().empty() ? "" : flags.only_positional("recipe");
+  recipe =
+      recipe_from(job, flags, path, {}, path.empty() ? earlier_recipe(job, flags) : std::nullopt);
   if (parent_) {
     lineage.has_megatron_sources = recipe.order == Order::kMegatron;
     fail_together(job.comm, [&] { fit_to_parent(recipe, *parent_); });
+    if (parent_->at_sample() % recipe.global_batch.value_or(1) != 0)
+      job.journal.warn("batches", cat("--at-sample is not a whole number of batches of ",
+                                      *recipe.global_batch, "; later batches are counted from it"));
+  } else {
+    recipe.keeps_validation = false;
   }
   resolve_run(recipe);
+  settle_budget(recipe, lineage.parent);
+}
+
+std::optional<Recipe> BuildRequest::earlier_recipe(const Job& job, const Flags& flags) {
+  if (!parent_ && !reused_) return std::nullopt;
+  Recipe stored;
+  fail_together(job.comm, [&] {
+    stored = parent_ ? parent_->recipe() : stored_recipe(*reused_, lineage.moved_roots);
+  });
+  if (!parent_ && names_a_whole_recipe(flags)) {
+    if (reused_->has("documents/excluded") || !stored.globs.exclude.empty())
+      job.journal.warn("whole recipes",
+                       cat("the flags are a whole recipe, so the exclusions of ", reused_->path(),
+                           " are not taken over; to keep them, name no data, or give --root"));
+    return std::nullopt;
+  }
+  // The catalog has the documents that were excluded, under whatever names their shards now have.
+  // A new run also reads its lists again, where they still are, for lines that were added.
+  stored.excluded_documents.clear();
+  std::erase_if(stored.exclusion_lists, [&](const std::string& list) {
+    return parent_ || flags.has("root") || status_of(list).kind != Status::Kind::kFile;
+  });
+  if (parent_) return stored;
+  lineage.takes_reused_recipe = true;
+  if (reused_->manifest().contains("ancestors")) stored.order = Order::kNative;
+  return stored;
 }
 
 void BuildRequest::rebuild(const Job& job, const Flags& flags) {
@@ -79,17 +127,18 @@ void BuildRequest::rebuild(const Job& job, const Flags& flags) {
                {"files/", "corpora/", "documents/excluded", "location/"}, earlier_);
   lineage.rebuilt = &*earlier_;
   const auto& manifest = earlier_->manifest();
-  if (manifest.contains("ancestors")) check(job, *earlier_, {"splits/", "documents/"});
+  if (manifest.contains("ancestors")) check(job, *earlier_, {"splits/", "documents/", "growth/"});
   fail_together(job.comm, [&] {
-    resolve_data(recipe = stored_recipe(*earlier_), job.journal);
+    resolve_data(recipe = stored_recipe(*earlier_, lineage.moved_roots), job.journal);
     if (!manifest.contains("ancestors")) return;
-    // It has all that it kept of its parent.
-    lineage.parent = &parent_.emplace(*earlier_, manifest["ancestors"].at(0).at("samples"));
+    lineage.parent = &parent_.emplace(*earlier_, manifest["ancestors"].at(0).at("samples"),
+                                      lineage.moved_roots, true);
     lineage.has_megatron_sources = recipe.order == Order::kMegatron;
     fit_to_parent(recipe, *parent_);
   });
   if (manifest.contains("order")) {
     resolve_run(recipe);
+    settle_budget(recipe, lineage.parent);
   } else {
     device.reset();
   }

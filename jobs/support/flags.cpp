@@ -31,8 +31,31 @@ void Flags::add(const std::string& names, const char* value_name, const std::str
 }
 
 void Flags::add_list(const std::string& name, const char* value_name, const std::string& help) {
-  add(name, value_name, help);
+  add_repeatable(name, value_name, help);
   lists_.push_back("--" + name);
+}
+
+void Flags::add_repeatable(const std::string& name, const char* value_name,
+                           const std::string& help) {
+  add(name, value_name, help);
+  repeatable_.push_back(name);
+}
+
+void Flags::add_alias(const std::string& alias, const std::string& name, const char* value_name) {
+  add(alias, value_name, "As --" + name);
+  aliases_[alias] = name;
+}
+
+void Flags::warn_of_repeats() const {
+  for (const auto& [name, values] : values_) {
+    if (std::ranges::count(repeatable_, name) != 0) continue;
+    for (const std::string& value : values) {
+      if (value == values.back()) continue;
+      std::cerr << printable(cat("corpuscat: warning: --", name, " is given more than once; '",
+                                 values.back(), "' counts, and '", value, "' does not"))
+                << "\n";
+    }
+  }
 }
 
 /// Repeats a list's flag before each of its words, and names the nearest flag for an unknown one.
@@ -74,12 +97,19 @@ bool Flags::parse(const Words& words, bool speaks) {
   try {
     const cxxopts::ParseResult result =
         options_->parse(static_cast<int>(pointers.size()), pointers.data());
-    for (const cxxopts::KeyValue& flag : result.arguments())
-      values_[flag.key()].push_back(flag.value());
+    for (const cxxopts::KeyValue& flag : result.arguments()) {
+      // A flag's own name outranks an alias, wherever that stands.
+      const auto alias = aliases_.find(flag.key());
+      const bool is_alias = alias != aliases_.end();
+      Words& values = values_[is_alias ? alias->second : flag.key()];
+      values.insert(is_alias && result.count(alias->second) != 0 ? values.begin() : values.end(),
+                    flag.value());
+    }
     positional_ = result.unmatched();
   } catch (const std::exception& error) {  // Its own types differ from version to version.
     throw UsageError(error.what());
   }
+  if (speaks) warn_of_repeats();
   if (has("help") && speaks) std::cout << options_->help(groups_);
   return !has("help");
 }

@@ -24,6 +24,10 @@ class Flags {
   void group(const std::string& heading) { groups_.push_back(heading); }
   /// `names` may be "o,output". Without a `value_name` it is a switch.
   void add(const std::string& names, const char* value_name, const std::string& help);
+  /// A flag of which every value counts. Of any other the last does, with a warning.
+  void add_repeatable(const std::string& name, const char* value_name, const std::string& help);
+  /// Another name for the flag `name`.
+  void add_alias(const std::string& alias, const std::string& name, const char* value_name);
   /// A flag that takes all words up to the next flag.
   void add_list(const std::string& name, const char* value_name, const std::string& help);
 
@@ -56,6 +60,7 @@ class Flags {
 
  private:
   Words spell_out(const Words& words) const;
+  void warn_of_repeats() const;
 
   std::string command_;
   std::unique_ptr<cxxopts::Options> options_;
@@ -63,6 +68,8 @@ class Flags {
   std::map<std::string, bool> takes_value_;
   std::map<std::string, std::string> group_of_;
   Words lists_;
+  Words repeatable_;
+  std::map<std::string, std::string> aliases_;
   Words positional_;
   std::map<std::string, Words> values_;
 };

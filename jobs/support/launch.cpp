@@ -104,7 +104,8 @@ Output output_of(const Flags& flags) {
   return output;
 }
 
-void sum_up(const Job& job, const Flags& flags, const Output& output) {
+void sum_up(const Job& job, const Flags& flags, const Output& output,
+            const nlohmann::ordered_json& more) {
   const u64 spilled = sum(job.comm, job.memory.spilled());
   if (spilled != 0)
     job.journal.note(cat("spilled ", counted(spilled, "byte"), " to scratch files"));
@@ -113,7 +114,12 @@ void sum_up(const Job& job, const Flags& flags, const Output& output) {
   fail_together(job.comm, [&] {
     if (!job.comm.is_root()) return;
     const CatalogFile catalog(output.path);
-    std::cout << (flags.is_on("json") ? json_text(describe(catalog)) : headline(catalog));
+    nlohmann::ordered_json facts = describe(catalog);
+    facts.update(more);
+    std::cout << (flags.is_on("json")
+                      ? json_text(facts)
+                      : headline(catalog, facts) +
+                            (more.contains("changes") ? changes_text(more["changes"]) : ""));
   });
 }
 

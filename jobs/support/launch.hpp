@@ -15,6 +15,7 @@ void add_output_flags(Flags& flags);
 Output output_of(const Flags& flags);
 
 /// Collective. Tells the time of each stage, and describes the catalog that was written.
-void sum_up(const Job& job, const Flags& flags, const Output& output);
+void sum_up(const Job& job, const Flags& flags, const Output& output,
+            const nlohmann::ordered_json& more);
 
 }  // namespace corpuscat

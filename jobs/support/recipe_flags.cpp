@@ -6,9 +6,9 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
-#include "pipeline/continuation.hpp"
 #include "recipe/data_list.hpp"
 #include "recipe/megatron_arguments.hpp"
+#include "recipe/replace_data.hpp"
 #include "recipe/resolve.hpp"
 #include "recipe/settings.hpp"
 #include "recipe/to_json.hpp"
@@ -43,19 +43,6 @@ std::vector<Mixture> mixtures_from(const Flags& flags, Words trees) {
   return std::move(given.mixtures);
 }
 
-/// Data from flags takes the place of the recipe's data for the same splits.
-void override_data(Recipe& recipe, std::vector<Mixture> mixtures) {
-  const auto feeds_train = [](const Mixture& mixture) {
-    return mixture.split.empty() || mixture.split == "train";
-  };
-  for (const Mixture& given : mixtures) {
-    std::erase_if(recipe.mixtures, [&](const Mixture& old) {
-      return old.split == given.split || (feeds_train(old) && feeds_train(given));
-    });
-  }
-  std::ranges::move(mixtures, std::back_inserter(recipe.mixtures));
-}
-
 void apply_schedule(Recipe& recipe, const Flags& flags) {
   constexpr Range kSteps{1, u64{1} << 32};
   const auto batch = flags.count("global-batch-size", {1, u64{1} << 30});
@@ -66,14 +53,16 @@ void apply_schedule(Recipe& recipe, const Flags& flags) {
     }
     return;
   }
-  if (!steps && !recipe.samples[0])
+  const bool keeps_tokens = !steps && recipe.tokens && recipe.seq_len;
+  if (!steps && !recipe.samples[0] && !keeps_tokens)
     throw UsageError("--global-batch-size needs --train-iters or --train-samples");
+  if (keeps_tokens) recipe.samples[0] = ceil_div(*recipe.tokens, *recipe.seq_len);
   Schedule schedule{steps ? *steps * *batch : *recipe.samples[0], *batch};
   schedule.eval_iters = flags.count("eval-iters", {0, kSteps.end}).value_or(schedule.eval_iters);
   schedule.eval_interval = flags.count("eval-interval", kSteps).value_or(schedule.eval_interval);
   const auto samples =
       *flags.value("global-batch-size", [&](std::string_view) { return schedule.samples(); });
-  recipe.tokens.reset();
+  if (!keeps_tokens) recipe.tokens.reset();
   for (u64 s = 0; s < 3; ++s) {
     const bool is_explicit = s > 0 && flags.has(cat(kSplitNames.at(s), "-samples"));
     if (!is_explicit && recipe.has_split(s)) recipe.samples.at(s) = samples.at(s);
@@ -95,20 +84,13 @@ std::map<std::string, double> parse_named(std::string_view text, const char* wha
 void apply_values(Recipe& recipe, const Flags& flags) {
   if (flags.has("weights") + flags.has("epochs") + flags.has("temperature") > 1)
     throw UsageError("give only one of --weights, --epochs and --temperature");
-  const auto budgets = {"samples", "train-samples", "tokens", "train-iters"};
+  const auto budgets = {"samples", "tokens", "train-iters"};
   if (std::ranges::count_if(budgets, [&](const char* name) { return flags.has(name); }) > 1) {
     throw UsageError("give only one of --samples, --tokens and --train-iters");
   }
-  const std::multimap<std::string, std::string> megatron_names = {
-      {"seq_len", "seq-length"},
-      {"samples", "train-samples"},
-      {"surplus", "mid-level-dataset-surplus"}};
-  for (const Setting& setting : settings()) {
-    const auto apply = [&](std::string_view text) { return setting.apply(recipe, text), true; };
-    if (const auto other = megatron_names.find(setting.key); other != megatron_names.end())
-      flags.value(other->second, apply);
-    flags.value(flag_of(setting.key), apply);
-  }
+  for (const Setting& setting : settings())
+    flags.value(flag_of(setting.key),
+                [&](std::string_view text) { return setting.apply(recipe, text), true; });
   for (const std::string key : kTokenizerKeys) {
     flags.value(key == "name" ? "tokenizer" : flag_of(key), [&](std::string_view text) {
       return set_tokenizer_field(recipe.tokenizer, key, text), true;
@@ -120,9 +102,6 @@ void apply_values(Recipe& recipe, const Flags& flags) {
     });
   }
   if (flags.has("include")) recipe.globs.include = flags.all("include");
-  if (flags.has("exclude")) recipe.globs.exclude = flags.all("exclude");
-  for (const std::string& list : flags.all("exclude-documents"))
-    recipe.exclusion_lists.push_back(absolute(list));
   flags.value("weights", [&](std::string_view text) {
     return recipe.mix = {parse_named(text, "weight"), {}, {}, {"--weights", ""}}, true;
   });
@@ -130,6 +109,39 @@ void apply_values(Recipe& recipe, const Flags& flags) {
     return recipe.mix = {{}, parse_named(text, "number of epochs"), {}, {"--epochs", ""}}, true;
   });
   apply_schedule(recipe, flags);
+}
+
+/// With `adds`, globs from flags join the recipe's. Otherwise they take their place.
+void apply_exclusions(Recipe& recipe, const Flags& flags, bool adds, Journal& journal) {
+  const Words& given = flags.all("exclude");
+  Words& globs = recipe.globs.exclude;
+  if (!adds && !given.empty()) {
+    for (const std::string& glob : std::exchange(globs, {})) {
+      if (std::ranges::count(given, glob) == 0)
+        journal.warn("replaced globs", cat("--exclude takes the place of the recipe's '", glob,
+                                           "'; give that as a flag too, to keep it"));
+    }
+  }
+  for (const std::string& glob : given) {
+    if (std::ranges::count(globs, glob) == 0) globs.push_back(glob);
+  }
+  for (const std::string& list : flags.all("exclude-documents"))
+    recipe.exclusion_lists.push_back(absolute(list));
+}
+
+/// A phase's own values outrank the recipe's, which are all that a flag sets.
+void warn_of_outranked_flags(const Recipe& recipe, const Flags& flags, Journal& journal) {
+  for (const std::string name : {"seq-len", "weights", "epochs", "temperature"}) {
+    const auto has_own = [&](const Phase& phase) {
+      return name == "seq-len" ? phase.seq_len.has_value() : !phase.mix.empty();
+    };
+    const auto count = static_cast<u64>(std::ranges::count_if(recipe.phases, has_own));
+    if (flags.has(name) && count != 0)
+      journal.warn("flags without effect",
+                   cat("--", name, " does not change ", count, " of the ",
+                       counted(recipe.phases.size(), "phase"),
+                       ", as a phase's own value comes first; change that in a recipe file"));
+  }
 }
 
 /// Ranks that read different files or variables would wait for each other in different places.
@@ -150,11 +162,14 @@ void check_agreement(const Communicator& comm, const Recipe& recipe) {
 
 void add_data_flags(Flags& flags) {
   flags.group("Data");
-  flags.add("data", "PATH", "A tree of shards; each first-level folder is a corpus. Repeatable");
-  flags.add("data-list", "FILE", "Lines of `prefix`, `weight prefix` or `weight prefix corpus`");
-  flags.add("include", "GLOB", "Take only what matches, as in .gitignore. Repeatable");
-  flags.add("exclude", "GLOB", "Leave out what matches. Repeatable");
-  flags.add("exclude-documents", "FILE", "Lines of `shard document` to leave out. Repeatable");
+  flags.add_repeatable("data", "PATH",
+                       "A tree of shards; each first-level folder is a corpus. Repeatable");
+  flags.add_repeatable("data-list", "FILE",
+                       "Lines of `prefix`, `weight prefix` or `weight prefix corpus`");
+  flags.add_repeatable("include", "GLOB", "Take only what matches, as in .gitignore. Repeatable");
+  flags.add_repeatable("exclude", "GLOB", "Leave out what matches. Repeatable");
+  flags.add_repeatable("exclude-documents", "FILE",
+                       "Lines of `shard document` to leave out. Repeatable");
   flags.add("hash", nullptr, "Read every shard whole, and record its hash for verify --deep");
   flags.add("tokenizer", "NAME", "The tokenizer that made the data, for the record");
   flags.add("vocab-size", "N", "Its number of tokens");
@@ -179,29 +194,43 @@ void add_run_flags(Flags& flags) {
   flags.add_list("data-path", "[W] P ...", "Prefixes, each after its weight or all without");
   for (const std::string split : kSplitNames)
     flags.add_list(split + "-data-path", "[W] P ...", "The same, for " + split + " alone");
-  flags.add("data-args-path", "FILE", "The words of --data-path, in a file");
-  flags.add("per-split-data-args-path", "FILE", "Those words for each split, in JSON");
-  flags.add("seq-length", "N", "As --seq-len");
-  flags.add("train-samples", "N", "As --samples");
-  flags.add("mid-level-dataset-surplus", "X", "As --surplus");
+  flags.add_repeatable("data-args-path", "FILE", "The words of --data-path, in a file");
+  flags.add_repeatable("per-split-data-args-path", "FILE", "Those words for each split, in JSON");
+  flags.add_alias("seq-length", "seq-len", "N");
+  flags.add_alias("train-samples", "samples", "N");
+  flags.add_alias("mid-level-dataset-surplus", "surplus", "X");
   flags.add("train-iters", "N", "Training steps. With the next three it sets all sample counts");
   flags.add("global-batch-size", "N", "Samples in a step");
   flags.add("eval-iters", "N", "Steps in an evaluation (default: 100)");
   flags.add("eval-interval", "N", "Steps between evaluations (default: 1000)");
 }
 
+bool names_a_whole_recipe(const Flags& flags) {
+  const auto data_flags = {"data",
+                           "data-list",
+                           "data-path",
+                           "data-args-path",
+                           "train-data-path",
+                           "valid-data-path",
+                           "test-data-path",
+                           "per-split-data-args-path"};
+  return std::ranges::any_of(data_flags, [&](const char* name) { return flags.has(name); }) &&
+         (flags.has("seq-len") || flags.text("packing") == "none");
+}
+
 Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, const Words& trees,
-                   const CatalogFile* fallback) {
-  Recipe recipe;
+                   std::optional<Recipe> stored) {
+  const bool is_stored = stored.has_value();
+  Recipe recipe = std::move(stored).value_or(Recipe());
   fail_together(job.comm, [&] {
     if (!path.empty()) recipe = read_recipe(path);
     std::vector<Mixture> mixtures = mixtures_from(flags, trees);
-    if (path.empty() && mixtures.empty() && fallback != nullptr) recipe = stored_recipe(*fallback);
-    if (path.empty() && flags.has("continue"))
-      recipe.exclusion_lists.clear();  // The parent has their documents.
-    override_data(recipe, std::move(mixtures));
+    is_stored ? replace_stored_data(recipe, std::move(mixtures), job.journal)
+              : replace_data(recipe, std::move(mixtures));
   });
+  apply_exclusions(recipe, flags, is_stored || flags.has("continue"), job.journal);
   apply_values(recipe, flags);
+  warn_of_outranked_flags(recipe, flags, job.journal);
   fail_together(job.comm, [&] { resolve_data(recipe, job.journal); });
   check_agreement(job.comm, recipe);
   return recipe;

@@ -80,7 +80,7 @@ void CatalogFile::read_directory(std::string_view text) {
   const std::set<std::string> features = {"format:arrow",     "format:flat",    "format:jsonl",
                                           "format:megatron",  "format:mosaic",  "format:parquet",
                                           "format:tar",       "packing:concat", "packing:none",
-                                          "packing:best-fit", "pieces"};
+                                          "packing:best-fit", "pieces",         "grown-shards"};
   for (const auto& feature : manifest_.at("features")) {
     if (features.contains(feature)) continue;
     throw DataError(path_, "",

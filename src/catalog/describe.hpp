@@ -18,15 +18,36 @@ struct SegmentCounts {
   std::vector<Corpus> corpora;
 };
 
+/// What some shards hold. Excluded documents are part of the first counts.
+struct DataCounts {
+  u64 files = 0;
+  u64 documents = 0;
+  u64 tokens = 0;
+  u64 excluded_documents = 0;
+  u64 excluded_tokens = 0;
+  bool has_tokens = false;  ///< otherwise it is all text, and its "tokens" are bytes
+
+  void add(const DataCounts& more);
+  /// As totals, or as the entry of the corpus `name`.
+  nlohmann::ordered_json describe(std::optional<std::string_view> name = {}) const;
+};
+
+/// The tokens of the train split among `splits`, or null if they are not known.
+nlohmann::ordered_json training_tokens(const nlohmann::ordered_json& splits);
+/// A corpus's share of its split's tokens or, if a sample is a document, of its samples.
+double obtained_share(const nlohmann::ordered_json& split, const nlohmann::ordered_json& corpus);
+/// The lines on excluded documents and training tokens.
+std::string totals_text(const nlohmann::ordered_json& facts);
+
 /// One split's part of `describe`.
 nlohmann::ordered_json describe_split(const std::vector<std::string_view>& names,
                                       const std::vector<SegmentCounts>& segments);
 
 /// What `info --json` prints.
 nlohmann::ordered_json describe(const CatalogFile& catalog);
-/// A few lines: the snapshot id, the data and the size of each split.
-std::string headline(const CatalogFile& catalog);
-/// The corpora, and for each split the mixture asked for beside the one obtained.
+/// A few lines: the snapshot id, the data and the size of each split. `facts` is `describe`'s.
+std::string headline(const CatalogFile& catalog, const nlohmann::ordered_json& facts);
+/// The corpora, the phases, and for each split the mixture asked for beside the one obtained.
 std::string mixture_tables(const nlohmann::ordered_json& facts);
 
 /// JSON on one line, or indented and with a line end. Bytes that are not UTF-8 become U+FFFD.

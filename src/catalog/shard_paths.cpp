@@ -10,13 +10,7 @@ namespace corpuscat {
 
 ShardPaths::ShardPaths(const CatalogFile& catalog, const FileTable& files,
                        const std::vector<std::string>& roots)
-    : catalog_(catalog), files_(files) {
-  if (!roots.empty() && roots.size() != files.roots.size())
-    throw DataError(catalog.path(), "",
-                    cat("it has ", counted(files.roots.size(), "root"), ", not ", roots.size()));
-  for (u64 r = 0; r < files.roots.size(); ++r)
-    roots_.push_back(absolute(roots.empty() ? files.roots[r] : roots[r]));
-}
+    : catalog_(catalog), files_(files), roots_(roots_of(catalog, roots)) {}
 
 std::string ShardPaths::operator()(u64 file) const {
   const std::string_view path = files_.path[file];

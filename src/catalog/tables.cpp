@@ -6,8 +6,22 @@
 
 namespace corpuscat {
 
-FileTable::FileTable(const CatalogFile& file)
-    : roots(file.strings("location/root")),
+std::vector<std::string> roots_of(const CatalogFile& file, const std::vector<std::string>& given) {
+  const Strings stored = file.strings("location/root");
+  std::vector<std::string> roots;
+  std::string names;
+  for (u64 r = 0; r < stored.size(); ++r) {
+    roots.push_back(r < given.size() ? absolute(given[r]) : std::string(stored[r]));
+    names += cat(r == 0 ? "" : ", ", stored[r]);
+  }
+  if (given.empty() || given.size() == stored.size()) return roots;
+  throw DataError(file.path(), "",
+                  cat("it has ", counted(stored.size(), "root"), ", not ", given.size(),
+                      "; give a folder for each of ", names));
+}
+
+FileTable::FileTable(const CatalogFile& file, const std::vector<std::string>& moved_roots)
+    : roots(roots_of(file, moved_roots)),
       corpus_name(file.strings("corpora/name")),
       corpus_first_file(file.array("corpora/first_file")),
       path(file.strings("files/path")),
@@ -27,11 +41,25 @@ FileTable::FileTable(const CatalogFile& file)
       document_wrap(file.array("documents/wrap")),
       extent_offset(file.array("documents/offset")),
       hash(file.optional("files/hash")),
+      sample(file.optional("location/sample")),
+      sample_head(file.optional("location/sample_head")),
       retired(file.optional("files/is_retired")),
       first_segment(file.optional("files/first_segment")),
+      split_key(file.optional("files/split_key")),
       excluded(file.optional("documents/excluded")),
+      document_split(file.optional("documents/split")),
+      growth_file(file.optional("growth/file")),
+      growth_documents(file.optional("growth/documents")),
+      growth_segment(file.optional("growth/segment")),
       column{file.optional("files/column"), file.optional("files/column_start")},
       entry{file.optional("files/entry"), file.optional("files/entry_start")} {}
+
+u64 FileTable::excluded_documents() const {
+  u64 count = 0;
+  for (u64 f = 0; f < size() && excluded.size() != 0; ++f)
+    count += counts(f) ? excluded_in(f).size() : 0;
+  return count;
+}
 
 u64 FileTable::corpus_of(u64 file) const {
   u64 low = 0;
@@ -65,7 +93,13 @@ Range FileTable::tokens_in_file(u64 file, u64 in_file) const {
   return {begin, begin + static_cast<u32>(document_end[document] - low)};
 }
 
-std::string FileTable::full_path(u64 file) const { return join(roots[root[file]], path[file]); }
+const std::string& FileTable::root_of(u64 file) const {
+  if (root[file] >= roots.size())
+    throw DataError(std::string(path[file]), "", "the catalog is damaged: the file has no root");
+  return roots[root[file]];
+}
+
+std::string FileTable::full_path(u64 file) const { return join(root_of(file), path[file]); }
 
 nlohmann::ordered_json FileTable::tokens_of(Range files) const {
   std::optional<u64> total;
@@ -127,10 +161,37 @@ SplitTable::SplitTable(const CatalogFile& file, const nlohmann::ordered_json& fa
       corpus(file.array(cat("splits/", name, "/corpus"))),
       corpus_index(file.array(cat("splits/", name, "/corpus_index"))),
       corpus_sample(file.array(cat("splits/", name, "/corpus_sample"))) {
+  if (facts.value("requested", nlohmann::ordered_json()).is_number())
+    requested = facts["requested"];
   for (const auto& segment : facts.at("segments")) {
     segments.emplace_back(file, cat("splits/", name, "/", segments.size(), "/"), segment);
   }
   if (segments.empty()) file.damaged("directory", cat("the ", name, " split has no segment"));
+}
+
+void each_document(const FileTable& files, const SplitTable& split,
+                   const std::function<void(u64, u64)>& visit) {
+  for (const SegmentTable& segment : split.segments) {
+    for (u64 c = 0; c < split.corpus.size(); ++c) {
+      const Range members = files.corpus_first_file.range(split.corpus[c]);
+      const Range positions = segment.first_position.range(c);
+      for (u64 p = positions.begin; p < positions.end; ++p) {
+        const u64 document = files.first_document[members.begin] + segment.order[p];
+        visit(files.file_of(document, members), document);
+      }
+    }
+  }
+}
+
+std::vector<bool> needless_files(const CatalogFile& file, const FileTable& files) {
+  std::vector<bool> needless(files.size());
+  for (u64 f = 0; f < files.size(); ++f) needless[f] = files.is_retired(f);
+  if (!file.manifest().value("keeps_validation", false)) return needless;
+  for (const SplitTable& split : split_tables(file)) {
+    if (split.name != "train")
+      each_document(files, split, [&](u64 f, u64 /*document*/) { needless[f] = false; });
+  }
+  return needless;
 }
 
 std::vector<SplitTable> split_tables(const CatalogFile& file) {

@@ -6,17 +6,24 @@
 // The arrays of a catalog, by name. docs/format.md says what each holds.
 namespace corpuscat {
 
+/// Where a catalog's data is now: `given`, which has a folder for each of its roots, or if that is
+/// empty the roots themselves. Throws DataError if the counts differ.
+std::vector<std::string> roots_of(const CatalogFile& file, const std::vector<std::string>& given);
+
 struct FileTable {
-  explicit FileTable(const CatalogFile& file);
+  /// `moved_roots` is as for `roots_of`.
+  explicit FileTable(const CatalogFile& file, const std::vector<std::string>& moved_roots = {});
   u64 size() const { return path.size(); }
   /// The file that holds a document, which is numbered among all documents.
   u64 file_of(u64 document, Range files) const;
+  u64 documents_in(u64 file) const { return first_document.range(file).size(); }
   TokenType type_of(u64 file) const { return static_cast<TokenType>(token_type[file]); }
   Format format_of(u64 file) const { return static_cast<Format>(format[file]); }
   Compression compression_of(u64 file) const {
     return compression.size() == 0 ? Compression::kNone
                                    : static_cast<Compression>(compression[file]);
   }
+  const std::string& root_of(u64 file) const;
   std::string full_path(u64 file) const;
   /// Only samples from before a run was continued use it.
   bool is_retired(u64 file) const { return retired.size() != 0 && retired[file] != 0; }
@@ -24,13 +31,26 @@ struct FileTable {
   bool counts(u64 file) const { return is_repeat[file] == 0 && !is_retired(file); }
   /// Zero if the file was not hashed.
   u64 hash_of(u64 file) const { return hash.size() == 0 ? 0 : hash[file]; }
+  /// Zeros if the file was catalogued by a release that took no samples.
+  ContentSample sample_of(u64 file) const {
+    return sample.size() == 0 ? ContentSample() : ContentSample{sample[file], sample_head[file]};
+  }
+  std::string_view column_of(u64 file) const { return column.size() == 0 ? "" : column[file]; }
+  std::string_view entry_of(u64 file) const { return entry.size() == 0 ? "" : entry[file]; }
+  /// The places of its documents in `excluded`.
+  Range excluded_in(u64 file) const {
+    return {excluded.lower_bound(first_document[file]),
+            excluded.lower_bound(first_document[file + 1])};
+  }
+  /// In the files that count.
+  u64 excluded_documents() const;
   u64 corpus_of(u64 file) const;
   /// Null if all the files hold text.
   nlohmann::ordered_json tokens_of(Range files) const;
   /// Which of its file's tokens are those of the file's document number `in_file`.
   Range tokens_in_file(u64 file, u64 in_file) const;
 
-  Strings roots;
+  std::vector<std::string> roots;
   Strings corpus_name;
   Array corpus_first_file;
   Strings path;
@@ -43,7 +63,8 @@ struct FileTable {
   Array document_wrap;
   Array extent_offset;
   // These are empty in a catalog that has no use for them.
-  Array hash, retired, first_segment, excluded;
+  Array hash, sample, sample_head, retired, first_segment, split_key, excluded, document_split;
+  Array growth_file, growth_documents, growth_segment;
   Strings column, entry;
 };
 
@@ -79,9 +100,18 @@ struct SplitTable {
   const SegmentTable& segment_of(u64 number, u64 sample) const;
 
   std::string name;
+  std::optional<u64> requested;  ///< the samples that the build was asked for
   Array corpus, corpus_index, corpus_sample;
   std::vector<SegmentTable> segments;
 };
+
+/// Calls `visit(file, document)` for each document that the split's samples may read, perhaps
+/// several times. The document is numbered among all.
+void each_document(const FileTable& files, const SplitTable& split,
+                   const std::function<void(u64, u64)>& visit);
+
+/// For each file, whether it is retired and no split but train may read it.
+std::vector<bool> needless_files(const CatalogFile& file, const FileTable& files);
 
 std::vector<SplitTable> split_tables(const CatalogFile& file);
 

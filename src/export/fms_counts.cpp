@@ -39,7 +39,7 @@ std::set<std::string> choose_datasets(const FileTable& files, const Shards& shar
   if (!named.empty()) return folders;
   for (const auto& [path, file] : shards) {
     const size_t slash = files.path[file].find('/');
-    folders.insert(join(files.roots[files.root[file]],
+    folders.insert(join(files.root_of(file),
                         slash == std::string_view::npos ? "" : files.path[file].substr(0, slash)));
   }
   return folders;

@@ -132,13 +132,22 @@ class ArrowProbe {
     const bool is_list = is_tokens(column_.type) && !column_.is_flat;
     const u64 width = width_of(column_.type);
     const Node rows = node_of(batch, 0);
-    const Range values =
-        buffer_of(batch, column_.is_flat ? 1 : 2 + (is_list && column_.offset_width != 0 ? 1 : 0));
+    const u64 values_number =
+        column_.is_flat ? 1 : 2 + (is_list && column_.offset_width != 0 ? 1 : 0);
+    const Range values = buffer_of(batch, values_number);
     const u64 capacity = plain_size(batch, values) / width;
+    const std::string content =
+        context_.visit && capacity != 0 ? content_of(batch, values_number, capacity * width) : "";
+    const auto add = [&](Range extent) {
+      extents_.add(values.begin + extent.begin * width, extent.size());
+      if (!context_.visit) return;
+      context_.visit(std::string_view(content).substr(extent.begin * width, extent.size() * width),
+                     column_.type);
+    };
     if (column_.is_flat) {
       if (rows.nulls != 0) bytes_.fail(at_, cat("document ", extents_.size(), " has a null token"));
       if (rows.length > capacity) throw Malformed("a buffer is shorter than its column");
-      return extents_.add(values.begin, rows.length);
+      return add({0, rows.length});
     }
     if (rows.length == 0) return;
     if (rows.length > INT32_MAX || (column_.offset_width == 0 && column_.fixed_size == 0))
@@ -164,13 +173,14 @@ class ArrowProbe {
     if (start_of(rows.length) > capacity) throw Malformed("a row runs past its buffer");
     for (u64 row = 0; row < rows.length; ++row) {
       Range extent{start_of(row), start_of(row + 1)};
-      if (extent.begin > extent.end) throw Malformed("the offsets of a column fall");
+      if (extent.begin > extent.end || extent.end > capacity)
+        throw Malformed("the offsets of a column fall");
       if (is_null(present, row)) extent.end = extent.begin;
       for (u64 i = extent.begin; items.nulls != 0 && i < extent.end; ++i) {
         if (is_null(items_present, i))
           bytes_.fail(at_, cat("document ", extents_.size(), " has a null token"));
       }
-      extents_.add(values.begin + extent.begin * width, extent.size());
+      add(extent);
     }
   }
 

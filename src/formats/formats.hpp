@@ -18,6 +18,14 @@ Probed probe_flat(const File& file, const ProbeContext& context);
 Probed probe_jsonl(const File& file, const ProbeContext& context);
 Probed probe_tar(const File& file, const ProbeContext& context);
 
+/// Calls the right one of those, takes the content sample, and serves `context.visit`. `index` is a
+/// Megatron shard's and `entry` a Mosaic shard's; for other shards they are null and empty.
+Probed probe_shard(const File& data, const File* index, std::string_view entry,
+                   const ProbeContext& context);
+
+/// The same for equal tokens, whatever their type and the format that they are stored in.
+u64 document_hash(std::string_view content, TokenType type);
+
 using FileProbe = Probed (*)(const File&, const ProbeContext&);
 
 /// What a file's name says that it is.

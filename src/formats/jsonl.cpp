@@ -5,6 +5,7 @@
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
 #include "formats/detail/codecs.hpp"
+#include "formats/detail/content_sample.hpp"
 #include "formats/detail/extents.hpp"
 #include "formats/formats.hpp"
 
@@ -68,6 +69,7 @@ Probed probe_jsonl(const File& file, const ProbeContext& context) {
   const Compression compression = sniff_compression(file);
   u64 size = file.status().size;
   std::vector<std::vector<u64>> parts;
+  ContentSample sample;
   if (compression == Compression::kNone) {
     if (size > 0 && !file.path().ends_with(".jsonl") && !file.path().ends_with(".ndjson")) {
       throw DataError(file.path(), "byte 0", "not gzip, zstd or bzip2, as its name says");
@@ -79,7 +81,14 @@ Probed probe_jsonl(const File& file, const ProbeContext& context) {
   } else {
     LineFinder finder({0, UINT64_MAX});
     Unpacker unpacker(file, compression);
-    for (std::string_view piece; !(piece = unpacker.next()).empty();) finder.feed(piece);
+    ContentSampler sampler(context.sampled.tokens);
+    for (std::string_view piece; !(piece = unpacker.next()).empty();) {
+      const u64 offset = finder.at;
+      finder.feed(piece);
+      if (!finder.starts.empty())
+        sampler.add(piece.substr(most(finder.starts[0], offset) - offset), TokenType::kText);
+    }
+    sample = sampler.finish();
     size = finder.at;
     parts.push_back(std::move(finder.starts));
   }
@@ -92,9 +101,11 @@ Probed probe_jsonl(const File& file, const ProbeContext& context) {
       before = start;
     }
   }
-  return extents.finish(
-      {.format = Format::kJsonl, .token_type = TokenType::kText, .compression = compression},
-      context.store, "", size);
+  return extents.finish({.sample = sample,
+                         .format = Format::kJsonl,
+                         .token_type = TokenType::kText,
+                         .compression = compression},
+                        context.store, "", size);
 }
 
 }  // namespace corpuscat

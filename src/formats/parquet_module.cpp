@@ -11,6 +11,7 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "formats/detail/columns.hpp"
+#include "formats/detail/content_sample.hpp"
 #include "formats/detail/extents.hpp"
 #include "formats/formats.hpp"
 
@@ -103,32 +104,60 @@ TokenType token_type_of(const parquet::ColumnDescriptor& leaf) {
 
 /// A row begins at each repetition level of zero. A null or empty row is one level without a value.
 template <class Reader>
-void add_lengths(parquet::ColumnReader& column, u64 rows_after, u64 most_levels, Extents& extents) {
+void add_rows(parquet::ColumnReader& column, u64 rows_after, u64 most_levels, Extents& extents,
+              ContentSampler& sampler, const DocumentVisitor& visit) {
+  using Value = typename Reader::T;
   constexpr i64 kBatch = 4096;
   std::array<std::int16_t, kBatch> definitions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   std::array<std::int16_t, kBatch> repetitions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  std::array<typename Reader::T, kBatch>
-      discarded;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<Value, kBatch> tokens;              // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const TokenType logical = token_type_of(*column.descr());
+  const TokenType type =
+      integer_type(sizeof(Value), logical == integer_type(width_of(logical), true));
   const int present = column.descr()->max_definition_level();
   const int null_token = column.descr()->schema_node()->is_optional() ? present - 1 : -1;
   std::optional<u64> length;
+  std::string unvisited;  // the tokens that were decoded, from the start of a row on
+  u64 visited = 0;        // of its bytes
+  const auto add_row = [&] {
+    extents.add(0, *length);
+    if (visit) visit(std::string_view(unvisited).substr(visited, *length * sizeof(Value)), type);
+    visited += *std::exchange(length, 0) * sizeof(Value);
+  };
   // The library also says "no" at an empty page, which some writers leave before a long row.
   while (column.HasNext() || column.HasNext()) {  // NOLINT(misc-redundant-expression)
     i64 values = 0;
     const i64 levels = static_cast<Reader&>(column).ReadBatch(
-        kBatch, definitions.data(), repetitions.data(), discarded.data(), &values);
+        kBatch, definitions.data(), repetitions.data(), tokens.data(), &values);
     if (levels <= 0 || static_cast<u64>(levels) > most_levels || extents.size() > rows_after) break;
     most_levels -= levels;
+    const std::string_view decoded(reinterpret_cast<const char*>(tokens.data()),
+                                   values * sizeof(Value));
+    sampler.add(decoded, type);
+    if (visit) unvisited.erase(0, std::exchange(visited, 0)) += decoded;
     for (i64 i = 0; i < levels; ++i) {
-      if (repetitions[i] == 0 && length) extents.add(0, *std::exchange(length, 0));
+      if (repetitions[i] == 0 && length) add_row();
       if (definitions[i] == null_token)
         throw parquet::ParquetException("document ", extents.size(), " has a null token");
       length = length.value_or(0) + (definitions[i] == present ? 1 : 0);
     }
   }
-  if (length) extents.add(0, *length);
+  if (length) add_row();
   if (extents.size() != rows_after || most_levels != 0)
     throw parquet::ParquetException("a row group's size differs from the footer's");
+}
+
+/// A null row is an empty document.
+void visit_text(parquet::ColumnReader& column, u64 rows, const DocumentVisitor& visit) {
+  for (u64 row = 0; row < rows; ++row) {
+    std::int16_t definition = 0;
+    parquet::ByteArray value;
+    i64 values = 0;
+    if (static_cast<parquet::ByteArrayReader&>(column).ReadBatch(1, &definition, nullptr, &value,
+                                                                 &values) != 1)
+      throw parquet::ParquetException("a row group's size differs from the footer's");
+    visit({reinterpret_cast<const char*>(value.ptr), value.len}, TokenType::kText);
+  }
 }
 
 Probed read(const File& file, const ProbeContext& context) {
@@ -160,6 +189,7 @@ Probed read(const File& file, const ProbeContext& context) {
   }
 
   Extents extents(file);
+  ContentSampler sampler(context.sampled.tokens);
   for (int group = 0; group < footer->num_row_groups(); ++group) {
     const auto facts = footer->RowGroup(group);
     const auto rows = static_cast<u64>(facts->num_rows());
@@ -168,17 +198,21 @@ Probed read(const File& file, const ProbeContext& context) {
     const u64 rows_after = extents.size() + rows;
     if (choice.is_tokens && rows > 0) {
       const auto add = leaf.physical_type() == parquet::Type::INT32
-                           ? add_lengths<parquet::Int32Reader>
-                           : add_lengths<parquet::Int64Reader>;
+                           ? add_rows<parquet::Int32Reader>
+                           : add_rows<parquet::Int64Reader>;
       add(*reader->RowGroup(group)->Column(number), rows_after,
-          least(facts->ColumnChunk(number)->num_values(), 1024 * plausible), extents);
+          least(facts->ColumnChunk(number)->num_values(), 1024 * plausible), extents, sampler,
+          context.visit);
+    } else if (context.visit && rows > 0) {
+      visit_text(*reader->RowGroup(group)->Column(number), rows, context.visit);
     }
     while (extents.size() < rows_after) extents.add(0, 0);
   }
   if (extents.size() != static_cast<u64>(footer->num_rows()))
     throw parquet::ParquetException("the row groups do not add up to the footer's rows");
   const TokenType blob = is_text ? TokenType::kText : TokenType::kBytes;
-  return extents.finish({.format = Format::kParquet,
+  return extents.finish({.sample = choice.is_tokens ? sampler.finish() : ContentSample(),
+                         .format = Format::kParquet,
                          .token_type = choice.is_tokens ? token_type_of(leaf) : blob,
                          .compression = Compression::kByRows},
                         context.store, columns[number].name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -103,6 +104,13 @@ struct ShardOptions {
   bool operator==(const ShardOptions&) const = default;
 };
 
+/// Hashes of a few KB of a shard's content, by which it is known again under any name.
+/// docs/format.md defines them.
+struct ContentSample {
+  u64 whole = 0;  ///< of places from its first token to its last; zero if no sample was taken
+  u64 head = 0;   ///< of its first tokens, so appending keeps it; zero if those would tell nothing
+};
+
 /// What a probe learns of a shard as a whole.
 struct ShardFacts {
   u64 bytes = 0;  ///< of the file that holds the documents
@@ -110,6 +118,7 @@ struct ShardFacts {
   u64 tokens = 0;  ///< the sum of the lengths
   u64 fingerprint = 0;
   u64 content_hash = 0;  ///< of the whole file, or zero if that was not read
+  ContentSample sample;
 
   u64 data_offset = 0;  ///< where a packed shard's first document starts
   u64 groups = 0;       ///< Megatron's count of document boundaries, which only its cache needs
@@ -149,10 +158,21 @@ class DocumentStore {
   virtual void* take_bytes(u64 bytes) = 0;
 };
 
+/// The size that a shard had before it was appended to.
+struct EarlierSize {
+  u64 tokens = UINT64_MAX;
+  u64 bytes = UINT64_MAX;
+};
+
+/// Takes the content of one document: its tokens as they are stored, or its text.
+using DocumentVisitor = std::function<void(std::string_view, TokenType)>;
+
 struct ProbeContext {
   const ShardOptions& options;
   DocumentStore& store;
-  u64 threads = 1;  ///< for one huge file
+  u64 threads = 1;          ///< for one huge file
+  EarlierSize sampled{};    ///< the content sample is taken as if the shard ended there
+  DocumentVisitor visit{};  ///< if set, every document is read and handed to it, in order
 };
 
 }  // namespace corpuscat

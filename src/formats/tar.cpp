@@ -19,6 +19,7 @@ namespace {
 struct Member {
   std::string name;
   Range bytes;
+  std::string content;  ///< if it was asked for
 };
 
 /// libarchive, on a file that is already open.
@@ -33,16 +34,17 @@ class TarReader {
   }
 
   /// The next regular file.
-  std::optional<Member> next() {
+  std::optional<Member> next(bool with_content) {
     archive_entry* entry = nullptr;
     while (check(archive_read_next_header(archive_.get(), &entry)) != ARCHIVE_EOF) {
       const auto start = static_cast<u64>(archive_read_header_position(archive_.get()));
       const char* name = archive_entry_pathname(entry);
+      std::string content = with_content ? read_content() : "";
       check(archive_read_data_skip(archive_.get()));
       if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr ||
           name == nullptr)
         continue;
-      return Member{name, {start, position()}};
+      return Member{name, {start, position()}, std::move(content)};
     }
     return std::nullopt;
   }
@@ -50,6 +52,16 @@ class TarReader {
   u64 position() const { return static_cast<u64>(archive_filter_bytes(archive_.get(), 0)); }
 
  private:
+  std::string read_content() {
+    std::string content;
+    const void* block = nullptr;
+    size_t size = 0;
+    la_int64_t offset = 0;
+    while (check(archive_read_data_block(archive_.get(), &block, &size, &offset)) != ARCHIVE_EOF)
+      content.append(static_cast<const char*>(block), size);
+    return content;
+  }
+
   static la_ssize_t read(archive* /*archive*/, void* reader, const void** data) {
     auto& self = *static_cast<TarReader*>(reader);
     try {
@@ -114,16 +126,23 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
   std::string key;
   std::set<std::string> fields;
   Range sample;
-  while (const auto member = reader.next()) {
+  std::string content;  // of the sample's members, without their headers
+  const auto add_sample = [&] {
+    if (fields.empty()) return;
+    extents.add(sample.begin, sample.size());
+    if (context.visit) context.visit(std::exchange(content, {}), TokenType::kBytes);
+  };
+  while (const auto member = reader.next(context.visit != nullptr)) {
     const auto size = key_size(member->name);
     if (!size) continue;
     if (fields.empty() || member->name.compare(0, *size, key) != 0) {
-      if (!fields.empty()) extents.add(sample.begin, sample.size());
+      add_sample();
       key = member->name.substr(0, *size);
       fields.clear();
       sample.begin = member->bytes.begin;
     }
     sample.end = member->bytes.end;
+    content += member->content;
     std::string field = member->name.substr(*size);
     std::ranges::transform(field, field.begin(), [](u8 letter) { return std::tolower(letter); });
     if (!fields.insert(field).second) {
@@ -131,7 +150,7 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
                       cat("the sample '", key, "' has a second '", field.substr(1), "'"));
     }
   }
-  if (!fields.empty()) extents.add(sample.begin, sample.size());
+  add_sample();
   return extents.finish(
       {.format = Format::kTar, .token_type = TokenType::kBytes, .compression = compression},
       context.store, "", reader.position());

@@ -8,6 +8,7 @@ template <class Step>
 void HashSplit::each_tile(Step step) const {
   Staging<DocumentRun> staged_runs(device_);
   Staging<u32> staged_lengths(device_);
+  Staging<u8> staged_splits(device_);
   std::vector<DocumentRun> tile;
   for (u64 first = 0; first < runs_.size(); first += tile.size()) {
     const u64 origin = runs_[first].at;
@@ -16,17 +17,22 @@ void HashSplit::each_tile(Step step) const {
       tile.push_back(runs_[r]);
       tile.back().at -= origin;
     }
+    const u64 documents = tile.back().at + tile.back().count;
+    SplitRule rule = rule_;
+    if (!given_.empty()) rule.given = staged_splits.in(given_.subspan(origin, documents));
     step(Range{first, first + tile.size()}, staged_runs.in(tile),
-         staged_lengths.in(lengths_.subspan(origin, tile.back().at + tile.back().count)));
+         staged_lengths.in(lengths_.subspan(origin, documents)), rule);
   }
 }
 
 HashSplit::HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
-                     std::span<const DocumentRun> shards, u64 corpora, SplitRule rule)
+                     std::span<const DocumentRun> shards, u64 corpora, SplitRule rule,
+                     std::span<const u8> given)
     : job_(job),
       device_(device),
       lengths_(lengths.local()),
       rule_(rule),
+      given_(given),
       runs_(&job.memory),
       by_run_(&job.memory),
       by_corpus_(3 * corpora) {
@@ -41,16 +47,16 @@ HashSplit::HashSplit(const Job& job, const Device& device, const DistributedArra
   for (const DocumentRun& shard : shards) {
     const Range mine = lengths.mine().clip({shard.at, shard.at + shard.count});
     for (u64 at = mine.begin; at < mine.end; at += grain) {
-      runs_.push_back({at - lengths.mine().begin, least(grain, mine.end - at), shard.fingerprint,
+      runs_.push_back({at - lengths.mine().begin, least(grain, mine.end - at), shard.split_key,
                        shard.in_shard + (at - shard.at), shard.in_corpus + (at - shard.at),
                        shard.corpus});
     }
   }
 
   Staging<Tally> staged(device);
-  each_tile([&](Range tile, const DocumentRun* runs, const u32* tile_lengths) {
+  each_tile([&](Range tile, const DocumentRun* runs, const u32* tile_lengths, SplitRule tile_rule) {
     staged.out(std::span(by_run_).subspan(3 * tile.begin, 3 * tile.size()), [&](Tally* tallies) {
-      device.kernels().tally(runs, tile.size(), tile_lengths, rule, tallies);
+      device.kernels().tally(runs, tile.size(), tile_lengths, tile_rule, tallies);
     });
   });
 
@@ -72,13 +78,13 @@ DistributedArray<u64> HashSplit::pool(u64 split, u64 length_bits) const {
   Staging<u64> staged_starts(device_);
   Staging<u64> staged_entries(device_);
   u64 filled = 0;
-  each_tile([&](Range tile, const DocumentRun* runs, const u32* lengths) {
+  each_tile([&](Range tile, const DocumentRun* runs, const u32* lengths, SplitRule rule) {
     std::vector<u64> starts = {0};
     for (u64 r = tile.begin; r < tile.end; ++r) {
       starts.push_back(starts.back() + by_run_[3 * r + split].documents);
     }
     staged_entries.out(pool.local().subspan(filled, starts.back()), [&](u64* entries) {
-      device_.kernels().select(runs, tile.size(), lengths, rule_, split, staged_starts.in(starts),
+      device_.kernels().select(runs, tile.size(), lengths, rule, split, staged_starts.in(starts),
                                length_bits, entries);
     });
     filled += starts.back();

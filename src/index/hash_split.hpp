@@ -11,9 +11,11 @@ namespace corpuscat {
 /// Deals documents to train, valid and test, each on the rank that holds its length.
 class HashSplit {
  public:
-  /// Collective. `shards` has the runs of documents to deal, in the order of `lengths`.
+  /// Collective. `shards` has the runs of documents to deal, in the order of `lengths`. Unless
+  /// `given` is empty, it has the split of each of this rank's documents, and `rule` is not used.
   HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
-            std::span<const DocumentRun> shards, u64 corpora, SplitRule rule);
+            std::span<const DocumentRun> shards, u64 corpora, SplitRule rule,
+            std::span<const u8> given = {});
 
   const Tally& tally(u64 corpus, u64 split) const { return by_corpus_[3 * corpus + split]; }
 
@@ -21,7 +23,7 @@ class HashSplit {
   DistributedArray<u64> pool(u64 split, u64 length_bits) const;
 
  private:
-  /// Calls `step(runs, device runs, device lengths)` for each tile of `runs_`.
+  /// Calls `step(runs, device runs, device lengths, device rule)` for each tile of `runs_`.
   template <class Step>
   void each_tile(Step step) const;
 
@@ -29,6 +31,7 @@ class HashSplit {
   const Device& device_;
   std::span<const u32> lengths_;
   SplitRule rule_;
+  std::span<const u8> given_;
   Vector<DocumentRun> runs_;
   Vector<Tally> by_run_;
   std::vector<Tally> by_corpus_;

@@ -12,7 +12,7 @@ namespace corpuscat {
 struct DocumentRun {
   u64 at = 0;  ///< where their lengths are
   u64 count = 0;
-  u64 fingerprint = 0;
+  u64 split_key = 0;  ///< their shard's fingerprint, or the one that it had before it grew
   u64 in_shard = 0;   ///< the first one's number in its shard
   u64 in_corpus = 0;  ///< and in its corpus
   u64 corpus = 0;

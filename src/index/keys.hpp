@@ -39,9 +39,11 @@ struct SplitRule {
   static constexpr u64 kScale = u64{1} << 53;
   u64 valid_from = kScale;
   u64 test_from = kScale;
+  /// If set, each document's split is known, and lies at the same place here as its length.
+  const u8* given = nullptr;
 
-  CORPUSCAT_HOST_DEVICE u64 operator()(u64 fingerprint, u64 document) const {
-    const u64 draw = absorb(fingerprint, document) >> 11;
+  CORPUSCAT_HOST_DEVICE u64 operator()(u64 key, u64 document) const {
+    const u64 draw = absorb(key, document) >> 11;
     return (draw >= valid_from ? 1 : 0) + (draw >= test_from ? 1 : 0);
   }
 };

@@ -16,8 +16,9 @@ using Json = nlohmann::ordered_json;
 
 bool has_same_content(const FileTable& a, u64 f, const FileTable& b, u64 g) {
   const bool has_hashes = a.hash_of(f) != 0 && b.hash_of(g) != 0;
+  const bool has_samples = a.sample_of(f).whole != 0 && b.sample_of(g).whole != 0;
   return a.fingerprint[f] == b.fingerprint[g] && a.bytes[f] == b.bytes[g] &&
-         (!has_hashes || a.hash[f] == b.hash[g]);
+         (!has_samples || a.sample[f] == b.sample[g]) && (!has_hashes || a.hash[f] == b.hash[g]);
 }
 
 /// Pairs shards by their whole path or, as a root may have moved, by the path below it.
@@ -34,6 +35,7 @@ class ShardPairs {
     for (u64 g = 0; g < b.size(); ++g) {
       if (b.counts(g) && !is_paired_[a.size() + g]) added.push_back(b.path[g]);
     }
+    join_renamed_rows();
     join_other_rows();
   }
 
@@ -59,6 +61,20 @@ class ShardPairs {
       } else {
         changed.push_back(b_.path[g]);
       }
+    }
+  }
+
+  /// A shard that was renamed is listed as removed and added, but its samples are the same.
+  void join_renamed_rows() {
+    std::unordered_map<u64, u64> by_sample;
+    for (u64 f = 0; f < a_.sample.size(); ++f) {
+      if (a_.counts(f)) by_sample.try_emplace(a_.sample[f], f);
+    }
+    for (u64 g = 0; g < b_.sample.size(); ++g) {
+      const auto found = by_sample.find(b_.sample[g]);
+      if (twins[a_.size() + g] >= a_.size() && found != by_sample.end() &&
+          has_same_content(a_, found->second, b_, g))
+        twins[a_.size() + g] = found->second;
     }
   }
 
@@ -142,25 +158,29 @@ Json diff(const CatalogFile& before, const CatalogFile& after, u64 threads) {
   const FileTable a(before);
   const FileTable b(after);
   const ShardPairs pairs(a, b);
-  Json facts = {
-      {"same", before.snapshot_id() == after.snapshot_id()},
-      {"before", before.snapshot_id()},
-      {"after", after.snapshot_id()},
-      {"added", pairs.added},
-      {"removed", pairs.removed},
-      {"changed", pairs.changed},
-      {"excluded_documents", {{"before", a.excluded.size()}, {"after", b.excluded.size()}}},
-      {"recipe", recipe_changes(before, after)},
-      {"splits", Json::object()}};
+  // Without --hash, the id does not cover the tokens.
+  const bool is_same = before.snapshot_id() == after.snapshot_id() && pairs.changed.empty();
+  Json facts = {{"same", is_same},
+                {"before", before.snapshot_id()},
+                {"after", after.snapshot_id()},
+                {"added", pairs.added},
+                {"removed", pairs.removed},
+                {"changed", pairs.changed},
+                {"excluded_documents",
+                 {{"before", a.excluded_documents()}, {"after", b.excluded_documents()}}},
+                {"recipe", recipe_changes(before, after)},
+                {"splits", Json::object()}};
   Json old = describe(before)["splits"];
   Json fresh = describe(after)["splits"];
   Json names = old;
   names.update(fresh);
   for (const auto& entry : names.items()) {
     const std::string& name = entry.key();
-    const auto parting = old.contains(name) && fresh.contains(name)
-                             ? first_parting(before, after, name, pairs.twins, threads)
-                             : 0;
+    std::optional<u64> parting;
+    if (!is_same)
+      parting = old.contains(name) && fresh.contains(name)
+                    ? first_parting(before, after, name, pairs.twins, threads)
+                    : 0;
     const auto samples = [&](const Json& side) {
       return side.contains(name) ? side[name]["samples"] : Json(0);
     };

@@ -9,9 +9,16 @@
 
 namespace corpuscat {
 
-Locator::Locator(const CatalogFile& catalog, const std::string& split)
+bool Locator::Wanted::has(const Piece& piece) const {
+  const auto holds = [&](Range range) { return piece.document - range.begin < range.size(); };
+  return (rows.empty() || rows.contains(piece.file)) &&
+         (documents.empty() || std::ranges::any_of(documents, holds));
+}
+
+Locator::Locator(const CatalogFile& catalog, const std::string& split,
+                 const std::vector<std::string>& moved_roots)
     : catalog_(catalog),
-      files_(catalog),
+      files_(catalog, moved_roots),
       split_(split_table(catalog, split)),
       extra_(catalog.extra_tokens()) {}
 
@@ -68,21 +75,22 @@ void Locator::mark(u64 number, Range documents, std::vector<bool>& marks) const 
   }
 }
 
-std::vector<u64> Locator::samples_with(const std::set<u64>& rows, std::optional<u64> document,
-                                       u64 threads) const {
+std::vector<u64> Locator::samples_with(const Wanted& wanted, u64 threads) const {
   std::vector<std::vector<bool>> marks(split_.corpus.size());
-  for (const u64 file : rows) {
+  for (const u64 file : wanted.rows) {
     const u64 corpus = files_.corpus_of(file);
-    const u64 count = files_.first_document.range(file).size();
-    if (document >= count)
-      throw DataError(files_.full_path(file), "",
-                      cat("it has ", counted(count, "document"), ", counted from 0"));
+    const u64 count = files_.documents_in(file);
     const u64 number = split_.corpus.lower_bound(corpus);
-    const u64 first = files_.first_document[file] -
-                      files_.first_document[files_.corpus_first_file[corpus]] +
-                      document.value_or(0);
-    if (number < marks.size() && split_.corpus[number] == corpus)
-      mark(number, {first, first + (document ? 1 : count)}, marks[number]);
+    const u64 first =
+        files_.first_document[file] - files_.first_document[files_.corpus_first_file[corpus]];
+    for (const Range range :
+         wanted.documents.empty() ? std::vector{Range{0, count}} : wanted.documents) {
+      if (range.end > count)
+        throw DataError(files_.full_path(file), "",
+                        cat("it has ", counted(count, "document"), ", counted from 0"));
+      if (number < marks.size() && split_.corpus[number] == corpus)
+        mark(number, {first + range.begin, first + range.end}, marks[number]);
+    }
   }
   std::vector<std::vector<u64>> found(threads);
   parallel_for(threads, threads, [&](u64 thread) {
@@ -90,9 +98,7 @@ std::vector<u64> Locator::samples_with(const std::set<u64>& rows, std::optional<
     for (u64 i = part.begin; i < part.end; ++i) {
       const auto& own = marks.at(split_.corpus_index[i]);
       if (own.empty() || !own.at(split_.corpus_sample[i])) continue;
-      const auto holds = [&](const Piece& piece) {
-        return rows.contains(piece.file) && piece.document == document.value_or(piece.document);
-      };
+      const auto holds = [&](const Piece& piece) { return wanted.has(piece); };
       if (std::ranges::any_of(pieces_of(i), holds)) found[thread].push_back(i);
     }
   });

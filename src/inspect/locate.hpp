@@ -9,7 +9,17 @@ namespace corpuscat {
 /// Goes from the samples of a split to documents, and back.
 class Locator {
  public:
-  Locator(const CatalogFile& catalog, const std::string& split);
+  /// Some rows of the file table, and some documents of each. An empty member stands for all.
+  struct Wanted {
+    std::set<u64> rows;
+    std::vector<Range> documents;
+
+    bool has(const Piece& piece) const;
+  };
+
+  /// `moved_roots` is as for `roots_of`.
+  Locator(const CatalogFile& catalog, const std::string& split,
+          const std::vector<std::string>& moved_roots);
 
   const FileTable& files() const { return files_; }
   u64 size() const { return split_.corpus_index.size(); }
@@ -22,9 +32,8 @@ class Locator {
   /// several shards.
   std::set<u64> rows_named(const std::string& name) const;
 
-  /// The samples that hold any of those rows, or of one document of them, in order.
-  std::vector<u64> samples_with(const std::set<u64>& rows, std::optional<u64> document,
-                                u64 threads) const;
+  /// The samples that hold any of what is wanted, in order. It must name rows.
+  std::vector<u64> samples_with(const Wanted& wanted, u64 threads) const;
 
  private:
   /// Marks the samples that a corpus supplies whose rows may reach one of `documents`.

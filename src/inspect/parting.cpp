@@ -37,7 +37,6 @@ u64 shared_with_ancestor(const CatalogFile& child, const CatalogFile& other) {
 std::optional<u64> first_parting(const CatalogFile& before, const CatalogFile& after,
                                  const std::string& split, const std::vector<u64>& twins,
                                  u64 threads) {
-  if (before.snapshot_id() == after.snapshot_id()) return std::nullopt;
   constexpr u64 kBatch = 4096;
   const Side a(before, split);
   const Side b(after, split);

@@ -13,7 +13,7 @@ std::vector<Fault> verify_catalog(const Job& job, const CatalogFile& catalog,
                                   const std::string& prefix = "");
 
 /// Probes each shard again. With `is_deep`, it also reads each whole. `roots` is as for
-/// `ShardPaths`. A retired shard that differs is only a warning.
+/// `ShardPaths`. A retired shard that differs is only a warning, unless kept validation reads it.
 std::vector<Fault> verify_shards(const Job& job, const CatalogFile& catalog,
                                  const std::vector<std::string>& roots, bool is_deep);
 

@@ -5,21 +5,15 @@
 #include "base/text.hpp"
 #include "catalog/shard_paths.hpp"
 #include "cluster/collectives.hpp"
-#include "formats/formats.hpp"
 #include "inspect/verify.hpp"
-#include "pipeline/continuation.hpp"
+#include "lineage/stored_recipe.hpp"
 #include "scan/difference.hpp"
 #include "scan/prelist.hpp"
-#include "storage/content_hash.hpp"
+#include "scan/reopened_shard.hpp"
+#include "storage/file.hpp"
 
 namespace corpuscat {
 namespace {
-
-class Scratch final : public DocumentStore {
-  void* take_bytes(u64 bytes) override { return blocks_.emplace_back(allocate_pages(bytes)).get(); }
-
-  std::vector<Allocation> blocks_;
-};
 
 class ShardChecker {
  public:
@@ -60,34 +54,23 @@ class ShardChecker {
           path, "",
           status.error == ENOENT ? "the shard is missing" : "cannot open: " + status.reason());
     std::string cause = size_difference(files_, file, status.size);
-    if (cause.empty() && !files_.is_retired(file)) cause = probe(file, path);
+    if (cause.empty()) cause = probe(file, path);
     if (!cause.empty()) throw DataError(path, "", cause);
   }
 
  private:
   std::string probe(u64 file, const std::string& path) const {
-    const bool is_megatron = files_.format_of(file) == Format::kMegatron;
-    const File opened = File::open(is_megatron ? path.substr(0, path.size() - 4) + ".idx" : path);
-    const u64 hash =
-        !is_deep_ ? 0 : (is_megatron ? content_hash(File::open(path)) : content_hash(opened));
     const auto with = [&](const ShardOptions& options) {
-      Scratch store;
-      const ProbeContext context{options, store, job_.threads};
-      const FileProbe by_name = probe_for(name_of(path));
-      ShardFacts facts =
-          is_megatron ? probe_megatron(opened, path, files_.bytes[file], context).facts
-                      : (by_name != nullptr && files_.entry[file].empty()
-                             ? by_name(opened, context)
-                             : probe_mosaic(opened, std::string(files_.entry[file]), context))
-                            .facts;
-      facts.content_hash = hash;
-      return difference(files_, file, facts);
+      const ReopenedShard shard(path, files_.format_of(file), files_.entry_of(file), options,
+                                {.threads = job_.threads, .hashes = is_deep_});
+      return difference(files_, file, shard.facts());
     };
     // Corpora of different splits may share a name, and not their columns.
     const auto named = named_.find(std::string(files_.corpus_name[files_.corpus_of(file)]));
     std::vector<ShardOptions> choices =
         named == named_.end() ? std::vector<ShardOptions>() : named->second;
     if (std::ranges::count(choices, general_) == 0) choices.push_back(general_);
+    if (files_.is_retired(file) && files_.column.size() != 0) choices.push_back(as_stored(file));
     for (u64 i = 0; i < choices.size() && choices.size() > 1; ++i) {
       try {
         if (with(choices[i]).empty()) return "";
@@ -95,6 +78,16 @@ class ShardChecker {
       }
     }
     return with(choices[0]);
+  }
+
+  /// A retired shard may have been read with other options than the recipe now has.
+  ShardOptions as_stored(u64 file) const {
+    ShardOptions options{.eod_id = general_.eod_id, .bos_id = general_.bos_id};
+    const bool has_tokens = is_tokens(files_.type_of(file));
+    if (has_tokens) options.token_type = files_.type_of(file);
+    if (!files_.column_of(file).empty())
+      (has_tokens ? options.token_column : options.text_column) = files_.column_of(file);
+    return options;
   }
 
   static Filter without_folders() {
@@ -122,7 +115,9 @@ std::vector<Fault> verify_shards(const Job& job, const CatalogFile& catalog,
                 [&] { remote = checker.emplace(job, catalog, roots, is_deep).remote_folders(); });
   prelist(job, remote);
   const FileTable& files = checker->files();
-  const auto faults_among = [&](bool is_retired) {
+  std::vector<bool> is_needless;
+  fail_together(job.comm, [&] { is_needless = needless_files(catalog, files); });
+  const auto faults_among = [&](bool needless) {
     job.journal.progress.begin("verify", "files", job.comm.size());
     job.journal.progress.expect(files.size() / job.comm.size());
     // Hashing is bound by the cores and their caches, and not by latency.
@@ -131,7 +126,7 @@ std::vector<Fault> verify_shards(const Job& job, const CatalogFile& catalog,
         is_deep && remote.empty() ? least(job.io_threads, 4 * job.threads) : job.io_threads,
         [&](u64 file) {
           job.journal.progress.advance(1);
-          if (files.is_retired(file) == is_retired) checker->check(file);
+          if (is_needless[file] == needless) checker->check(file);
         });
   };
   for (const Fault& fault : files.retired.size() == 0 ? std::vector<Fault>() : faults_among(true))

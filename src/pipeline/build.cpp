@@ -4,13 +4,13 @@
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
 #include "index/choose_device.hpp"
+#include "lineage/stored_recipe.hpp"
 #include "pipeline/megatron_facts.hpp"
 #include "pipeline/split_arrays.hpp"
-#include "plan/inherit.hpp"
+#include "plan/content_split.hpp"
 #include "plan/native.hpp"
 #include "recipe/to_json.hpp"
 #include "scan/checkpoint.hpp"
-#include "scan/exclusions.hpp"
 #include "scan/stamps.hpp"
 #include "storage/folder.hpp"
 
@@ -47,16 +47,9 @@ Json ancestors_of(const Parent& parent) {
   return ancestors;
 }
 
-std::vector<std::string> strings_of(const CatalogFile& catalog, const std::string& name) {
-  std::vector<std::string> all;
-  const Strings stored = catalog.has(name) ? catalog.strings(name) : Strings();
-  for (u64 i = 0; i < stored.size(); ++i) all.emplace_back(stored[i]);
-  return all;
-}
-
 }  // namespace
 
-Build::Build(const Job& job, const Recipe& recipe, const std::optional<std::string>& device,
+Build::Build(const Job& job, Recipe& recipe, const std::optional<std::string>& device,
              const Output& output, const Lineage& lineage)
     : job_(job),
       recipe_(recipe),
@@ -74,6 +67,7 @@ Build::Build(const Job& job, const Recipe& recipe, const std::optional<std::stri
   job.journal.lap("start");
   take_inventory();
   job.journal.lap("scan");
+  if (device_ && recipe.splits_by_content.value_or(false)) split_by_content();
   job.journal.progress.begin("plan");
   if (device_) plan_splits();
   declare();
@@ -92,21 +86,43 @@ void Build::take_inventory() {
   std::optional<FileTable> pinned;
   fail_together(job_.comm, [&] {
     if (lineage_.reused != nullptr) memo.emplace(*lineage_.reused, job_.journal);
-    if (lineage_.rebuilt != nullptr) pinned.emplace(*lineage_.rebuilt);
+    if (lineage_.rebuilt != nullptr) pinned.emplace(*lineage_.rebuilt, lineage_.moved_roots);
   });
   const auto arrange = [&](Inventory& inventory) {
     if ((device_ && recipe_.order == Order::kMegatron) || lineage_.has_megatron_sources)
-      make_shards_corpora(inventory, job_.journal);
-    if (parent != nullptr) inherit_shards(*parent, inventory);
-    if (!pinned) return exclude_documents(recipe_.exclusion_lists, inventory, job_.journal);
-    inventory.excluded.resize(pinned->excluded.size());
-    for (u64 i = 0; i < inventory.excluded.size(); ++i) inventory.excluded[i] = pinned->excluded[i];
-    inventory.skipped = strings_of(*lineage_.rebuilt, "location/skipped");
-    inventory.folder_links = strings_of(*lineage_.rebuilt, "location/folder_link");
+      fail_together(job_.comm, [&] { make_shards_corpora(inventory, job_.journal); });
+    inheritance_ = inherit(job_, lineage_, recipe_, inventory);
   };
   inventory_ = scan(job_, recipe_,
                     {memo ? &*memo : nullptr, checkpoint(), pinned ? &*pinned : nullptr, arrange,
                      parent != nullptr ? &parent->files() : nullptr});
+}
+
+void Build::split_by_content() {
+  // A shard whose documents an earlier catalog has dealt by the same shares need not be read.
+  std::optional<FileTable> reused;
+  fail_together(job_.comm, [&] {
+    if (lineage_.reused != nullptr && lineage_.reused->has("documents/split") &&
+        stored_recipe(*lineage_.reused).split == recipe_.split)
+      reused.emplace(*lineage_.reused);
+  });
+  const auto stored = [&](u64 s) -> StoredSplits {
+    const Probe& probe = *inventory_.shards[s].probe;
+    if (lineage_.parent != nullptr && inheritance_.parent_rows[s] != kNoRow) {
+      const FileTable& files = lineage_.parent->files();
+      return {&files.document_split, files.first_document[inheritance_.parent_rows[s]]};
+    }
+    if (reused && probe.home == Probe::Home::kReused)
+      return {&reused->document_split, reused->first_document[probe.row]};
+    return {};
+  };
+  inventory_.splits = corpuscat::split_by_content(job_, recipe_, inventory_, stored);
+  job_.journal.lap("split");
+}
+
+Json Build::changes() const {
+  if (lineage_.parent == nullptr || lineage_.rebuilt != nullptr || !job_.comm.is_root()) return {};
+  return describe_changes(*lineage_.parent, recipe_, inventory_, inheritance_.changes, splits_[0]);
 }
 
 void Build::plan_splits() {
@@ -116,12 +132,14 @@ void Build::plan_splits() {
 }
 
 void Build::declare() {
-  // These hold spellings, which a stored recipe has resolved.
+  // On a rebuild in the same place, copy these as they are: the paths as typed cannot be recovered.
+  const CatalogFile* rebuilt = lineage_.rebuilt;
+  const bool copies = rebuilt != nullptr && !Relocation(*rebuilt, lineage_.moved_roots).moves_any();
   const auto add_location = [&](const std::string& name, const Json& value) {
-    writer_.add_text(name, lineage_.rebuilt != nullptr
-                               ? std::string(lineage_.rebuilt->array(name).bytes())
-                               : json_line(value));
+    writer_.add_text(name, copies ? std::string(rebuilt->array(name).bytes()) : json_line(value));
   };
+  // A catalog from before content samples is rebuilt to the same bytes, so without them.
+  const bool has_samples = rebuilt == nullptr || rebuilt->has("location/sample");
   Json recipe = to_json(recipe_);
   if (lineage_.has_megatron_sources) recipe["order"] = "megatron";
   add_location("location/recipe", recipe);
@@ -138,8 +156,15 @@ void Build::declare() {
                                  ? lineage_.rebuilt->manifest().at("ancestors")
                                  : ancestors_of(*parent);
     if (parent->splits_by_range()) manifest_["split_by"] = "range";
+    if (recipe_.keeps_validation) manifest_["keeps_validation"] = true;
+    if (!recipe_.phases.empty() && has_samples)
+      writer_.add_table("location/phase_start", recipe_.phases.size(),
+                        [this](u64 i) { return splits_[0].phase_starts[i]; });
   }
-  files_.emplace(writer_, inventory_, recipe_.hashes, manifest_);
+  const bool has_splits = device_ && recipe_.splits_by_content.value_or(false);
+  if (has_splits) manifest_["split_by"] = "content";
+  files_.emplace(writer_, inventory_, FileArrays::Extras{recipe_.hashes, has_samples, has_splits},
+                 manifest_);
   if (!device_) return;
   manifest_.update({{"order", megatron_ ? "megatron" : "native"},
                     {"seed", recipe_.seed},

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "catalog/writer.hpp"
+#include "lineage/lineage.hpp"
 #include "pipeline/file_arrays.hpp"
 #include "plan/megatron.hpp"
-#include "plan/parent.hpp"
 #include "scan/scan.hpp"
 
 namespace corpuscat {
@@ -14,42 +14,40 @@ struct Output {
   u64 stripe = 0;       ///< as for `CatalogWriter`
 };
 
-/// What a build takes from earlier catalogs. Each part is optional.
-struct Lineage {
-  const CatalogFile* reused = nullptr;   ///< its probes stand for shards that have not changed
-  const CatalogFile* rebuilt = nullptr;  ///< the result must be this snapshot
-  const Parent* parent = nullptr;
-  /// A continued run's corpora are those of Megatron order: one for each shard.
-  bool has_megatron_sources = false;
-};
-
 /// A catalog in the making. Every member is collective.
 class Build {
  public:
   /// Scans the data of a resolved recipe. Without a `device`, the catalog has the file table alone.
   /// With one, which is "auto", "cpu" or "cuda", the splits are planned too.
-  Build(const Job& job, const Recipe& recipe, const std::optional<std::string>& device,
+  /// `recipe` becomes the one that the catalog stores; see `inherit`.
+  Build(const Job& job, Recipe& recipe, const std::optional<std::string>& device,
         const Output& output, const Lineage& lineage);
 
   const Inventory& inventory() const { return inventory_; }
   const std::vector<SplitPlan>& splits() const { return splits_; }
+  /// On rank 0 of a continued run, what it has changed. Otherwise null.
+  nlohmann::ordered_json changes() const;
+  /// Whether a hash of each document's shard and number decides its split.
+  bool splits_by_position() const { return !megatron_ && !manifest_.contains("split_by"); }
   u64 catalog_bytes() const { return writer_.planned_bytes(); }
 
   void write();
 
  private:
   void take_inventory();
+  void split_by_content();
   void plan_splits();
   void declare();
   std::string checkpoint() const;
 
   const Job& job_;
-  const Recipe& recipe_;
+  Recipe& recipe_;
   Output output_;
   Lineage lineage_;
   std::unique_ptr<Device> device_;
   CatalogWriter writer_;
   Inventory inventory_;
+  Inheritance inheritance_;
   std::optional<MegatronOrdering> megatron_;
   std::vector<SplitPlan> splits_;
   nlohmann::ordered_json manifest_;

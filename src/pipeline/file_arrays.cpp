@@ -36,9 +36,43 @@ void add_format_strings(CatalogWriter& writer, const Inventory& inventory, bool 
   }
 }
 
+/// These lie in `location/`, outside the snapshot id, so that a recipe keeps the id that it had
+/// before there were samples.
+void add_samples(CatalogWriter& writer, const std::vector<Shard>& shards) {
+  for (const auto& [name, part] : {std::pair("location/sample", &ContentSample::whole),
+                                   std::pair("location/sample_head", &ContentSample::head)}) {
+    writer.add_table(name, shards.size(), [&shards, member = part](u64 f) {
+      return in_turn(shards, f).facts().sample.*member;
+    });
+  }
+}
+
+/// What a continued run must know to be rebuilt, or continued at any sample.
+void add_history(CatalogWriter& writer, const Inventory& inventory,
+                 nlohmann::ordered_json& manifest) {
+  const auto& shards = inventory.shards;
+  writer.add_table("files/is_retired", shards.size(),
+                   [&](u64 f) { return shards[f].is_retired() ? 1 : 0; });
+  writer.add_table("files/first_segment", shards.size(),
+                   [&](u64 f) { return shards[f].first_segment; });
+  if (!inventory.split_keys.empty())
+    writer.add_table("files/split_key", shards.size(),
+                     [&](u64 f) { return inventory.split_keys[f]; });
+  for (const auto& [name, part] :
+       {std::pair("growth/file", &Growth::shard), std::pair("growth/documents", &Growth::documents),
+        std::pair("growth/segment", &Growth::segment)}) {
+    if (!inventory.growth.empty())
+      writer.add_table(name, inventory.growth.size(),
+                       [&inventory, member = part](u64 i) { return inventory.growth[i].*member; });
+  }
+  // A release that knows neither would continue this run with another split and read state.
+  if (!inventory.split_keys.empty() || !inventory.growth.empty())
+    manifest["features"].push_back("grown-shards");
+}
+
 }  // namespace
 
-FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool has_hashes,
+FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras extras,
                        nlohmann::ordered_json& manifest)
     : inventory_(inventory) {
   const auto& corpora = inventory.corpora;
@@ -78,13 +112,9 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
   add_fact("files/format", &ShardFacts::format);
   add_fact("files/token_type", &ShardFacts::token_type);
   add_fact("files/data_offset", &ShardFacts::data_offset);
-  if (has_hashes) add_fact("files/hash", &ShardFacts::content_hash);
-  if (manifest.contains("ancestors")) {
-    writer.add_table("files/is_retired", shards.size(),
-                     [&](u64 f) { return shards[f].is_retired() ? 1 : 0; });
-    writer.add_table("files/first_segment", shards.size(),
-                     [&](u64 f) { return shards[f].first_segment; });
-  }
+  if (extras.hashes) add_fact("files/hash", &ShardFacts::content_hash);
+  if (extras.samples) add_samples(writer, shards);
+  if (manifest.contains("ancestors")) add_history(writer, inventory, manifest);
   if (!inventory.excluded.empty())
     writer.add_table("documents/excluded", inventory.excluded.size(),
                      [&](u64 i) { return inventory.excluded[i]; });
@@ -116,6 +146,7 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, bool h
   wraps_ = &writer.declare("documents/wrap", first_wraps_.back().count, largest.documents);
   writer.add_table("files/first_wrap", shards.size() + 1, [this](u64 f) { return first_wrap(f); });
   offsets_ = &writer.declare("documents/offset", inventory.extents, largest.bytes);
+  if (extras.splits) splits_ = &writer.declare("documents/split", inventory.documents, 2);
   std::set<std::string> formats;
   for (const Format format : seen) formats.insert(name_of(format));
   for (const std::string& format : formats) manifest["features"].push_back("format:" + format);
@@ -140,6 +171,8 @@ u64 FileArrays::first_wrap(u64 shard) const {
 void FileArrays::write(const Job& job) const {
   const auto& offsets = inventory_.offsets;
   offsets_->put(offsets.mine().begin, offsets.local().data(), offsets.local().size());
+  if (const auto& splits = inventory_.splits; splits_ != nullptr)
+    splits_->put(splits.mine().begin, splits.local().data(), splits.local().size());
 
   // Only a part's last shard can run on into the next part, so only its lengths are summed first.
   const Range mine = inventory_.lengths.mine();

@@ -8,8 +8,15 @@ namespace corpuscat {
 /// The part of a catalog that says which documents there are, and where.
 class FileArrays {
  public:
+  /// Arrays that not every catalog has.
+  struct Extras {
+    bool hashes = false;
+    bool samples = false;
+    bool splits = false;  ///< of `Inventory::splits`
+  };
+
   /// Declares the arrays, and adds the totals to the manifest.
-  FileArrays(CatalogWriter& writer, const Inventory& inventory, bool has_hashes,
+  FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras extras,
              nlohmann::ordered_json& manifest);
 
   /// Collective. Fills the arrays that have a value for each document.
@@ -33,6 +40,7 @@ class FileArrays {
   ArraySink* ends_ = nullptr;
   ArraySink* wraps_ = nullptr;
   ArraySink* offsets_ = nullptr;
+  ArraySink* splits_ = nullptr;
 };
 
 }  // namespace corpuscat

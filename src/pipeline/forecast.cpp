@@ -7,6 +7,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
+#include "pipeline/warnings.hpp"
 
 namespace corpuscat {
 namespace {
@@ -15,89 +16,49 @@ using Json = nlohmann::ordered_json;
 
 constexpr u64 kGiB = u64{1} << 30;
 
-Json split_json(const Inventory& inventory, const SplitPlan& plan) {
-  std::vector<SegmentCounts> segments;
-  for (const Segment& segment : plan.segments) {
-    SegmentCounts& counts =
-        segments.emplace_back(SegmentCounts{segment.name, segment.seq_len, segment.is_best_fit});
-    for (u64 c = 0; c < segment.supplies.size(); ++c)
-      counts.corpora.push_back({segment.weights[c], segment.supplies[c].samples,
-                                segment.supplies[c].documents, segment.supplies[c].tokens});
+/// Collective. The tokens of the excluded documents of each shard that has any.
+std::map<const Shard*, u64> excluded_tokens(const Job& job, const Inventory& inventory) {
+  std::vector<const Shard*> shards;
+  std::vector<u64> sums;
+  const Range mine = inventory.lengths.mine();
+  for (const u64 document : inventory.excluded) {
+    if (const Shard* shard = &inventory.shard_of(document);
+        shards.empty() || shards.back() != shard) {
+      shards.push_back(shard);
+      sums.push_back(0);
+    }
+    if (document - mine.begin < mine.size())
+      sums.back() += inventory.lengths.local()[document - mine.begin];
   }
-  std::vector<std::string_view> names;
-  for (u64 c = plan.request.corpora.begin; c < plan.request.corpora.end; ++c)
-    names.push_back(inventory.corpora[c].name);
-  return describe_split(names, segments);
+  job.comm.sum(sums);
+  std::map<const Shard*, u64> tokens;
+  for (u64 i = 0; i < shards.size(); ++i) tokens[shards[i]] = sums[i];
+  return tokens;
 }
 
-Json data_json(const Inventory& inventory) {
-  Json facts = {{"files", 0}, {"documents", 0}, {"tokens", 0}};
-  const auto add = [](Json& to, const Shard& shard) {
-    to["files"] = to["files"].get<u64>() + 1;
-    to["documents"] = to["documents"].get<u64>() + shard.facts().documents;
-    if (is_tokens(shard.facts().token_type))
-      to["tokens"] = (to["tokens"].is_null() ? 0 : to["tokens"].get<u64>()) + shard.facts().tokens;
-  };
+Json data_json(const Inventory& inventory, const std::map<const Shard*, u64>& excluded) {
+  DataCounts all;
+  Json corpora = Json::array();
   for (const Corpus& corpus : inventory.corpora) {
-    Json own = {{"name", corpus.name}, {"files", 0}, {"documents", 0}, {"tokens", nullptr}};
-    for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
-      if (inventory.shards[s].is_retired()) continue;
-      add(own, inventory.shards[s]);
-      if (!inventory.shards[s].is_repeat) add(facts, inventory.shards[s]);
+    DataCounts own;
+    for (const Shard& shard : inventory.shards_of(corpus)) {
+      if (shard.is_retired()) continue;
+      const ShardFacts& facts = shard.facts();
+      DataCounts counts{1, facts.documents, facts.tokens, 0, 0, is_tokens(facts.token_type)};
+      if (const auto found = excluded.find(&shard); found != excluded.end()) {
+        counts.excluded_documents =
+            std::ranges::lower_bound(inventory.excluded, shard.first_document + facts.documents) -
+            std::ranges::lower_bound(inventory.excluded, shard.first_document);
+        counts.excluded_tokens = found->second;
+      }
+      own.add(counts);
+      if (!shard.is_repeat) all.add(counts);
     }
-    facts["corpora"].push_back(std::move(own));
+    corpora.push_back(own.describe(corpus.name));
   }
+  Json facts = all.describe();
+  facts["corpora"] = std::move(corpora);
   return facts;
-}
-
-void warn_of_splits(const Json& splits, std::vector<std::string>& warnings) {
-  if (splits.size() == 1 && splits.contains("train"))
-    warnings.emplace_back(
-        "the validation split is empty; --split 99,1 would set some documents aside");
-  for (const auto& [name, split] : splits.items()) {
-    if (split["samples"] == 0) warnings.push_back(cat("the ", name, " split is empty"));
-    for (const Json& corpus : split["corpora"]) {
-      const std::string who = cat("corpus '", corpus["name"].get<std::string>(), "'");
-      if (corpus["epochs"] > 4)
-        warnings.push_back(
-            cat(who, " is repeated ", fixed(corpus["epochs"], 1), " times in ", name));
-      if (corpus["samples"] == 0 && split["samples"] != 0)
-        warnings.push_back(cat(who, " gets no sample in ", name));
-    }
-  }
-}
-
-void warn_of_shards(const Recipe& recipe, const Inventory& inventory,
-                    std::vector<std::string>& warnings) {
-  std::map<std::pair<u64, u64>, const Shard*> first;
-  std::map<TokenType, const Shard*> types;
-  for (const Shard& shard : inventory.shards) {
-    if (shard.is_retired() || shard.facts().documents == 0) continue;
-    if (is_tokens(shard.facts().token_type)) types.emplace(shard.facts().token_type, &shard);
-    // Equal lengths say little of shards whose documents are all of one length.
-    const bool is_telling = recipe.hashes || shard.is_repeat ||
-                            shard.facts().tokens != shard.facts().documents * shard.facts().longest;
-    const auto [twin, is_new] =
-        first.emplace(std::pair(shard.facts().fingerprint, shard.facts().content_hash), &shard);
-    if (is_new || !is_telling) continue;
-    warnings.push_back(cat("duplicate shard: ", shard.full_path(),
-                           shard.is_repeat
-                               ? " is in two corpora"
-                               : cat(recipe.hashes ? " has the content of "
-                                                   : " has the size and the document lengths of ",
-                                     twin->second->full_path())));
-  }
-  if (types.size() < 2) return;
-  std::string text = "mixed token types, which may mean mixed tokenizers:";
-  for (const auto& [type, shard] : types) {
-    const bool is_signed = type == integer_type(width_of(type), true);
-    text +=
-        cat(" ",
-            type == TokenType::kPerDocument ? "several"
-                                            : cat(is_signed ? "int" : "uint", 8 * width_of(type)),
-            " in ", shard->full_path(), ";");
-  }
-  warnings.push_back(text.substr(0, text.size() - 1));
 }
 
 /// Bytes that a rank holds at its peak. docs/cluster.md has the terms.
@@ -126,13 +87,14 @@ struct MemoryModel {
       indexing += total_of(own);
       on_one = most(on_one, std::ranges::max(own));
     }
+    if (recipe.splits_by_content.value_or(false)) indexing += inventory.documents;
     spread = 8 * inventory.extents + most(8 * (inventory.documents + inventory.extents), indexing);
     on_each = (u64{80} << 20) + kBytesPerFile * inventory.shards.size();
   }
 
   u64 peak(u64 ranks) const { return on_each + most(on_one, spread / ranks); }
 
-  static constexpr u64 kBytesPerFile = 350;
+  static constexpr u64 kBytesPerFile = 366;
 };
 
 /// The fewest nodes of two ranks that stay within 64 GiB and half an hour, by cautious rates.
@@ -170,39 +132,35 @@ Json suggested_block(const Recipe& recipe, const Inventory& inventory) {
 
 Json forecast(const Job& job, const Recipe& recipe, const Build& build,
               const std::string& arguments) {
-  Json facts = data_json(build.inventory());
-  facts["splits"] = Json::object();
-  for (const SplitPlan& plan : build.splits())
-    facts["splits"][plan.request.name] = split_json(build.inventory(), plan);
-  std::vector<std::string> warnings;
-  warn_of_splits(facts["splits"], warnings);
-  warn_of_shards(recipe, build.inventory(), warnings);
+  const auto excluded = excluded_tokens(job, build.inventory());
+  if (!job.comm.is_root()) return {};
+  Json facts = data_json(build.inventory(), excluded);
+  facts["splits"] = planned_splits(build);
+  facts["training_tokens"] = training_tokens(facts["splits"]);
   const MemoryModel memory(recipe, build);
   facts.update({{"catalog_bytes", build.catalog_bytes()},
                 {"ranks", job.comm.size()},
                 {"peak_memory_bytes", memory.peak(job.comm.size())},
                 {"sbatch", sbatch_line(memory, build, arguments)},
                 {"suggested_shuffle_block", suggested_block(recipe, build.inventory())},
-                {"warnings", warnings}});
+                {"warnings", warnings_of(recipe, build)}});
+  if (Json changes = build.changes(); !changes.is_null()) facts["changes"] = std::move(changes);
   return facts;
 }
 
 std::string forecast_text(const Json& facts) {
-  constexpr u64 kMostWarnings = 30;
   std::string text = mixture_tables(facts).substr(1);
-  text += cat("\ncatalog   about ", rounded(facts["catalog_bytes"]), "B\nmemory    about ",
+  text += "\n" + totals_text(facts);
+  text += cat("catalog   about ", rounded(facts["catalog_bytes"]), "B\nmemory    about ",
               rounded(facts["peak_memory_bytes"]), "B at the peak, on ",
               facts["ranks"] == 1 ? "one rank" : cat("each of ", facts["ranks"], " ranks"),
               "\nsubmit    ", printable(facts["sbatch"].get<std::string>()), "\n");
   if (!facts["suggested_shuffle_block"].is_null())
     text += cat("advice    random reads of these shards are slow; --shuffle-block ",
                 facts["suggested_shuffle_block"], " keeps reads local\n");
-  const Json& warnings = facts["warnings"];
-  for (u64 i = 0; i < least(warnings.size(), kMostWarnings); ++i)
-    text += cat("warning   ", printable(warnings[i].get<std::string>()), "\n");
-  if (warnings.size() > kMostWarnings)
-    text += cat("warning   ", with_commas(warnings.size() - kMostWarnings),
-                " more, which --json lists\n");
+  for (const std::string& warning : first_warnings(facts["warnings"]))
+    text += cat("warning   ", printable(warning), "\n");
+  if (facts.contains("changes")) text += changes_text(facts["changes"]);
   return text;
 }
 

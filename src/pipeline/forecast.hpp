@@ -4,8 +4,8 @@
 
 namespace corpuscat {
 
-/// What `plan --json` prints: the counts that `info` would give, the resources, and warnings.
-/// `arguments` are for the sbatch script.
+/// Collective. On rank 0, what `plan --json` prints: the counts that `info` would give, the
+/// resources, and warnings. `arguments` are for the sbatch script.
 nlohmann::ordered_json forecast(const Job& job, const Recipe& recipe, const Build& build,
                                 const std::string& arguments);
 

@@ -2,7 +2,8 @@
 
 #include "base/text.hpp"
 #include "index/keys.hpp"
-#include "plan/inherit.hpp"
+#include "lineage/schedule.hpp"
+#include "lineage/unread.hpp"
 #include "plan/mixer.hpp"
 
 namespace corpuscat {
@@ -13,47 +14,56 @@ using Runs = std::vector<std::optional<CorpusRun>>;
 class Planner {
  public:
   Planner(const Job& job, const Device& device, const Recipe& recipe, const Inventory& inventory,
-          const SplitRequest& request, const Members& members)
+          const SplitRequest& request, const Members& members, const Parent* parent)
       : job_(job),
         recipe_(recipe),
         inventory_(inventory),
         request_(request),
-        mixer_(job, device, recipe, inventory, request, members) {
-    gather_lengths();
+        mixer_(job, device, recipe, inventory, request, members),
+        schedule_(recipe, parent, job.journal) {
+    const u64 documents_here = choose_corpora();
+    lengths_ = gather(inventory.lengths, documents_here);
+    const auto splits = !recipe.splits_by_content.value_or(false)
+                            ? DistributedArray<u8>()
+                            : gather(inventory.splits, documents_here);
     pools_.resize(owned_.size());
     for (u64 i = 0; i < owned_.size(); ++i) ledgers_.emplace_back(job.memory);
     each_owned([&](u64 i, u64 c) {
       const Range documents = corpus(c).documents;
-      pools_[i].emplace(members.pool(
-          c, lengths_.local().subspan(documents.begin - corpus(owned_.begin).documents.begin,
-                                      documents.size())));
+      const u64 first = documents.begin - corpus(owned_.begin).documents.begin;
+      pools_[i].emplace(members.pool(c, lengths_.local().subspan(first, documents.size()),
+                                     splits.local().empty()
+                                         ? splits.local()
+                                         : splits.local().subspan(first, documents.size())));
     });
+    if (parent != nullptr) inherit(*parent);
   }
 
-  void inherit(const Parent& parent) {
-    segments_ = parent.kept_segments(job_, request_.corpora.size());
-    for (const Segment& segment : segments_) mixer_.count(segment);
-    const Inheritance inheritance(parent, inventory_, segments_.back());
-    each_owned([&](u64 i, u64 c) { ledgers_[i] = inheritance.ledger(c, *pools_[i], job_.memory); });
-    passed_ = parent.at_sample();
-    job_.journal.lap("carry");
-  }
-
-  std::vector<Segment> run(const std::vector<Phase>& phases) {
-    for (const Phase& phase : phases) add(phase, &phase == &phases.back());
-    return std::move(segments_);
+  SplitPlan run(const std::vector<Phase>& phases) {
+    for (u64 i = schedule_.first_phase(); i < phases.size(); ++i)
+      add(phases[i], i + 1 == phases.size());
+    return {request_, std::move(segments_), schedule_.starts()};
   }
 
  private:
+  void inherit(const Parent& parent) {
+    segments_ = parent.kept_segments(job_, inventory_, request_);
+    for (const Segment& segment : segments_) mixer_.count(segment);
+    const UnreadAtCut unread(parent, inventory_, segments_.back());
+    each_owned([&](u64 i, u64 c) { ledgers_[i] = unread.ledger(c, *pools_[i], job_.memory); });
+    job_.journal.lap("carry");
+  }
+
   const Corpus& corpus(u64 number) const {
     return inventory_.corpora[request_.corpora.begin + number];
   }
 
-  /// A corpus goes to the rank whose even share of the documents holds its middle one.
-  void gather_lengths() {
+  /// A corpus goes to the rank whose even share of the documents holds its middle one. Returns
+  /// how many documents this rank's corpora have.
+  u64 choose_corpora() {
     const Communicator& comm = job_.comm;
     const u64 count = request_.corpora.size();
-    const Range all{corpus(0).documents.begin, corpus(count - 1).documents.end};
+    const Range all = all_documents();
     u64 size = 0;
     for (u64 c = 0; c < count; ++c) {
       const Range documents = corpus(c).documents;
@@ -64,14 +74,24 @@ class Planner {
       owned_.end = c + 1;
       size += documents.size();
     }
-    lengths_ = {comm, job_.memory, size};
-    const Range held = inventory_.lengths.mine().clip(all);
-    std::vector<DistributedArray<u32>::Run> runs;
+    return size;
+  }
+
+  Range all_documents() const {
+    return {corpus(0).documents.begin, corpus(request_.corpora.size() - 1).documents.end};
+  }
+
+  /// Collective. Moves a value for each document to the rank that has its corpus.
+  template <class T>
+  DistributedArray<T> gather(const DistributedArray<T>& values, u64 documents_here) const {
+    DistributedArray<T> gathered(job_.comm, job_.memory, documents_here);
+    const Range held = values.mine().clip(all_documents());
+    std::vector<typename DistributedArray<T>::Run> runs;
     if (!held.empty())
-      runs.push_back(
-          {held.begin - all.begin, inventory_.lengths.local().subspan(
-                                       held.begin - inventory_.lengths.mine().begin, held.size())});
-    lengths_.put(comm, job_.threads, runs);
+      runs.push_back({held.begin - all_documents().begin,
+                      values.local().subspan(held.begin - values.mine().begin, held.size())});
+    gathered.put(job_.comm, job_.threads, runs);
+    return gathered;
   }
 
   /// Collective. `task` takes a corpus's number among this rank's, and in the split.
@@ -106,16 +126,14 @@ class Planner {
 
   void add(const Phase& phase, bool is_last) {
     const auto runs = std::make_shared<Runs>(owned_.size());
-    const Stock stock = start(phase, *runs, passed_ != 0 && !is_last);
+    const Stock stock = start(phase, *runs, schedule_.is_before_cut() && !is_last);
     job_.journal.lap("pack");
     std::optional<u64> samples = mixer_.budget(phase, stock);
-    if (passed_ != 0 && samples && (phase.samples || !recipe_.phases.empty())) {
-      if (*samples < passed_ && is_last)
-        throw UsageError(cat("the budget is that of the whole run, and it ends ",
-                             counted(passed_ - *samples, "sample"), " before --at-sample"));
-      const u64 before_cut = least(*samples, passed_);
-      passed_ -= before_cut;
-      if ((*samples -= before_cut) == 0 && !is_last) return;
+    // Epochs that the recipe gives for the whole run come with the parent's taken off.
+    if (samples && (phase.samples || !recipe_.phases.empty())) {
+      const bool has_begun = schedule_.is_before_cut();
+      samples = schedule_.take(phase, *samples, is_last);
+      if (has_begun && *samples == 0 && !is_last) return;
     }
     auto [weights, blend] = mixer_.blend(phase, stock, samples);
     const auto picks = std::make_shared<Blend>(std::move(blend));
@@ -165,23 +183,21 @@ class Planner {
   const Inventory& inventory_;
   const SplitRequest& request_;
   Mixer mixer_;
+  PhaseSchedule schedule_;
   Range owned_;
   DistributedArray<u32> lengths_;
   std::vector<std::optional<CorpusPool>> pools_;
   std::vector<Ledger> ledgers_;
   std::vector<Segment> segments_;
-  u64 passed_ = 0;  ///< samples of the budgets to come that the parent has served
 };
 
 }  // namespace
 
-std::vector<Segment> plan_carried(const Job& job, const Device& device, const Recipe& recipe,
-                                  const Inventory& inventory, const SplitRequest& request,
-                                  const Members& members, const std::vector<Phase>& phases,
-                                  const Parent* parent) {
-  Planner planner(job, device, recipe, inventory, request, members);
-  if (parent != nullptr) planner.inherit(*parent);
-  return planner.run(phases);
+SplitPlan plan_carried(const Job& job, const Device& device, const Recipe& recipe,
+                       const Inventory& inventory, const SplitRequest& request,
+                       const Members& members, const std::vector<Phase>& phases,
+                       const Parent* parent) {
+  return Planner(job, device, recipe, inventory, request, members, parent).run(phases);
 }
 
 }  // namespace corpuscat

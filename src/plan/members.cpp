@@ -7,22 +7,15 @@
 namespace corpuscat {
 namespace {
 
-SplitRule rule_of(const std::array<double, 3>& shares) {
-  const auto bound = [sum = shares[0] + shares[1] + shares[2]](double share) {
-    return static_cast<u64>(share / sum * static_cast<double>(SplitRule::kScale));
-  };
-  return {bound(shares[0]), bound(shares[0] + shares[1])};
-}
-
 /// Adds the runs between the excluded documents. `wanted` are numbers in the shard.
-void add_runs(const Inventory& inventory, u64 corpus, const Shard& shard, Range wanted,
-              Vector<DocumentRun>& runs) {
+void add_runs(const Inventory& inventory, u64 corpus, const Shard& shard, u64 split_key,
+              Range wanted, Vector<DocumentRun>& runs) {
   const u64 end = shard.first_document + wanted.end;
   u64 at = shard.first_document + wanted.begin;
   for (auto hole = std::ranges::lower_bound(inventory.excluded, at); at < end; ++hole) {
     const u64 stop = hole == inventory.excluded.end() ? end : least(*hole, end);
     if (stop > at)
-      runs.push_back({at, stop - at, shard.facts().fingerprint, at - shard.first_document,
+      runs.push_back({at, stop - at, split_key, at - shard.first_document,
                       at - inventory.corpora[corpus].documents.begin, corpus});
     if (stop == end) return;
     at = stop + 1;
@@ -35,15 +28,15 @@ Members::Members(const Job& job, const Device& device, const Recipe& recipe,
                  const Inventory& inventory, const SplitRequest& request, bool by_range,
                  std::shared_ptr<const Deal>& last)
     : job_(job), device_(device), inventory_(inventory), corpora_(request.corpora) {
-  const bool is_hashed =
-      request.share && !by_range && recipe.split && std::ranges::count(*recipe.split, 0.0) < 2;
+  const bool is_hashed = request.share && !by_range && recipe.divides();
   if (is_hashed) share_ = *request.share;
   if (is_hashed && last) {
     deal_ = last;
     return;
   }
   const auto deal = std::make_shared<Deal>(
-      Deal{Vector<DocumentRun>(&job.memory), is_hashed ? rule_of(*recipe.split) : SplitRule()});
+      Deal{Vector<DocumentRun>(&job.memory), is_hashed ? split_rule(recipe) : SplitRule()});
+  deal->is_by_content = is_hashed && recipe.splits_by_content.value_or(false);
   fail_together(job.comm,
                 [&] { deal->runs.reserve(inventory.shards.size() + inventory.excluded.size()); });
   const auto bounds = split_bounds(recipe);
@@ -55,10 +48,15 @@ Members::Members(const Job& job, const Device& device, const Recipe& recipe,
     left_out += corpus.documents.size();
     for (const Shard& shard : inventory.shards_of(corpus)) {
       if (shard.is_retired()) continue;
-      add_runs(inventory, c, shard,
-               by_range ? sequences_of(shard.facts().documents, request, bounds)
-                        : Range{0, shard.facts().documents},
-               deal->runs);
+      const u64 documents = shard.facts().documents;
+      const u64 key = inventory.split_keys.empty() || !request.share
+                          ? default_split_key(shard.facts().fingerprint, documents, by_range)
+                          : inventory.split_keys[&shard - inventory.shards.data()];
+      add_runs(inventory, c, shard, key,
+               by_range ? sequences_of(key, request, bounds) : Range{0, documents}, deal->runs);
+      // Documents that were appended after the ranges were cut go to train.
+      if (by_range && request.share == 0)
+        add_runs(inventory, c, shard, key, {key, documents}, deal->runs);
       deal->length_bits = most(deal->length_bits, std::bit_width(shard.facts().longest));
     }
   }
@@ -71,7 +69,8 @@ Members::Members(const Job& job, const Device& device, const Recipe& recipe,
     throw DataError("--split", "",
                     "a corpus's documents times its longest document is past the limit of 2^64");
   });
-  deal->dealt.emplace(job, device, inventory.lengths, deal->runs, corpora_.end, deal->rule);
+  deal->dealt.emplace(job, device, inventory.lengths, deal->runs, corpora_.end, deal->rule,
+                      deal->is_by_content ? inventory.splits.local() : std::span<const u8>());
   job.journal.lap("split");
 }
 
@@ -102,7 +101,8 @@ void Members::pack(const Streams& streams, const PackSinks& sinks) const {
   job_.journal.lap("pack");
 }
 
-CorpusPool Members::pool(u64 number, std::span<const u32> lengths) const {
+CorpusPool Members::pool(u64 number, std::span<const u32> lengths,
+                         std::span<const u8> splits) const {
   CorpusPool pool{lengths, Vector<u64>(&job_.memory), tally(number).tokens};
   pool.members.reserve(tally(number).documents);
   const u64 corpus = corpora_.begin + number;
@@ -110,8 +110,10 @@ CorpusPool Members::pool(u64 number, std::span<const u32> lengths) const {
   for (auto run = std::ranges::lower_bound(deal_->runs, corpus, {}, &DocumentRun::corpus);
        run != deal_->runs.end() && run->corpus == corpus; ++run) {
     for (u64 i = 0; i < run->count; ++i) {
-      if ((takes_all ? 0 : deal_->rule(run->fingerprint, run->in_shard + i)) == share_)
-        pool.members.push_back(run->in_corpus + i);
+      const u64 split = deal_->is_by_content
+                            ? splits[run->in_corpus + i]
+                            : (takes_all ? 0 : deal_->rule(run->split_key, run->in_shard + i));
+      if (split == share_) pool.members.push_back(run->in_corpus + i);
     }
   }
   return pool;

@@ -14,6 +14,7 @@ class Members {
   struct Deal {
     Vector<DocumentRun> runs;
     SplitRule rule;
+    bool is_by_content = false;  ///< `Inventory::splits` decides, and not the rule
     u64 length_bits = 1;
     std::optional<HashSplit> dealt;  ///< none if the runs are all documents, and all go one way
   };
@@ -29,8 +30,8 @@ class Members {
   std::vector<Stream> streams() const;
   /// Collective.
   void pack(const Streams& streams, const PackSinks& sinks) const;
-  /// `lengths` are those of all documents of the corpus.
-  CorpusPool pool(u64 number, std::span<const u32> lengths) const;
+  /// `lengths` and `splits` are the corpus's parts of the inventory's arrays of those names.
+  CorpusPool pool(u64 number, std::span<const u32> lengths, std::span<const u8> splits) const;
 
  private:
   const Job& job_;

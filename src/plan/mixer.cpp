@@ -99,12 +99,14 @@ std::vector<double> Mixer::samples_of_epochs(const Phase& phase, const Stock& st
 }
 
 std::optional<u64> Mixer::budget(const Phase& phase, const Stock& stock) const {
-  if (phase.samples || request_.name != "train" || mix_of(phase).epochs.empty())
-    return phase.samples;
+  if (request_.name != "train") return phase.samples;
+  if (phase.samples)  // A run without phases has its budget settled already.
+    return recipe_.phases.empty() ? *phase.samples : recipe_.in_whole_batches(*phase.samples);
+  if (mix_of(phase).epochs.empty()) return std::nullopt;
   u64 samples = 0;
   fail_together(job_.comm,
                 [&] { samples = static_cast<u64>(sum_of(samples_of_epochs(phase, stock))); });
-  return samples;
+  return samples - samples % recipe_.global_batch.value_or(1);  // Rounding up might pass a cap.
 }
 
 std::vector<double> Mixer::asked(const Phase& phase, const Stock& stock, bool has_budget) const {

@@ -86,6 +86,18 @@ Segment plan_plain(const Job& job, const Device& device, const Recipe& recipe,
   return segment;
 }
 
+/// A split with the parent's samples, whatever the recipe asks of it.
+SplitPlan keep_split(const Job& job, const Inventory& inventory, SplitRequest request,
+                     const Parent& parent) {
+  const std::optional<u64> kept = parent.split(request.name)->requested;
+  if (request.samples && request.samples != kept)
+    job.journal.warn("kept validation",
+                     cat("the ", request.name, " split keeps its parent's samples, so the ",
+                         with_commas(*request.samples), " that are asked of it have no effect"));
+  request.samples = kept;
+  return {request, parent.kept_segments(job, inventory, request)};
+}
+
 }  // namespace
 
 std::vector<SplitPlan> plan_native(const Job& job, const Device& device, const Recipe& recipe,
@@ -103,16 +115,20 @@ std::vector<SplitPlan> plan_native(const Job& job, const Device& device, const R
         is_train && !recipe.phases.empty()
             ? recipe.phases
             : std::vector<Phase>{{.samples = request.samples, .seq_len = recipe.seq_len}};
+    if (!is_train && parent != nullptr && recipe.keeps_validation &&
+        parent->split(request.name) != nullptr) {
+      splits.push_back(keep_split(job, inventory, request, *parent));
+      continue;
+    }
     const Parent* continued = is_train ? parent : nullptr;
     try {
       const Members members(job, device, recipe, inventory, request,
                             parent != nullptr && parent->splits_by_range(), deal);
-      splits.push_back({request, phases.size() == 1 && continued == nullptr &&
-                                         recipe.packing != Packing::kBestFit
-                                     ? std::vector{plan_plain(job, device, recipe, inventory,
-                                                              request, members, phases[0])}
-                                     : plan_carried(job, device, recipe, inventory, request,
-                                                    members, phases, continued)});
+      splits.push_back(
+          phases.size() == 1 && continued == nullptr && recipe.packing != Packing::kBestFit
+              ? SplitPlan{request,
+                          {plan_plain(job, device, recipe, inventory, request, members, phases[0])}}
+              : plan_carried(job, device, recipe, inventory, request, members, phases, continued));
     } catch (const DataError& error) {  // All ranks have it, so they stay in step.
       faults.insert(faults.end(), error.faults().begin(), error.faults().end());
     }

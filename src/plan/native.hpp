@@ -1,7 +1,7 @@
 #pragma once
 
 #include "index/device.hpp"
-#include "plan/parent.hpp"
+#include "lineage/parent.hpp"
 #include "plan/split_plan.hpp"
 
 namespace corpuscat {

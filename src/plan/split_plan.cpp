@@ -2,6 +2,14 @@
 
 namespace corpuscat {
 
+SplitRule split_rule(const Recipe& recipe) {
+  const auto shares = recipe.split.value_or(std::array<double, 3>{1, 0, 0});
+  const auto bound = [sum = shares[0] + shares[1] + shares[2]](double share) {
+    return static_cast<u64>(share / sum * static_cast<double>(SplitRule::kScale));
+  };
+  return {bound(shares[0]), bound(shares[0] + shares[1])};
+}
+
 std::vector<SplitRequest> requested_splits(const Recipe& recipe, const Inventory& inventory) {
   std::vector<SplitRequest> requests;
   for (u64 m = 0; m < recipe.mixtures.size(); ++m) {

@@ -38,6 +38,16 @@ std::string_view without_comment(std::string_view line) {
 
 }  // namespace
 
+std::string exclusion_line(const std::string& shard, u64 document) {
+  const std::string_view quote = shard.find_first_of(" \t,;") == std::string::npos
+                                     ? ""
+                                     : (shard.find('"') == std::string::npos ? "\"" : "'");
+  if (printable(shard) != shard || !is_utf8(shard) ||
+      (!quote.empty() && shard.find(quote) != std::string::npos))
+    throw DataError(shard, "", "a list of exclusions cannot spell this path");
+  return cat(quote, shard, quote, " ", document, "\n");
+}
+
 void read_exclusion_list(const std::string& path,
                          const std::function<void(std::string_view, u64)>& visit) {
   const std::string text = read_text_file(path, kLongestList);

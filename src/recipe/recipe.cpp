@@ -19,6 +19,8 @@ Mixture& Recipe::mixture(const std::string& split_name) {
   return mixtures.back();
 }
 
+bool Recipe::divides() const { return split && std::ranges::count(*split, 0.0) < 2; }
+
 bool Recipe::has_split(u64 number) const {
   return std::ranges::any_of(mixtures, [&](const Mixture& mixture) {
     if (!mixture.split.empty()) return mixture.split == kSplitNames.at(number);

@@ -96,9 +96,17 @@ struct Mix {
 struct Phase {
   std::string name;
   std::optional<u64> samples;
-  std::optional<u64> tokens;  ///< `resolve` turns it into `samples`
+  std::optional<u64> tokens;  ///< `resolve` sets `samples` from it
   std::optional<u64> seq_len;
   Mix mix;
+  Origin origin;
+  bool is_seq_len_implied = false;  ///< `resolve` took it from the recipe
+};
+
+/// Documents of one shard that a recipe itself leaves out, with no list file.
+struct ExcludedDocuments {
+  std::string shard;  ///< absolute
+  std::vector<Range> documents;
   Origin origin;
 };
 
@@ -113,11 +121,15 @@ struct Recipe {
   Tokenizer tokenizer;
   Layout layout;
   std::optional<u64> seq_len;
+  bool is_seq_len_implied = false;  ///< `resolve` took it from the first phase
   std::array<std::optional<u64>, 3> samples;
-  std::optional<u64> tokens;  ///< `resolve` turns it into `samples[0]`
+  std::optional<u64> tokens;        ///< `resolve` sets `samples[0]` from it
+  std::optional<u64> global_batch;  ///< training's budgets are rounded to multiples of it
   u64 seed = 1234;
   std::optional<std::array<double, 3>> split;
-  std::string split_text;  ///< as typed: Megatron's cache names depend on it
+  std::string split_text;                 ///< as typed: Megatron's cache names depend on it
+  std::optional<bool> splits_by_content;  ///< if not given, as the parent does or else by position
+  bool keeps_validation = false;          ///< of the parent, if there is one
   Order order = Order::kNative;
   Packing packing = Packing::kConcat;
   u64 shuffle_block = 0;  ///< zero is a full shuffle
@@ -126,6 +138,7 @@ struct Recipe {
   std::optional<double> max_epochs;
   std::vector<Phase> phases;
   std::vector<std::string> exclusion_lists;  ///< absolute
+  std::vector<ExcludedDocuments> excluded_documents;
   bool skip_small = false;
   std::optional<double> surplus;
   bool extra_token = true;
@@ -133,6 +146,12 @@ struct Recipe {
 
   /// Otherwise a sample is one document.
   bool packs() const { return packing != Packing::kNone; }
+  /// Whether `split` gives documents to more than one of train, valid and test.
+  bool divides() const;
+  /// The least number of samples from `count` on that fills whole batches.
+  u64 in_whole_batches(u64 count) const {
+    return ceil_div(count, global_batch.value_or(1)) * global_batch.value_or(1);
+  }
   /// The mixture of that split, which is added if there is none.
   Mixture& mixture(const std::string& split_name);
   /// Whether the split gets any data.

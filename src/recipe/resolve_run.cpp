@@ -12,6 +12,8 @@ void check_splits(const Recipe& recipe) {
   const bool has_shared = recipe.mixtures[0].split.empty();
   if (recipe.split && !has_shared)
     throw UsageError("--split has nothing to divide: each split has its own data");
+  if (recipe.splits_by_content.value_or(false) && !recipe.divides())
+    throw UsageError("--split-by has nothing to decide; give --split too");
   for (u64 s = 0; s < 3; ++s) {
     const std::string name = kSplitNames.at(s);
     const bool shares = has_shared && (recipe.split ? recipe.split->at(s) > 0 : s == 0);
@@ -44,7 +46,9 @@ void check_order(const Recipe& recipe) {
            {!recipe.phases.empty(), "a list of phases"},
            {!recipe.mix.empty(), "a map of weights or epochs, or a temperature,"},
            {recipe.max_epochs || has_cap, "an epoch cap"},
-           {!recipe.exclusion_lists.empty(), "--exclude-documents"}}) {
+           {recipe.splits_by_content.value_or(false), "--split-by content"},
+           {!recipe.exclusion_lists.empty() || !recipe.excluded_documents.empty(),
+            "--exclude-documents"}}) {
     if (is_used) throw UsageError(what + " needs --order native");
   }
   if (recipe.seed > UINT32_MAX) throw UsageError("Megatron takes no seed above 4,294,967,295");
@@ -60,7 +64,7 @@ void check_size(u64 samples, std::optional<u64> seq_len) {
                        " samples is past the limit of 2^40 samples or 2^60 tokens"));
 }
 
-void resolve_budget(const Recipe& recipe, std::optional<u64>& seq_len, std::optional<u64>& tokens,
+void resolve_budget(const Recipe& recipe, std::optional<u64>& seq_len, std::optional<u64> tokens,
                     std::optional<u64>& samples) {
   constexpr u64 kLongestBestFit = u64{1} << 22;
   if (!recipe.packs()) {
@@ -72,7 +76,7 @@ void resolve_budget(const Recipe& recipe, std::optional<u64>& seq_len, std::opti
     throw UsageError("the sequence length is missing; give --seq-len, or seq_len in the recipe");
   if (recipe.packing == Packing::kBestFit && *seq_len > kLongestBestFit)
     throw UsageError("--packing best-fit takes a sequence length of at most 4,194,304");
-  if (tokens) samples = ceil_div(*std::exchange(tokens, {}), *seq_len);
+  if (tokens) samples = ceil_div(*tokens, *seq_len);
 }
 
 void resolve_phases(Recipe& recipe) {
@@ -80,9 +84,11 @@ void resolve_phases(Recipe& recipe) {
   if (recipe.samples[0] || recipe.tokens)
     throw UsageError("the phases have the budgets; give no other for training");
   if (!recipe.has_split(0)) throw UsageError("there are phases, but no training data");
+  recipe.is_seq_len_implied = !recipe.seq_len;
   if (!recipe.seq_len) recipe.seq_len = recipe.phases[0].seq_len;
   u64 total = 0;
   for (Phase& phase : recipe.phases) {
+    phase.is_seq_len_implied = !phase.seq_len;
     if (!phase.seq_len) phase.seq_len = recipe.seq_len;
     resolve_budget(recipe, phase.seq_len, phase.tokens, phase.samples);
     check_size(phase.samples.value_or(0), phase.seq_len);
@@ -96,6 +102,7 @@ void resolve_run(Recipe& recipe) {
   check_order(recipe);
   resolve_phases(recipe);
   resolve_budget(recipe, recipe.seq_len, recipe.tokens, recipe.samples[0]);
+  if (recipe.samples[0]) recipe.samples[0] = recipe.in_whole_batches(*recipe.samples[0]);
   check_size(std::ranges::max(recipe.samples).value_or(0), recipe.seq_len);
   for (Mixture& mixture : recipe.mixtures) {
     for (u64 s = 0; s < 3; ++s) {

@@ -32,6 +32,12 @@ void set_split(Recipe& recipe, Text text) {
   recipe.split_text = text;
 }
 
+void set_split_by(Recipe& recipe, Text text) {
+  if (text != "position" && text != "content")
+    throw BadValue(cat("'", text, "' is neither position nor content"));
+  recipe.splits_by_content = text == "content";
+}
+
 void set_packing(Recipe& recipe, Text text) {
   const auto* const found = std::ranges::find(kPackingNames, text);
   if (found == kPackingNames.end())
@@ -50,11 +56,20 @@ std::span<const Setting> settings() {
        }},
       {"samples", "N", "Training samples (default: one pass)", set_samples},
       {"tokens", "N", "Training tokens, such as 300B or 2T, in place of --samples", set_tokens},
+      {"global_batch", "N",
+       "Samples in a step. Each phase, and the run, then ends on a whole batch",
+       [](Recipe& r, Text t) {
+         r.global_batch = parse_count(t, {1, u64{1} << 24});
+       }},
       {"seed", "N", "Seed of the shuffle (default: 1234)",
        [](Recipe& r, Text t) {
          r.seed = parse_count(t, {0, UINT64_MAX});
        }},
       {"split", "A,B,C", "Shares of train, valid and test (default: all is train)", set_split},
+      {"split_by", "RULE",
+       "position (default) splits by a document's place in its shard; content by a hash of its "
+       "tokens, which reads all data",
+       set_split_by},
       {"valid_samples", "N", "Validation samples (default: one pass)",
        [](Recipe& r, Text t) {
          r.samples[1] = parse_count(t, {0, kMostSamples + 1});
@@ -78,6 +93,8 @@ std::span<const Setting> settings() {
        [](Recipe& r, Text t) { r.mix = {.temperature = parse_positive(t, "temperature")}; }},
       {"max_epochs", "X", "Refuse a run that repeats a corpus more often",
        [](Recipe& r, Text t) { r.max_epochs = parse_weight(t, "cap"); }},
+      {"keep_validation", nullptr, nullptr,
+       [](Recipe& r, Text t) { r.keeps_validation = parse_switch(t); }},
       {"hash", nullptr, nullptr, [](Recipe& r, Text t) { r.hashes = parse_switch(t); }},
       {"skip_small", nullptr, "Leave a corpus out of a split where it cannot fill one sample",
        [](Recipe& r, Text t) { r.skip_small = parse_switch(t); }},

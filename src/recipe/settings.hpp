@@ -14,7 +14,7 @@ inline constexpr u64 kMostTokens = u64{1} << 60;
 struct Setting {
   const char* key;
   const char* value_name;  ///< null for a switch
-  const char* help;        ///< null if its flag is among those for the data
+  const char* help;        ///< null if its flag is listed under another heading
 
   /// Throws BadValue.
   void (*apply)(Recipe& recipe, std::string_view text);

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "recipe/values.hpp"
+
 namespace corpuscat {
 namespace {
 
@@ -29,11 +31,16 @@ void put_mix(Json& object, const Mix& mix) {
   put(object, "temperature", mix.temperature);
 }
 
+/// In the unit that the user gave, so that another sequence length keeps its meaning.
+void put_budget(Json& object, std::optional<u64> samples, std::optional<u64> tokens) {
+  put(object, tokens ? "tokens" : "samples", tokens ? tokens : samples);
+}
+
 Json phase_json(const Phase& phase) {
   Json object;
   if (!phase.name.empty()) object["name"] = phase.name;
-  put(object, "samples", phase.samples);
-  put(object, "seq_len", phase.seq_len);
+  put_budget(object, phase.samples, phase.tokens);
+  if (!phase.is_seq_len_implied) put(object, "seq_len", phase.seq_len);
   put_mix(object, phase.mix);
   return object;
 }
@@ -82,12 +89,15 @@ Json to_json(const Tokenizer& tokenizer) {
 Json to_json(const Recipe& recipe) {
   Json object = {{"order", recipe.order == Order::kNative ? "native" : "megatron"},
                  {"seed", recipe.seed}};
-  put(object, "seq_len", recipe.seq_len);
-  put(object, "samples", recipe.samples[0]);
+  if (!recipe.is_seq_len_implied) put(object, "seq_len", recipe.seq_len);
+  put_budget(object, recipe.samples[0], recipe.tokens);
+  put(object, "global_batch", recipe.global_batch);
   put(object, "valid_samples", recipe.samples[1]);
   put(object, "test_samples", recipe.samples[2]);
   put(object, "surplus", recipe.surplus);
   if (recipe.split) object["split"] = recipe.split_text;
+  if (recipe.splits_by_content.value_or(false)) object["split_by"] = "content";
+  if (recipe.keeps_validation) object["keep_validation"] = true;
   if (recipe.skip_small) object["skip_small"] = true;
   if (!recipe.extra_token) object["no_extra_token"] = true;
   if (recipe.keep_partial_valid) object["keep_partial_valid"] = true;
@@ -104,6 +114,9 @@ Json to_json(const Recipe& recipe) {
   for (const Phase& phase : recipe.phases) object["phases"].push_back(phase_json(phase));
   for (const std::string& list : recipe.exclusion_lists)
     object["exclude_documents"].push_back(without_variables(list));
+  for (const ExcludedDocuments& excluded : recipe.excluded_documents)
+    object["exclude_documents"].push_back({{"shard", without_variables(excluded.shard)},
+                                           {"documents", ranges_text(excluded.documents)}});
   for (const Mixture& mixture : recipe.mixtures) {
     const char* group = mixture.is_validation_set() ? "validation" : "blends";
     put_mixture(mixture.split.empty() ? object : object[group][mixture.split], mixture);

@@ -63,6 +63,32 @@ u64 parse_count(std::string_view text, Range allowed) {
   return value;
 }
 
+std::vector<Range> parse_ranges(std::string_view text, u64 limit) {
+  std::vector<Range> ranges;
+  for (std::string_view item : split_at(text, ',')) {
+    item = trim(item);
+    if (!ranges.empty() && item.size() == 3 && item[0] == '0' && is_digits(item))
+      throw BadValue(
+          cat("'", text, "': a comma parts numbers here, so write thousands without one"));
+    const size_t dash = item.find('-', 1);
+    const u64 first = parse_count(item.substr(0, dash), {0, limit});
+    const u64 last =
+        dash == std::string_view::npos ? first : parse_count(item.substr(dash + 1), {0, limit});
+    if (last < first) throw BadValue(cat("the range '", item, "' ends before it begins"));
+    ranges.push_back({first, last + 1});
+  }
+  return ranges;
+}
+
+std::string ranges_text(const std::vector<Range>& ranges) {
+  std::string text;
+  for (const Range range : ranges) {
+    text.append(text.empty() ? "" : ",").append(std::to_string(range.begin));
+    if (range.size() > 1) text.append("-").append(std::to_string(range.end - 1));
+  }
+  return text;
+}
+
 u64 parse_bytes(std::string_view text, u64 whole) {
   std::string number = lowered(trim(text));
   double unit = 1;

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/types.hpp"
 
@@ -19,6 +20,9 @@ class BadValue : public std::runtime_error {
 
 /// "4096", "1_000", "1.5e12", "300B", "2T". K, M, B or G, and T are powers of a thousand.
 u64 parse_count(std::string_view text, Range allowed);
+/// "7", or "7,10-19,25": numbers below `limit`, and ranges that include both of their ends.
+std::vector<Range> parse_ranges(std::string_view text, u64 limit);
+std::string ranges_text(const std::vector<Range>& ranges);
 /// "512M", "8G", "8GiB" in powers of 1024, or "30%" of `whole`.
 u64 parse_bytes(std::string_view text, u64 whole);
 /// Any float, NaN and infinity too.

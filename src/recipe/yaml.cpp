@@ -68,9 +68,7 @@ class Reader {
       each(node, [&](const Node& item) { read_phase(item); });
     };
     keys["exclude_documents"] = [&](const Node& node) {
-      each(node, [&](const Node& item) {
-        recipe_.exclusion_lists.push_back(absolute(expand_variables(text_of(item)), base_));
-      });
+      each(node, [&](const Node& item) { read_exclusion(item); });
     };
     keys["blends"] = [&](const Node& node) { read_blends(node); };
     keys["validation"] = [&](const Node& node) { read_validation(node); };
@@ -196,6 +194,23 @@ class Reader {
                claim(node);
                mix.temperature = parse_positive(text_of(node), "temperature");
              }}};
+  }
+
+  /// A list file, or a map that names documents of one shard.
+  void read_exclusion(const Node& node) {
+    const auto path_of = [&](const Node& value) {
+      return absolute(expand_variables(text_of(value)), base_);
+    };
+    if (!node.IsMap()) return recipe_.exclusion_lists.push_back(path_of(node));
+    ExcludedDocuments& excluded = recipe_.excluded_documents.emplace_back();
+    excluded.origin = origin(node);
+    const auto add = [&](const Node& value) {
+      std::ranges::copy(parse_ranges(text_of(value), UINT64_MAX),
+                        std::back_inserter(excluded.documents));
+    };
+    read_map(node, {{"shard", [&](const Node& value) { excluded.shard = path_of(value); }},
+                    {"documents", [&](const Node& value) { each(value, add); }}});
+    if (!node["shard"] || !node["documents"]) throw BadValue("give both a shard and its documents");
   }
 
   void read_phase(const Node& node) {

@@ -127,15 +127,15 @@ std::string histogram_chart(const Histogram& counts, const std::string& unit,
 }
 
 std::string share_chart(const std::vector<std::vector<u64>>& counts,
-                        const std::vector<std::string>& names, u64 samples,
+                        const std::vector<std::string>& names, u64 total,
                         const std::vector<u64>& marks) {
   std::string html(kChart);
   const double width = kWidth / static_cast<double>(counts.size());
   for (u64 column = 0; column < counts.size(); ++column) {
-    const u64 total = std::accumulate(counts[column].begin(), counts[column].end(), u64{0});
+    const u64 sum = std::accumulate(counts[column].begin(), counts[column].end(), u64{0});
     double y = kTop + kHeight;
     for (u64 group = 0; group < counts[column].size(); ++group) {
-      const double part = ratio(counts[column][group], total);
+      const double part = ratio(counts[column][group], sum);
       if (part > 0)
         html +=
             rectangle(kLeft + static_cast<double>(column) * width, y -= kHeight * part, width + 0.3,
@@ -143,12 +143,12 @@ std::string share_chart(const std::vector<std::vector<u64>>& counts,
     }
   }
   for (const u64 mark : marks) {
-    const std::string x = fixed(kLeft + kWidth * ratio(mark, samples), 1);
+    const std::string x = fixed(kLeft + kWidth * ratio(mark, total), 1);
     html += cat("<line x1='", x, "' x2='", x, "' y1='6' y2='", kTop + kHeight, "'/>");
   }
   for (u64 quarter = 0; quarter <= 4; ++quarter) {
     html += label(kLeft + kWidth * ratio(quarter, 4), kTop + kHeight + 16,
-                  rounded(static_cast<double>(samples) * ratio(quarter, 4)));
+                  rounded(static_cast<double>(total) * ratio(quarter, 4)));
     html += label(20, kTop + kHeight * ratio(4 - quarter, 4) + 4, cat(25 * quarter, "%"));
   }
   html += "</svg></div><div class='legend'>";

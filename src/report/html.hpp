@@ -22,10 +22,10 @@ std::string bar(double fraction, double mark = -1);
 std::string histogram_chart(const Histogram& counts, const std::string& unit,
                             const std::string& noun);
 
-/// Stacked shares: a column for each of `counts`, over `samples` samples, with a line at each of
-/// `marks`.
+/// Stacked shares: a column for each of `counts`, over a run of length `total`, with a line at each
+/// of `marks`.
 std::string share_chart(const std::vector<std::vector<u64>>& counts,
-                        const std::vector<std::string>& names, u64 samples,
+                        const std::vector<std::string>& names, u64 total,
                         const std::vector<u64>& marks);
 
 /// A whole page that needs nothing else, runs no script, and follows the system's light or dark.

@@ -34,27 +34,37 @@ std::string totals(const Json& facts) {
   };
   add(facts["corpora"].size(), "corpora");
   for (const char* key : {"files", "documents", "tokens"}) add(facts[key], key);
+  if (facts["excluded_documents"] != 0) add(facts["excluded_documents"], "excluded documents");
+  if (facts["excluded_tokens"] != 0) add(facts["excluded_tokens"], "excluded tokens");
   if (facts["splits"].contains("train"))
     add(facts["splits"]["train"]["samples"], "training samples");
+  if (!facts["training_tokens"].is_null()) add(facts["training_tokens"], "training tokens");
   return html + "</div>\n";
+}
+
+/// What a split's shares are counted in.
+const char* unit_of(const Json& split) {
+  return split["served_tokens"].is_null() ? "samples" : "served_tokens";
 }
 
 std::string mixture(const Json& split) {
   const Json& corpora = split["corpora"];
-  const double samples = std::max(1.0, split["samples"].get<double>());
+  const bool is_packed = !split["served_tokens"].is_null();
+  const char* asked = is_packed ? "token_weight" : "weight";
   double largest = 1e-300;
   for (const Json& corpus : corpora)
-    largest = std::max(
-        {largest, corpus["weight"].get<double>(), corpus["samples"].get<double>() / samples});
+    largest = std::max({largest, corpus[asked].get<double>(), obtained_share(split, corpus)});
   Rows rows;
-  for (const u64 c : ranked(corpora, "samples")) {
+  for (const u64 c : ranked(corpora, unit_of(split))) {
     const Json& corpus = corpora[c];
-    rows.push_back({escaped(corpus["name"].get<std::string>()), percent(corpus["weight"], 1, 3),
-                    percent(corpus["samples"], samples, 3), with_commas(corpus["samples"]),
-                    bar(corpus["samples"].get<double>() / samples / largest,
-                        corpus["weight"].get<double>() / largest)});
+    const double obtained = obtained_share(split, corpus);
+    rows.push_back({escaped(corpus["name"].get<std::string>()), percent(corpus[asked], 1, 3),
+                    percent(obtained, 1, 3), with_commas(corpus["samples"]),
+                    is_packed ? with_commas(corpus["served_tokens"]) : "",
+                    bar(obtained / largest, corpus[asked].get<double>() / largest)});
   }
-  return html_table({"corpus", "asked", "obtained", "samples", ""}, rows);
+  return html_table({"corpus", "asked", "obtained", "samples", is_packed ? "tokens" : "", ""},
+                    rows);
 }
 
 std::string epochs(const Json& split) {
@@ -76,7 +86,7 @@ std::string epochs(const Json& split) {
 std::string over_run(const SplitTable& train, const Json& split, u64 threads) {
   constexpr u64 kNamed = 8;
   const u64 samples = train.corpus_index.size();
-  const std::vector<u64> order = ranked(split["corpora"], "samples");
+  const std::vector<u64> order = ranked(split["corpora"], unit_of(split));
   std::vector<u64> groups(order.size());
   std::vector<std::string> names;
   for (u64 place = 0; place < order.size(); ++place) {
@@ -84,21 +94,30 @@ std::string over_run(const SplitTable& train, const Json& split, u64 threads) {
     if (place < kNamed) names.push_back(split["corpora"][order[place]]["name"]);
   }
   if (order.size() > kNamed) names.push_back(counted(order.size() - kNamed, "other"));
+  const u64 total = split[unit_of(split)];
+  const bool is_packed = !split["served_tokens"].is_null();
   std::vector<u64> marks;
   Rows rows;
+  u64 before = 0;
   for (const SegmentTable& segment : train.segments) {
-    if (segment.samples.begin != 0) marks.push_back(segment.samples.begin);
+    if (before != 0) marks.push_back(before);
+    const u64 size = segment.samples.size() * most(segment.seq_len, 1);
+    before += size;
     rows.push_back({segment.name.empty() ? cat("segment ", rows.size()) : escaped(segment.name),
                     with_commas(segment.samples.begin), with_commas(segment.samples.size()),
-                    with_commas(segment.seq_len)});
+                    is_packed ? with_commas(segment.seq_len) : "",
+                    is_packed ? with_commas(size) : "", percent(ratio(size, total), 1)});
   }
   return cat(
-      "<h2>Mixture over the run</h2><p>Each corpus's share of the training samples, from the first "
-      "to the last.</p>",
+      "<h2>Mixture over the run</h2><p>Each corpus's share of the training ",
+      is_packed ? "tokens" : "samples", ", from the first to the last.</p>",
       share_chart(mixture_over_run(train, groups, std::clamp<u64>(samples / 50, 1, 120), threads),
-                  names, samples, marks),
-      rows.size() > 1 ? html_table({"phase", "first sample", "samples", "sequence length"}, rows)
-                      : "");
+                  names, total, marks),
+      rows.size() > 1
+          ? html_table({"phase", "first sample", "samples", is_packed ? "sequence length" : "",
+                        is_packed ? "tokens" : "", "share of the run"},
+                       rows)
+          : "");
 }
 
 std::string packing(const Cuts& cuts) {
@@ -154,10 +173,13 @@ std::string report_page(const CatalogFile& catalog, u64 threads) {
   std::string body = totals(facts);
   if (!splits.empty())
     body +=
-        "<h2>Mixture</h2><p>The bar is the share obtained, and the tick the share asked for.</p>";
+        "<h2>Mixture</h2><p>The bar is the share obtained, and the tick the share asked for. "
+        "Shares are of the tokens, unless a sample is a document.</p>";
   for (const auto& [name, split] : splits.items())
-    body += cat("<h3>", escaped(name), ": ", counted(split["samples"], "sample"), "</h3>",
-                mixture(split));
+    body +=
+        cat("<h3>", escaped(name), ": ", counted(split["samples"], "sample"),
+            split["served_tokens"].is_null() ? "" : ", " + counted(split["served_tokens"], "token"),
+            "</h3>", mixture(split));
   if (splits.contains("train")) {
     const SplitTable train = split_table(catalog, "train");
     body += over_run(train, splits["train"], threads) + epochs(splits["train"]);

@@ -31,11 +31,21 @@ Statistics count_data(const FileTable& files, u64 threads) {
 std::vector<std::vector<u64>> mixture_over_run(const SplitTable& split,
                                                const std::vector<u64>& groups, u64 parts,
                                                u64 threads) {
-  const u64 size = split.corpus_index.size();
+  std::vector<u64> starts = {0};  // of the segments, in tokens
+  for (const SegmentTable& segment : split.segments)
+    starts.push_back(starts.back() + segment.samples.size() * most(segment.seq_len, 1));
   std::vector<std::vector<u64>> counts(parts, std::vector<u64>(std::ranges::max(groups) + 1));
   parallel_for(parts, threads, [&](u64 part) {
-    for (u64 i = size * part / parts; i < size * (part + 1) / parts; ++i)
-      ++counts[part][groups.at(split.corpus_index[i])];
+    for (u64 k = 0; k < split.segments.size(); ++k) {
+      const u64 each = most(split.segments[k].seq_len, 1);
+      const Range tokens = share(starts.back(), part, parts).clip({starts[k], starts[k + 1]});
+      for (u64 at = tokens.begin; at < tokens.end;) {
+        const u64 sample = (at - starts[k]) / each;
+        const u64 end = least(tokens.end, starts[k] + (sample + 1) * each);
+        counts[part][groups.at(split.corpus_index[split.segments[k].samples.begin + sample])] +=
+            end - std::exchange(at, end);
+      }
+    }
   });
   return counts;
 }

@@ -24,8 +24,8 @@ struct Statistics {
 
 Statistics count_data(const FileTable& files, u64 threads);
 
-/// For each of `parts` even stretches of a split, the samples of each `group`. `groups[c]` is that
-/// of corpus c.
+/// For each of `parts` even stretches of a split's tokens, the tokens of each `group`. `groups[c]`
+/// is that of corpus c. Where a sample is a document, it counts as one token.
 std::vector<std::vector<u64>> mixture_over_run(const SplitTable& split,
                                                const std::vector<u64>& groups, u64 parts,
                                                u64 threads);

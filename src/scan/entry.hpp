@@ -67,6 +67,6 @@ struct Entry {
   /// With the text and the padding.
   u64 bytes() const { return sizeof(Entry) + ceil_div(u64{name_bytes} + detail_bytes, 8) * 8; }
 };
-static_assert(sizeof(Entry) <= 112 && std::is_trivially_copyable_v<Entry>);
+static_assert(sizeof(Entry) <= 128 && std::is_trivially_copyable_v<Entry>);
 
 }  // namespace corpuscat

@@ -1,7 +1,5 @@
 #include "scan/exclusions.hpp"
 
-#include <unordered_map>
-
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "recipe/exclusion_list.hpp"
@@ -18,71 +16,125 @@ std::string stem_of(std::string path) {
   return path;
 }
 
-class ShardFinder {
+/// Turns shards' names and documents' numbers in them into numbers among all documents.
+class Collector {
  public:
-  explicit ShardFinder(const Inventory& inventory) : inventory_(inventory) {
+  Collector(const Inventory& inventory, const FormerNames& former, Journal& journal)
+      : inventory_(inventory), journal_(journal) {
     for (const Shard& shard : inventory.shards) {
-      if (!shard.is_retired()) by_path_[stem_of(shard.full_path())].push_back(&shard);
+      if (!shard.is_retired()) current_[stem_of(shard.full_path())].push_back(&shard);
+    }
+    for (const auto& [path, rows] : former) former_[stem_of(path)] = rows;
+  }
+
+  /// Each row of the shard that `file` calls `name`. None if it exists or once did, but is not in
+  /// the catalog. Throws BadValue.
+  std::vector<const Shard*> find(const std::string& file, std::string_view name) const {
+    std::vector<std::string> paths = {absolute(name, base_of(file))};
+    for (const std::string& root : inventory_.roots) paths.push_back(absolute(name, root));
+    const std::vector<const Shard*>* rows = find_in(current_, paths, name);
+    if (rows == nullptr) rows = find_in(former_, paths, name);
+    if (rows != nullptr && !rows->empty()) return *rows;
+    const auto exists = [](const std::string& path) {
+      return status_of(path).kind == Status::Kind::kFile ||
+             status_of(path + ".bin").kind == Status::Kind::kFile;
+    };
+    if (rows == nullptr && std::ranges::none_of(paths, exists))
+      throw BadValue(cat("there is no shard '", name, "'"));
+    journal_.warn("exclusions without effect",
+                  cat(file, " names ", name, ", which is not in this catalog under that name"));
+    return {};
+  }
+
+  /// Throws BadValue.
+  void add(const std::vector<const Shard*>& rows, std::string_view name, Range documents) {
+    for (const Shard* shard : rows) {
+      if (documents.end > shard->facts().documents)
+        throw BadValue(cat("there is no document ", documents.end - 1, ": ", name, " has ",
+                           with_commas(shard->facts().documents), ", counted from 0"));
+      for (u64 d = documents.begin; d < documents.end; ++d)
+        documents_.push_back(shard->first_document + d);
     }
   }
 
-  /// Each row of that shard. None if it exists, but is not in the catalog.
-  std::vector<const Shard*> find(std::string_view name, const std::string& base) const {
-    std::vector<std::string> paths = {absolute(name, base)};
-    for (const std::string& root : inventory_.roots) paths.push_back(absolute(name, root));
+  std::vector<u64> finish() {
+    std::ranges::sort(documents_);
+    documents_.erase(std::unique(documents_.begin(), documents_.end()), documents_.end());
+    return std::move(documents_);
+  }
+
+ private:
+  static const std::vector<const Shard*>* find_in(const FormerNames& names,
+                                                  const std::vector<std::string>& paths,
+                                                  std::string_view name) {
     const std::vector<const Shard*>* rows = nullptr;
     for (const std::string& path : paths) {
-      const auto found = by_path_.find(stem_of(path));
-      if (found == by_path_.end()) continue;
+      const auto found = names.find(stem_of(path));
+      if (found == names.end()) continue;
       if (rows != nullptr && rows != &found->second)
         throw BadValue(cat("'", name, "' names more than one shard; give its absolute path"));
       rows = &found->second;
     }
-    if (rows != nullptr) return *rows;
-    for (const std::string& path : paths) {
-      for (const std::string& file : {path, path + ".bin"}) {
-        if (status_of(file).kind == Status::Kind::kFile) return {};
-      }
-    }
-    throw BadValue(cat("there is no shard '", name, "'"));
+    return rows;
   }
 
- private:
   const Inventory& inventory_;
-  std::unordered_map<std::string, std::vector<const Shard*>> by_path_;
+  Journal& journal_;
+  FormerNames current_;
+  FormerNames former_;
+  std::vector<u64> documents_;
 };
 
 }  // namespace
 
-void exclude_documents(const std::vector<std::string>& lists, Inventory& inventory,
-                       Journal& journal) {
-  if (lists.empty()) return;
-  const ShardFinder finder(inventory);
-  auto& excluded = inventory.excluded;
-  for (const std::string& list : lists) {
-    const std::string base = base_of(list);
+std::vector<u64> listed_documents(const Recipe& recipe, const Inventory& inventory,
+                                  const FormerNames& former, Journal& journal) {
+  if (recipe.exclusion_lists.empty()) return {};
+  Collector collector(inventory, former, journal);
+  for (const std::string& list : recipe.exclusion_lists) {
     std::unordered_map<std::string, std::vector<const Shard*>> known;
     read_exclusion_list(list, [&](std::string_view name, u64 document) {
       auto rows = known.find(std::string(name));
-      if (rows == known.end()) {
-        rows = known.emplace(name, finder.find(name, base)).first;
-        if (rows->second.empty())
-          journal.warn(
-              "exclusions without effect",
-              cat(list, " names ", name, ", which is not in this catalog under that name"));
-      }
-      for (const Shard* shard : rows->second) {
-        if (document >= shard->facts().documents)
-          throw BadValue(cat("there is no document ", document, ": ", name, " has ",
-                             with_commas(shard->facts().documents), ", counted from 0"));
-        excluded.push_back(shard->first_document + document);
-      }
+      if (rows == known.end()) rows = known.emplace(name, collector.find(list, name)).first;
+      collector.add(rows->second, name, {document, document + 1});
     });
     if (known.empty()) journal.warn("exclusions without effect", list + " names no document");
   }
-  std::ranges::sort(excluded);
-  excluded.erase(std::unique(excluded.begin(), excluded.end()), excluded.end());
-  journal.note(cat("excluded ", counted(excluded.size(), "document")));
+  return collector.finish();
+}
+
+std::vector<u64> spelled_documents(const Recipe& recipe, const Inventory& inventory,
+                                   const FormerNames& former, Journal& journal) {
+  if (recipe.excluded_documents.empty()) return {};
+  Collector collector(inventory, former, journal);
+  std::vector<Fault> faults;
+  for (const auto& [shard, documents, origin] : recipe.excluded_documents) {
+    try {
+      const std::vector<const Shard*> rows = collector.find(origin.path, shard);
+      for (const Range range : documents) collector.add(rows, shard, range);
+    } catch (const BadValue& error) {
+      faults.push_back(origin.fault(error.what()));
+    }
+  }
+  throw_if_any(std::move(faults));
+  return collector.finish();
+}
+
+std::vector<ExcludedDocuments> spell_documents(const Inventory& inventory,
+                                               const std::vector<u64>& documents) {
+  std::vector<ExcludedDocuments> spelled;
+  for (auto next = documents.begin(); next != documents.end();) {
+    const Shard& shard = inventory.shard_of(*next);
+    std::vector<Range> ranges;
+    for (; next != documents.end() && *next < shard.first_document + shard.facts().documents;
+         ++next) {
+      const u64 number = *next - shard.first_document;
+      if (ranges.empty() || ranges.back().end != number) ranges.push_back({number, number});
+      ++ranges.back().end;
+    }
+    if (!shard.is_retired()) spelled.push_back({shard.full_path(), std::move(ranges), {}});
+  }
+  return spelled;
 }
 
 }  // namespace corpuscat

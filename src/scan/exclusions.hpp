@@ -1,13 +1,26 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "base/journal.hpp"
 #include "scan/inventory.hpp"
 
 namespace corpuscat {
 
-/// Adds the documents that the lists name to `inventory.excluded`. A shard is named by an absolute
-/// path, or by one from the list's folder or from its root. Throws DataError for a bad line.
-void exclude_documents(const std::vector<std::string>& lists, Inventory& inventory,
-                       Journal& journal);
+/// Paths that shards had in an earlier catalog, each with the rows that those shards have now.
+using FormerNames = std::unordered_map<std::string, std::vector<const Shard*>>;
+
+/// The documents that a recipe's lists name, in order. A list names a shard by an absolute path, or
+/// by one from its own folder or from the shard's root. Throws DataError for each bad line.
+std::vector<u64> listed_documents(const Recipe& recipe, const Inventory& inventory,
+                                  const FormerNames& former, Journal& journal);
+
+/// The same for those that the recipe spells out itself.
+std::vector<u64> spelled_documents(const Recipe& recipe, const Inventory& inventory,
+                                   const FormerNames& former, Journal& journal);
+
+/// Documents, which are in order, as a recipe would spell them. It skips those of retired shards.
+std::vector<ExcludedDocuments> spell_documents(const Inventory& inventory,
+                                               const std::vector<u64>& documents);
 
 }  // namespace corpuscat

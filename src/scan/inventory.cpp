@@ -18,6 +18,13 @@ void Inventory::add_up() {
   }
 }
 
+u64 Inventory::excluded_documents() const {
+  return std::ranges::count_if(excluded, [&](u64 document) {
+    const Shard& shard = shard_of(document);
+    return !shard.is_repeat && !shard.is_retired();
+  });
+}
+
 Range Inventory::corpora_of(u64 mixture) const {
   const auto first_of = [&](u64 number) {
     return static_cast<u64>(std::ranges::lower_bound(corpora, number, {}, &Corpus::mixture) -

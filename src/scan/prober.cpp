@@ -38,7 +38,6 @@ void identify_megatron(const Lead& lead, bool is_link, Probe& probe) {
   require_file(data_path, data, "missing: its .idx is there, but this file is not");
 
   probe.stamp = data.stamp;
-  probe.facts.bytes = data.size;
 }
 
 void identify_file(const Lead& lead, Probe& probe) {
@@ -142,33 +141,27 @@ std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
 }
 
 Probed Prober::read(const Lead& lead, Probe& probe) {
-  const File file = File::open(probe.is_zipped ? lead.data_path(probe) : lead.path);
-  const u64 data_stamp = probe.stamp;
-  identify(lead, file.status(), probe);
-  const ProbeContext context{options_[lead.options], *this, job_.threads};
-  const auto check = [](const File& opened, bool is_same) {
-    if (!is_same || opened.has_changed())
-      throw DataError(opened.path(), "", "it changed while it was being read");
+  std::optional<File> index;
+  if (lead.is_megatron()) index = File::open(lead.path);
+  const File data = File::open(lead.data_path(probe));
+  if (index) probe.stamp = data.status().stamp;
+  identify(lead, (index ? *index : data).status(), probe);
+  const auto check = [&] {
+    for (const File* file : {&data, index ? &std::as_const(*index) : nullptr}) {
+      if (file != nullptr && file->has_changed())
+        throw DataError(file->path(), "", "it changed while it was being read");
+    }
   };
   Probed probed;
   try {
-    if (lead.is_megatron()) {
-      probed = probe_megatron(file, lead.data_path(probe), probe.facts.bytes, context);
-      if (hashes_) {
-        const File data = File::open(lead.data_path(probe));
-        probed.facts.content_hash = content_hash(data);
-        check(data, data.status().stamp == data_stamp);
-      }
-    } else {
-      probed = !lead.entry.empty() ? probe_mosaic(file, lead.entry, context)
-                                   : probe_for(name_of(lead.path))(file, context);
-      if (hashes_) probed.facts.content_hash = content_hash(file);
-    }
+    probed = probe_shard(data, index ? &*index : nullptr, lead.entry,
+                         {options_[lead.options], *this, job_.threads});
+    if (hashes_) probed.facts.content_hash = content_hash(data);
   } catch (const DataError&) {
-    check(file, true);  // That would be the true cause.
+    check();  // That would be the true cause.
     throw;
   }
-  check(file, true);
+  check();
   if (checkpoint_) checkpoint_->add(probe.stamp, probed);
   return probed;
 }

@@ -28,6 +28,8 @@ class Prober final : private DocumentStore {
 
   /// The number of these options, for a `Lead`. Call it before probing begins.
   u32 number_of(const ShardOptions& options);
+  /// By those numbers.
+  const std::vector<ShardOptions>& options() const { return options_; }
 
   /// Probes a shard at once, unless it is likely that another rank meets the same file under
   /// another name. Then it is only identified.

@@ -111,6 +111,7 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   }
   std::ranges::move(walk.skipped, std::back_inserter(inventory.skipped));
   inventory.folder_links = std::move(walk.folder_links);
+  inventory.options = prober.options();
   note_choices(inventory, job.journal);
   if (walk.strays != 0)
     job.journal.note(cat("skipped ", counted(walk.strays, "hidden or stray file")));
@@ -158,9 +159,10 @@ DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const S
       parallel_for(job.threads, job.threads, [&](u64 thread) {
         const Range part = share(stored.size(), thread, job.threads);
         for (const auto& [shard, mine] : std::span(stored).subspan(part.begin, part.size())) {
-          values.stored(shard->is_retired() ? *options.parent : options.memo->files(),
-                        shard->probe->row, mine.begin - shard->*values.first,
-                        array.local().subspan(mine.begin - array.mine().begin, mine.size()));
+          values.stored(
+              shard->probe->home == Probe::Home::kParent ? *options.parent : options.memo->files(),
+              shard->probe->row, mine.begin - shard->*values.first,
+              array.local().subspan(mine.begin - array.mine().begin, mine.size()));
         }
       });
     });
@@ -173,7 +175,7 @@ DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const S
 Inventory scan(const Job& job, const Recipe& recipe, const ScanOptions& options) {
   Prober prober(job, recipe.hashes, options.memo, options.checkpoint);
   Inventory inventory = find_shards(job, recipe, prober, options.pinned);
-  if (options.arrange) fail_together(job.comm, [&] { options.arrange(inventory); });
+  if (options.arrange) options.arrange(inventory);
   inventory.lengths = even_out<u32>(
       job, inventory, options,
       {inventory.documents, &Shard::first_document, &ShardDocuments::lengths, stored_lengths});

@@ -15,7 +15,8 @@ struct ScanOptions {
   std::string checkpoint;  ///< the folder of a `Checkpoint`
   /// Takes just these shards, and fails if one is missing or has changed.
   const FileTable* pinned = nullptr;
-  /// Changes the tables before the documents are put in order. It may add retired rows of `parent`.
+  /// Collective. Changes the tables before the documents are put in order. It may add retired rows
+  /// of `parent`.
   std::function<void(Inventory&)> arrange;
   const FileTable* parent = nullptr;
 };

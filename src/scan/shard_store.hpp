@@ -37,10 +37,11 @@ struct Shard {
   u32 first_segment = 0;   ///< the first of train that could use it
   bool is_repeat = false;  ///< an earlier corpus has the same file
   bool may_be_another_name = false;
+  bool retired = false;
 
   const ShardFacts& facts() const { return probe->facts; }
   /// Only the samples that a continued run keeps use it.
-  bool is_retired() const { return probe->home == Probe::Home::kParent; }
+  bool is_retired() const { return retired; }
   /// Below its root.
   std::string path() const { return join(folder->below_root(), entry->name()); }
   std::string full_path() const { return join(folder->path, entry->name()); }

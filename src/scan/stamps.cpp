@@ -68,6 +68,10 @@ void save_stamps(const std::string& catalog, const std::string& snapshot_id,
 }
 
 CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(catalog) {
+  if (!catalog.has("location/sample")) {
+    journal.note(cat(catalog.path(), " has no content samples, so every shard is opened"));
+    return;
+  }
   records_ = load(cat(catalog.path(), kEnding), catalog.snapshot_id(), files_.size());
   const std::string folder(parent_of(absolute(catalog.path())));
   if (records_.empty()) {
@@ -79,7 +83,9 @@ CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(
   if (records_.empty())
     journal.warn("stamps", cat(catalog.path(), kEnding,
                                " is missing or of another catalog, so every shard is opened"));
-  for (u64 f = 0; f < records_.size(); ++f) rows_.emplace_back(records_[f].stamp, f);
+  for (u64 f = 0; f < records_.size(); ++f) {
+    if (!files_.is_retired(f)) rows_.emplace_back(records_[f].stamp, f);
+  }
   std::ranges::sort(rows_);
 }
 

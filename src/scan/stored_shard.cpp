@@ -10,6 +10,7 @@ ShardFacts stored_facts(const FileTable& files, u64 file) {
           .tokens = files.tokens[file],
           .fingerprint = files.fingerprint[file],
           .content_hash = files.hash_of(file),
+          .sample = files.sample_of(file),
           .data_offset = files.data_offset[file],
           .format = files.format_of(file),
           .token_type = files.type_of(file),

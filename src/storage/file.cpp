@@ -123,6 +123,12 @@ void File::read(u64 offset, void* into, u64 bytes) const {
   }
 }
 
+void File::peek(u64 offset, void* into, u64 bytes) const {
+  if (!remote_ || bytes == 0 || offset > status_.size || bytes > status_.size - offset)
+    return read(offset, into, bytes);
+  remote_->peek(offset, {static_cast<char*>(into), bytes});
+}
+
 std::string File::read_all() const {
   std::string bytes(status_.size, '\0');
   read(0, bytes.data(), bytes.size());

@@ -59,6 +59,8 @@ class File {
 
   /// Reads exactly `bytes` bytes.
   void read(u64 offset, void* into, u64 bytes) const;
+  /// The same for a few bytes whose neighbours are not wanted: a remote file fetches no more.
+  void peek(u64 offset, void* into, u64 bytes) const;
   std::string read_all() const;
   void write(u64 offset, const void* data, u64 bytes) const;
   void write(u64 offset, std::string_view text) const { write(offset, text.data(), text.size()); }

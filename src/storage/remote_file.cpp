@@ -37,6 +37,17 @@ std::shared_ptr<const RemoteFile::Window> RemoteFile::window_at(Range wanted) {
   return windows_.emplace_back(window);
 }
 
+void RemoteFile::peek(u64 offset, std::span<char> into) {
+  std::unique_lock lock(mutex_);
+  for (const auto& held : windows_) {
+    if (held->range.clip({offset, offset + into.size()}).size() != into.size()) continue;
+    held->bytes.copy(into.data(), into.size(), offset - held->range.begin);
+    return;
+  }
+  lock.unlock();
+  store_.get(path_, etag_, offset, into);
+}
+
 void RemoteFile::read(u64 offset, std::span<char> into) {
   while (!into.empty()) {
     const auto window = window_at({offset, offset + into.size()});

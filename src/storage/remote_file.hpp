@@ -18,6 +18,8 @@ class RemoteFile {
 
   /// The bytes must lie in the object.
   void read(u64 offset, std::span<char> into);
+  /// The same, but a request asks for just these bytes.
+  void peek(u64 offset, std::span<char> into);
 
  private:
   struct Window {

@@ -33,7 +33,7 @@ def reuse(work):
     again = *run, "--reuse", work / "old.h5", "-o", work / "new.h5"
     cli.run(*again, through=cli.watched(folder, work / "calls.log"))
     opened = len(cli.opened(work / "calls.log"))
-    assert opened == 1000
+    assert opened == 2 * 1000  # The index and the data of each new shard.
     slow = cli.watched(folder, delay=1000)
     clean, ours = (
         scan_seconds(*run, "-o", work / "clean.h5", through=slow),

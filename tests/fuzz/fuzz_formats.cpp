@@ -35,6 +35,10 @@ void probe(const std::string& folder, const std::string& name) {
                              .eod_id = name == "x.npy" ? std::optional<u64>(0) : std::nullopt};
   HeapStore store;
   const ProbeContext context{options, store};
+  const auto read_all = [&](const std::string& data, std::string_view entry) {
+    check(probe_shard(File::open(join(folder, data)), nullptr, entry,
+                      {options, store, 1, {}, document_hash}));
+  };
   const Role role = role_of(name);
   if (role == Role::kMegatronIndex)
     return check(probe_megatron(File::open(join(folder, name)), "x.bin", 5000, context));
@@ -43,12 +47,12 @@ void probe(const std::string& folder, const std::string& name) {
       const std::string data = role == Role::kMosaicData && !name.ends_with(".meta")
                                    ? name
                                    : std::string(name_of(shard.path()));
-      check(probe_mosaic(File::open(join(folder, data)), shard.without_folders(), context));
+      read_all(data, shard.without_folders());
     });
     return;
   }
   const std::string shard = name == "x.ds.index" ? "x.ds" : (name == "y.csv.gz" ? "y.npy" : name);
-  check(probe_for(shard)(File::open(join(folder, shard)), context));
+  read_all(shard, "");
 }
 
 }  // namespace

@@ -34,16 +34,20 @@ def plan(*words, **options):
         ["--order", "megatron", "--samples", 500],
         ["--packing", "best-fit"],
         ["--packing", "none"],
+        ["--exclude-documents", "gone.txt"],
         ["--continue", "old.h5", "--at-sample", 9, "--exclude", "books"],
     ],
 )
 def test_its_counts_are_the_builds(corpora, words):
     cli.build("old.h5", *RUN)
+    Path("gone.txt").write_text("books/a 3\nweb/2025/00 89\n")
     before = sorted(os.listdir())
     facts = plan(*RUN, *words, "-o", "out.h5", ranks=2)
     assert sorted(os.listdir()) == before
-    built = cli.info(cli.build("out.h5", *RUN, *words))
-    for key in "files", "documents", "tokens", "corpora", "splits":
+    built = json.loads(cli.run("build", *RUN, *words, "-o", "out.h5", "--json").stdout)
+    assert cli.info("out.h5").items() <= built.items()
+    totals = "files", "documents", "tokens", "excluded_documents", "excluded_tokens"
+    for key in *totals, "training_tokens", "corpora", "splits", "warnings":
         assert facts[key] == built[key]
     assert facts["catalog_bytes"] == pytest.approx(os.path.getsize("out.h5"), abs=200_000)
 
@@ -79,10 +83,46 @@ def test_warnings(corpora):
     assert re.search(
         r"^submit +sbatch --nodes=1 .* slurm/build-cpu.sbatch --data data", text, re.MULTILINE
     )
+    words = *RUN, "--samples", 9000, "--weights", "web=1,code=0"
+    message = cli.run("build", *words, "-o", "out.h5", ranks=2).stderr
+    assert re.findall("warning: (.*)", message) == plan(*words)["warnings"]
     assert plan("--data", "data/web/2024", "--seq-len", 16, "--split", "8,2")["warnings"] == []
     assert (
         "the valid split is empty" in plan(*RUN, "--split", "8,2", "--valid-samples", 0)["warnings"]
     )
+
+
+def test_the_figures_are_in_tokens():
+    for corpus in "ab":
+        write_sparse(f"data/{corpus}/0", [100] * 50)
+    Path("gone.txt").write_text("a/0 1\na/0 2\n")
+    phases = [
+        {"name": "main", "samples": 90, "seq_len": 10, "weights": {"a": 1}},
+        {"name": "long", "samples": 10, "seq_len": 110, "weights": {"b": 1}},
+    ]
+    recipe = {"data": "data", "exclude_documents": "gone.txt", "phases": phases}
+    Path("r.yaml").write_text(json.dumps(recipe))
+    facts = cli.info(cli.build("out.h5", "r.yaml"))
+    assert (facts["training_tokens"], facts["excluded_tokens"]) == (2000, 200)
+    assert [
+        (one["weight"], one["token_weight"], one["served_tokens"])
+        for one in facts["splits"]["train"]["corpora"]
+    ] == [(0.9, 0.45, 900), (0.1, 0.55, 1100)]
+    for words in ("info", "out.h5"), ("plan", "r.yaml"):
+        lines = [line.split() for line in cli.run(*words).stdout.splitlines()]
+        for line in [
+            "training 2,000 tokens in all",
+            "excluded 2 documents with 200 tokens, which no split serves",
+            "a 1 50 5,000 2 200",
+            "long 90 10 10.000% 110 1,100 55.000%",
+            "b 55.000% 55.000% 1,100 10 0.22",
+        ]:
+            assert line.split() in lines
+    cli.run("report", "out.h5", "-o", "out.html")
+    page = Path("out.html").read_text()
+    assert "<b>2,000</b>training tokens" in page
+    assert "<td>long<td>90<td>10<td>110<td>1,100<td>55.0%" in page
+    assert float(re.search("<line x1='([0-9.]+)'", page)[1]) == pytest.approx(44 + 846 * 0.45, 1e-3)
 
 
 def slow_build(ranks):

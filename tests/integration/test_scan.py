@@ -112,13 +112,13 @@ def test_a_glob_sees_the_name_of_a_link(links):
     ]
 
 
-def test_each_folder_is_listed_once_and_each_index_opened_once(links, tmp_path):
+def test_each_folder_is_listed_once_and_each_file_opened_once(links, tmp_path):
     for number in range(60):
         write_random(f"data/many/{number % 7}/{number}", number, 3)
     calls = watched_scan(tmp_path, "data", "data/many", "--exclude", "6", ranks=3)
     counts = Counter((call, os.stat(path).st_ino) for _, _, call, path in calls if call != "stat")
     assert set(counts.values()) == {1}
-    assert Counter(call for call, _ in counts) == {"list": 11, "open": 3 + 52}
+    assert Counter(call for call, _ in counts) == {"list": 11, "open": 2 * (3 + 52)}
     assert not [path for _, _, _, path in calls if "/many/6" in path]
 
 

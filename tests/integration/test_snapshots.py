@@ -66,18 +66,25 @@ def test_verify_lists_all_that_differ(mixed, ranks):
     write_shard("data/web/2024/01", reversed_documents("data/web/2024/01"))
     flip("data/code/z.bin")
     flip("data/other/2.ds")
+    flip("data/books/b/deep/c.bin", 2000)  # No sample covers this place.
 
     def causes(*words):
         faults = as_json("verify", "out.h5", *words, status=1, ranks=ranks)["faults"]
         return {os.path.relpath(one["path"], "data"): one["cause"] for one in faults}
 
     shallow = causes()
-    assert list(shallow) == ["books/a.bin", "other/0.arrow", "web/2024/00.idx", "web/2024/01.bin"]
-    for cause, words in zip(
-        shallow.values(), ["missing", "it has 100 bytes", "No such file", "fingerprint"]
-    ):
-        assert words in cause
-    assert set(causes("--deep")) - set(shallow) == {"code/z.bin", "other/2.ds"}
+    expected = {
+        "books/a.bin": "missing",
+        "code/z.bin": "content sample",
+        "other/0.arrow": "it has 100 bytes",
+        "other/2.ds": "content sample",
+        "web/2024/00.idx": "No such file",
+        "web/2024/01.bin": "fingerprint",
+    }
+    assert list(shallow) == list(expected)
+    for path, words in expected.items():
+        assert words in shallow[path]
+    assert set(causes("--deep")) - set(shallow) == {"books/b/deep/c.bin"}
     assert "match in every byte" in cli.run("verify", "out.h5", "--deep", "--root", "copy").stdout
 
 
@@ -153,9 +160,11 @@ def test_reuse_opens_only_what_is_new_or_changed(mixed, ranks):
         file.write(b"more")
     np.fromfile("data/other/2.ds.index", "u8")[1:].tofile("data/other/2.ds.index")
     assert reopened() == {
-        "code/new.idx",
-        "code/z.idx",
-        "web/2024/01.idx",
+        *(
+            f"{prefix}.{end}"
+            for prefix in ("code/new", "code/z", "web/2024/01")
+            for end in ("idx", "bin")
+        ),
         "other/2.ds",
         "other/2.ds.index",
     }
@@ -298,3 +307,42 @@ def test_a_stripe_changes_no_byte(corpora, ranks):
         cli.build("striped.h5", *run, "--stripe", "1M", ranks=ranks).read_bytes()
         == cli.build("out.h5", *run).read_bytes()
     )
+
+
+def test_locate_takes_several_and_prints_a_list_to_exclude():
+    marked.tree(np.random.default_rng(0), ["a", "b #1, 'x'"])
+    cli.build("old.h5", "--data", "data", "--seq-len", 16, "--samples", 300)
+
+    def samples(*words):
+        return [one["sample"] for one in as_json("locate", "old.h5", *words)]
+
+    assert samples("--sample", 9, "--sample", "2,4-6") == [9, 2, 4, 5, 6]
+    assert samples("--step", "2-3", "--step", 7, "--global-batch", 2) == [4, 5, 6, 7, 14, 15]
+    assert samples("--file", "a/0", "--file", "a/1") == sorted(
+        {*samples("--file", "a/0"), *samples("--file", "a/1")}
+    )
+    assert samples("--file", "a/0", "--document", 3, "--document", 5) == sorted(
+        {*samples("--file", "a/0", "--document", 3), *samples("--file", "a/0", "--document", 5)}
+    )
+    assert "ends before" in cli.run("locate", "old.h5", "--sample", "5-2", status=2).stderr
+    assert "no sample 300" in cli.run("locate", "old.h5", "--sample", "7-300", status=1).stderr
+
+    spike = "--step", "4-5", "--global-batch", 4
+    Path("spike.txt").write_text(cli.run("locate", "old.h5", *spike, "--exclusions").stdout)
+    words = "--continue", "old.h5", "--at-sample", 16, "--exclude-documents", "spike.txt"
+    old, new = (corpuscat.open(path)["train"] for path in ("old.h5", cli.build("new.h5", *words)))
+    bad = set((np.concatenate(old[16:24]) // 1000).tolist())
+    everything = set((np.concatenate(old[:]) // 1000).tolist())
+    assert set((np.concatenate(new[16:]) // 1000).tolist()) == everything - bad
+    assert cli.info("new.h5")["excluded_documents"] == len(bad)
+
+
+def test_a_repeated_flag_counts_or_gets_a_warning(corpora):
+    words = "--seed", 1, "--seed", 2, "--seq-length", 9, "--exclude", "books", "--exclude", "code"
+    message = cli.run("build", *RUN, *words, "-o", "out.h5", ranks=2).stderr
+    assert [line for line in message.splitlines() if "more than once" in line] == [
+        "corpuscat: warning: --seed is given more than once; '2' counts, and '1' does not",
+        "corpuscat: warning: --seq-len is given more than once; '16' counts, and '9' does not",
+    ]
+    facts = cli.info("out.h5")
+    assert (facts["seed"], facts["splits"]["train"]["seq_len"], facts["files"]) == (2, 16, 3)

@@ -108,3 +108,52 @@ def test_files_stream_in_order_and_resume(workers):
     second.load_state_dict(first.state_dict())
     assert begun + list(second) == list(whole)
     assert sorted(whole) == sorted(lines[1:14] + lines[16:])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_workers": 3}, {"num_workers": 2, "persistent_workers": True}]
+)
+@pytest.mark.parametrize("loader_class", [DataLoader, StatefulDataLoader])
+def test_a_stream_starts_from_zero_after_a_resumed_pass(train, loader_class, options):
+    stream = BatchStream(train, 12)
+    batches = loader_class(stream, batch_size=None, **options)
+    stream.load_state_dict(stream.state_at_step(7))
+    assert lists(batches) == steps_of(train, 7)
+    assert lists(batches) == steps_of(train)
+    assert stream.state_after(2)["sample"] == 24
+    stream.load_state_dict(stream.state_after(8))
+    assert lists(islice(batches, 1)) == steps_of(train, 8)[:1]
+    assert lists(batches) == steps_of(train)
+
+
+@pytest.mark.parametrize("kind", [BatchSampler, BatchStream])
+def test_a_position_from_the_global_step(train, kind):
+    second = kind(train, 12)
+    second.load_state_dict(kind(train, 12).state_at_step(3))
+    assert second.state_at_step(5)["sample"] == second.state_after(2)["sample"] == 60
+    third = kind(train, 7)
+    third.load_state_dict(second.state_at_step(5))
+    assert third.state_at_step(6)["sample"] == 67
+    for step, message in (2, "before step 5"), (40, "past the end"):
+        with pytest.raises(ValueError, match=message):
+            third.state_at_step(step)
+    third.load_state_dict(second.state_after(2))
+    with pytest.raises(ValueError, match="has no step"):
+        third.state_at_step(6)
+
+
+@pytest.mark.parametrize("kind", [BatchSampler, BatchStream])
+@pytest.mark.filterwarnings("error")
+def test_a_batch_of_two_lengths_is_foretold_and_the_recipe_can_avoid_it(corpora, kind):
+    phases = [{"samples": 20, "seq_len": 8}, {"samples": 20, "seq_len": 16}]
+    Path("r.yaml").write_text(json.dumps({"data": "data", "phases": phases}))
+    train = corpuscat.open(cli.build("out.h5", "r.yaml"))["train"]
+    with pytest.warns(UserWarning, match="step 3 would mix .* 8 and 16.* --global-batch 6"):
+        kind(train, 6)
+    kind(train, 10)
+    with pytest.raises(ValueError, match="give global_batch"):
+        kind(train)
+    train = corpuscat.open(cli.build("out.h5", "r.yaml", "--global-batch", 6))["train"]
+    source = kind(train)
+    batches = DataLoader(train, batch_sampler=source) if kind is BatchSampler else source
+    assert [tuple(batch.shape) for batch in batches] == [(6, 9)] * 4 + [(6, 17)] * 4

@@ -2,11 +2,14 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
+from torch.utils.data import DataLoader
 
 import corpuscat
+from corpuscat.torch import BatchSampler
 from support import cli
 
 
@@ -31,3 +34,14 @@ def test_the_loss_falls_and_a_run_resumes_with_more_processes(demo):
     assert log[:, 2].tolist() == [np.sum(samples[6 * step : 6 * step + 6]) for step in range(24)]
     assert log[-5:, 1].mean() < log[:5, 1].mean() - 1
     assert log[:, 1] == pytest.approx(train(1, 24, "--checkpoint=alone.pt")[:, 1], abs=0.01)
+
+
+@pytest.mark.unsanitized
+def test_the_tutorials_recipe_has_no_batch_of_two_lengths(demo, recwarn):
+    page = (cli.ROOT / "docs/tutorial.md").read_text()
+    Path("run.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    Path("data").symlink_to(demo / "data")
+    train = corpuscat.open(cli.build("run.h5", "run.yaml"))["train"]
+    batches = DataLoader(train, batch_sampler=BatchSampler(train))
+    assert [batch.shape[1] - 1 for batch in batches] == [128] * 53 + [256] * 10
+    assert not recwarn

@@ -31,7 +31,7 @@ def run(*words, ranks=None, status=0, env=None, through=(), timeout=120, **optio
         timeout=timeout,
         **options,
     )
-    assert result.returncode == status, result.stderr
+    assert result.returncode in ((0, 1, 2) if status is None else (status,)), result.stderr
     return result
 
 

@@ -31,15 +31,24 @@ def pools(shards):
     return result
 
 
-def served(path, split="train"):
-    """Each sample's corpus and the tokens that it uses up: no padding, and no extra token."""
+def served(path, split="train", unreadable=None):
+    """Each sample's corpus and the tokens that it uses up: no padding, and no extra token.
+
+    If `unreadable` is given, it stands for each sample whose shard is missing.
+    """
     catalog = corpuscat.open(path)
     dataset = catalog[split]
     facts = next(one for one in catalog.manifest["splits"] if one["name"] == split)
     result = []
     for segment in facts["segments"]:
         for index in range(segment["first_sample"], segment["first_sample"] + segment["samples"]):
-            sample = dataset.sample(index)
+            try:
+                sample = dataset.sample(index)
+            except FileNotFoundError:
+                if unreadable is None:
+                    raise
+                result.append(unreadable)
+                continue
             tokens = sample.tokens[sample.mask].tolist()
             assert not segment["seq_len"] or len(sample.tokens) == segment["seq_len"] + 1
             has_extra = segment["seq_len"] and "packing" not in segment

@@ -8,6 +8,11 @@
 
 namespace corpuscat::detail {
 
+/// The split of a run's `i`th document.
+CORPUSCAT_BODY inline u64 split_of(const SplitRule& rule, const DocumentRun& run, u64 i) {
+  return rule.given != nullptr ? rule.given[run.at + i] : rule(run.split_key, run.in_shard + i);
+}
+
 struct TallyBody {
   const DocumentRun* runs;
   const u32* lengths;
@@ -21,7 +26,7 @@ struct TallyBody {
       Tally valid;
       Tally test;
       for (u64 i = 0; i < run.count; ++i) {
-        const u64 split = rule(run.fingerprint, run.in_shard + i);
+        const u64 split = split_of(rule, run, i);
         const u64 length = lengths[run.at + i];
         tokens += length;
         valid.documents += split & 1;
@@ -52,7 +57,7 @@ struct SelectBody {
       const DocumentRun run = runs[r];
       u64* out = pool + starts[r];
       for (u64 i = 0; i < run.count; ++i) {
-        if (self.rule(run.fingerprint, run.in_shard + i) != self.split) continue;
+        if (split_of(self.rule, run, i) != self.split) continue;
         *out++ = (run.in_corpus + i) << self.length_bits | self.lengths[run.at + i];
       }
     }

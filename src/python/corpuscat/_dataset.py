@@ -50,6 +50,10 @@ class Dataset(Sequence[Tokens]):
     def __len__(self) -> int:
         return self._size
 
+    def _seq_lens(self) -> list[tuple[int, int]]:
+        """The first sample and the sequence length of each segment that has a sample."""
+        return self._split.seq_lens(self._only)
+
     def locate(self, index: SupportsIndex) -> tuple[int, int]:
         """A sample's corpus, and how many samples that corpus had supplied before."""
         number = operator.index(index)

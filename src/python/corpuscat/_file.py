@@ -24,6 +24,7 @@ FEATURES = {
     "packing:none",
     "packing:best-fit",
     "pieces",
+    "grown-shards",
 }
 
 _FOOTER = struct.Struct("<QII8s")

@@ -61,6 +61,19 @@ class Split:
         last = self._segments[0]
         return last.first_sample[corpus] + last.samples[corpus]
 
+    def seq_lens(self, corpus: int | None) -> list[tuple[int, int]]:
+        """The first sample and the sequence length of each segment that has a sample.
+
+        With a corpus, the samples are counted among those that it supplies.
+        """
+        spans = [
+            (facts["first_sample"], facts["samples"], segment.seq_len)
+            if corpus is None
+            else (segment.first_sample[corpus], segment.samples[corpus], segment.seq_len)
+            for facts, segment in zip(self.facts["segments"], reversed(self._segments))
+        ]
+        return [(first, seq_len) for first, samples, seq_len in spans if samples]
+
     def _damaged(self, corpus: int, sample: int, error: Exception) -> Exception:
         return self._file.damaged(self.group, f"sample {sample} of corpus {corpus}: {error}")
 

@@ -4,11 +4,13 @@ A position in a run is the snapshot id and the number of samples that all ranks 
 resumes with any number of ranks and workers, also in a catalog that continues the old one.
 """
 
+import warnings
 from collections.abc import Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
+import torch
 import torch.distributed as distributed
 from torch.utils import data
 
@@ -19,6 +21,8 @@ from ._files import files_of, read_files
 from ._prefetch import BUFFER_BYTES
 
 __all__ = ["BatchSampler", "BatchStream", "FileStream"]
+
+_MOST_WORKERS = 1024
 
 
 def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -43,9 +47,13 @@ class _Batches:
     """This rank's part of each global batch. A last batch that is not whole is left out."""
 
     def __init__(
-        self, dataset: Dataset, global_batch: int, rank: int | None, world_size: int | None
+        self, dataset: Dataset, global_batch: int | None, rank: int | None, world_size: int | None
     ) -> None:
         rank, self.world_size = _place(rank, world_size)
+        if global_batch is None:
+            global_batch = dataset.catalog.recipe.get("global_batch")
+        if global_batch is None:
+            raise ValueError("give global_batch, as the catalog's recipe has none")
         if global_batch < self.world_size:
             raise ValueError(
                 f"a batch of {global_batch} has nothing for some of {self.world_size} ranks"
@@ -57,6 +65,28 @@ class _Batches:
             global_batch * (rank + 1) // self.world_size,
         )
         self._start = self._next = 0
+        # A global step and the sample at which it begins, from the last load. The step is None if
+        # that state did not tell it.
+        self._anchor: tuple[int | None, int] = 0, 0
+        self._warn_of_mixed_lengths(0)
+
+    def _warn_of_mixed_lengths(self, start: int) -> None:
+        """Warns if a batch of a pass from `start` would hold samples of two sequence lengths."""
+        for (_, before), (first, after) in pairwise(self.dataset._seq_lens()):
+            batch = first - (first - start) % self.global_batch
+            if before != after and batch != first and batch in self._firsts(start):
+                warnings.warn(
+                    f"{self.dataset.catalog.path}: the batch of step {batch // self.global_batch:,}"
+                    f" would mix the sequence lengths {before} and {after}, which change at sample"
+                    f" {first:,}. Build with --global-batch {self.global_batch}, so that each phase"
+                    " ends on a whole batch",
+                    stacklevel=4,
+                )
+                return
+
+    def _pass_start(self) -> int:
+        """The sample at which the current pass began, or the next will after a load."""
+        return self._start
 
     def _firsts(self, start: int, stride: int = 1) -> range:
         return range(start, len(self.dataset) - self.global_batch + 1, stride * self.global_batch)
@@ -65,19 +95,45 @@ class _Batches:
         return range(first + self._part[0], first + self._part[1])
 
     def __len__(self) -> int:
-        return len(self._firsts(self._start))
+        return len(self._firsts(self._pass_start()))
 
     def _state_at(self, sample: int) -> dict[str, Any]:
         return {"snapshot_id": self.dataset.catalog.snapshot_id, "sample": sample}
 
     def state_dict(self) -> dict[str, Any]:
         """The position after what has been handed out. A plain `DataLoader` with workers runs
-        ahead of the training loop, so use `state_after` with one."""
+        ahead of the training loop, so use `state_at_step` with one."""
         return self._state_at(self._next)
 
     def state_after(self, batches: int) -> dict[str, Any]:
-        """The position when that many batches have been used, since the start or the last load."""
-        return self._state_at(self._start + batches * self.global_batch)
+        """The position when that many batches have been used, since the start or the last load.
+
+        After a load, that count is not the global step. `state_at_step` takes the global step.
+        """
+        return self._state_at(self._pass_start() + batches * self.global_batch)
+
+    def state_at_step(self, global_step: int) -> dict[str, Any]:
+        """The position when the run has had that many steps in all, over all of its restarts.
+
+        The state holds the step, so the count stays right if the run resumes at another batch size.
+        """
+        step, sample = self._anchor
+        if step is None:
+            raise ValueError(
+                f"the position that was loaded, sample {sample:,}, has no step, and is not a whole"
+                f" number of batches of {self.global_batch}; use state_after"
+            )
+        if global_step < step:
+            raise ValueError(
+                f"step {global_step:,} is before step {step:,}, at which the run resumed;"
+                " count the steps from the start of the run"
+            )
+        sample += (global_step - step) * self.global_batch
+        if sample > len(self.dataset):
+            raise ValueError(
+                f"step {global_step:,} is past the end of the split's {len(self.dataset):,} samples"
+            )
+        return {**self._state_at(sample), "step": global_step}
 
     def _load(self, state: Mapping[str, Any], in_flight: int = 0) -> None:
         catalog = self.dataset.catalog
@@ -94,11 +150,16 @@ class _Batches:
         if sample < 0:
             raise ValueError(f"there is no sample {sample}")
         self._start = self._next = sample
+        step, rest = divmod(sample, self.global_batch)
+        self._anchor = state.get("step", None if rest else step), sample
+        if rest:
+            self._warn_of_mixed_lengths(sample)
 
 
 class BatchSampler(_Batches, data.Sampler[list[int]]):
     """For `DataLoader(dataset, batch_sampler=...)`. Step `s` is the samples from `s * global_batch` on.
 
+    `global_batch` is by default that of the catalog's recipe.
     `rank` and `world_size` are those of data parallelism, and by default `torch.distributed`'s.
     A pass starts at the position that was loaded just before it, and else at zero.
     """
@@ -106,7 +167,7 @@ class BatchSampler(_Batches, data.Sampler[list[int]]):
     def __init__(
         self,
         dataset: Dataset,
-        global_batch: int,
+        global_batch: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
@@ -134,35 +195,57 @@ class BatchStream(_Batches, data.IterableDataset[Any]):
     """The same batches, read ahead. For `DataLoader(stream, batch_size=None)`: workers take turns.
 
     A batch is one array, or a list if its samples are documents or differ in length.
+    A pass starts at the position that was loaded just before it, and else at zero.
     """
 
     def __init__(
         self,
         dataset: Dataset,
-        global_batch: int,
+        global_batch: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         buffer_bytes: int = BUFFER_BYTES,
     ) -> None:
         super().__init__(dataset, global_batch, rank, world_size)
         self._buffer_bytes = buffer_bytes
-        self._is_in_worker = False  # The position then is that of this worker's next batch.
+        # Workers iterate over copies of this object, so what outlasts a pass is in shared memory:
+        # where the current pass began, and for each worker where its next pass will.
+        self._began = torch.zeros(1, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._pending = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        # `StatefulDataLoader` loads into each worker the position of that worker's next batch.
+        self._is_loaded_in_worker = False
 
-    def _enter_worker(self) -> None:
-        if data.get_worker_info() and not self._is_in_worker:
-            self._is_in_worker = True
-            self._start = self._next = self._start + _worker()[0] * self.global_batch
-
-    def state_dict(self) -> dict[str, Any]:
-        self._enter_worker()
-        return super().state_dict()
+    def _pass_start(self) -> int:
+        return int(self._began)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._enter_worker()
         self._load(state, (_worker()[1] - 1) * self.global_batch)
+        if data.get_worker_info():
+            self._is_loaded_in_worker = True
+        else:
+            self._began[:] = self._pending[:] = self._start
+
+    def _begin_pass(self) -> None:
+        worker, workers = _worker()
+        if workers > _MOST_WORKERS:
+            raise ValueError(f"a stream takes at most {_MOST_WORKERS:,} workers")
+        start = int(self._pending[worker])
+        self._pending[worker::workers] = 0
+        if not self._is_loaded_in_worker:
+            self._start = self._next = start + worker * self.global_batch
+            self._began[:] = start
+        self._is_loaded_in_worker = False
 
     def __iter__(self) -> Iterator[Any]:
-        self._enter_worker()
+        # A worker must use up a loaded position even if it is never asked for a batch. The main
+        # process waits for the first request, as a loader may load a position until then.
+        if data.get_worker_info():
+            self._begin_pass()
+        return self._batches()
+
+    def _batches(self) -> Iterator[Any]:
+        if not data.get_worker_info():
+            self._begin_pass()
         workers = _worker()[1]
         firsts = self._firsts(self._start, workers)
         indices = chain.from_iterable(map(self._indices, firsts))

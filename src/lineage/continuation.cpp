@@ -1,20 +1,15 @@
-#include "pipeline/continuation.hpp"
+#include "lineage/continuation.hpp"
 
 #include "base/text.hpp"
 #include "plan/megatron.hpp"
-#include "recipe/yaml.hpp"
 
 namespace corpuscat {
-
-Recipe stored_recipe(const CatalogFile& catalog) {
-  return parse_recipe(std::string(catalog.array("location/recipe").bytes()), catalog.path());
-}
 
 void fit_to_parent(Recipe& recipe, const Parent& parent) {
   const auto refuse = [&](const std::string& cause) {
     throw DataError(parent.catalog().path(), "", "cannot be continued: " + cause);
   };
-  const Recipe old = stored_recipe(parent.catalog());
+  const Recipe& old = parent.recipe();
   if (!recipe.split && recipe.mixtures[0].split.empty()) {
     recipe.split = old.split;
     recipe.split_text = old.split_text;
@@ -23,6 +18,17 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
   if (split_bounds(recipe) != split_bounds(old))
     refuse(cat("its split is ", old.split ? old.split_text : "100,0,0",
                ", and another would move documents between train and valid"));
+  const bool by_content = old.splits_by_content.value_or(false);
+  if (recipe.splits_by_content.value_or(by_content) != by_content)
+    refuse(cat("it is split by ", by_content ? "content" : "position",
+               ", and another --split-by would move documents between train and valid"));
+  recipe.splits_by_content = by_content;
+  for (const Mixture& set : recipe.keeps_validation ? old.mixtures : std::vector<Mixture>()) {
+    if (!set.split.empty() && set.split != "train" &&
+        std::ranges::count(recipe.mixtures, set.split, &Mixture::split) == 0)
+      refuse(cat("--keep-validation keeps its split '", set.split,
+                 "', for which the recipe has no data"));
+  }
   if (recipe.packs() != old.packs()) refuse("a run is either packed throughout, or not at all");
 
   const auto agree = [&](const char* key, auto& ours, const auto& theirs) {
@@ -33,8 +39,9 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
   agree("name", recipe.tokenizer.name, old.tokenizer.name);
   agree("vocab_size", recipe.tokenizer.vocab_size, old.tokenizer.vocab_size);
   agree("eod_id", recipe.tokenizer.eod_id, old.tokenizer.eod_id);
-  agree("pad_id", recipe.tokenizer.pad_id, old.tokenizer.pad_id);
   agree("bos_id", recipe.tokenizer.bos_id, old.tokenizer.bos_id);
+  if (!recipe.tokenizer.pad_id)
+    recipe.tokenizer.pad_id = old.tokenizer.pad_id;  // Another is a hazard.
   if (recipe.packing == Packing::kBestFit && parent.catalog().extra_tokens() == 0)
     refuse("best-fit needs the extra token, which it lacks");
 
@@ -46,13 +53,22 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
   recipe.keep_partial_valid = false;
   if (!recipe.seq_len && recipe.phases.empty() && recipe.packs())
     recipe.seq_len = parent.train().segments[parent.kept() - 1].seq_len;
-  if (!recipe.tokens || !recipe.seq_len || !recipe.packs()) return;
-  const u64 served = parent.tokens_before_cut();
-  if (*recipe.tokens < served)
-    throw UsageError(cat("the budget is that of the whole run, which has had ",
-                         counted(served, "token"), " at --at-sample"));
-  recipe.samples[0] =
-      parent.at_sample() + ceil_div(*std::exchange(recipe.tokens, {}) - served, *recipe.seq_len);
+}
+
+void settle_budget(Recipe& recipe, const Parent* parent) {
+  std::optional<u64>& samples = recipe.samples[0];
+  if (!samples) return;
+  const u64 cut = parent == nullptr ? 0 : parent->at_sample();
+  if (parent != nullptr && recipe.tokens) {
+    // The parent's own budget was rounded up, so the run may be a little past it.
+    const u64 served = parent->tokens_in({0, cut});
+    if (*recipe.tokens < served && recipe.tokens != parent->recipe().tokens)
+      throw UsageError(cat("the budget is that of the whole run, which has had ",
+                           counted(served, "token"), " at --at-sample"));
+    samples = cut + ceil_div(*recipe.tokens - least(served, *recipe.tokens), *recipe.seq_len);
+  }
+  if (recipe.in_whole_batches(*samples) >= cut)
+    samples = cut + recipe.in_whole_batches(*samples - least(cut, *samples));
 }
 
 }  // namespace corpuscat

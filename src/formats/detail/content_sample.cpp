@@ -1,0 +1,110 @@
+#include "formats/detail/content_sample.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "formats/detail/bytes.hpp"
+#include "formats/detail/documents.hpp"
+
+namespace corpuscat {
+namespace {
+
+constexpr u64 kWindowBytes = 1024;
+constexpr u64 kWindows = 4;
+constexpr u64 kMostWholeBytes = 8192;  // Up to here, one read of all costs less than four.
+constexpr u64 kHeadTokens = 128;
+constexpr u64 kHeadTextBytes = 512;
+
+/// The sampled places among `tokens` tokens of `width` bytes, in order.
+std::vector<Range> windows_in(u64 tokens, u64 width) {
+  if (tokens <= kMostWholeBytes / width) return {{0, tokens}};
+  const u64 size = kWindowBytes / width;
+  std::vector<Range> windows;
+  for (u64 i = 0; i < kWindows; ++i) {
+    const u64 begin = (tokens - size) * i / (kWindows - 1);
+    windows.push_back({begin, begin + size});
+  }
+  return windows;
+}
+
+ContentSample sample_packed(const File& data, u64 offset, u64 tokens, TokenType type) {
+  const u64 width = width_of(type);
+  ContentSampler sampler;
+  std::array<char, kMostWholeBytes> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  for (const Range window : windows_in(tokens, width)) {
+    data.peek(offset + window.begin * width, buffer.data(), window.size() * width);
+    sampler.add({buffer.data(), window.size() * width}, type);
+  }
+  return sampler.finish();
+}
+
+/// Gives what `sample_packed` would, if the documents lay end to end.
+ContentSample sample_scattered(const File& data, const Probed& probed, u64 tokens) {
+  const TokenType type = probed.facts.token_type;
+  const auto lengths = probed.documents.lengths;
+  Bytes bytes(data);
+  ContentSampler sampler;
+  u64 document = 0;
+  u64 before = 0;  // tokens
+  for (Range window : windows_in(tokens, type == TokenType::kPerDocument ? 8 : width_of(type))) {
+    while (!window.empty()) {
+      while (before + lengths[document] <= window.begin) before += lengths[document++];
+      const Extent extent = extent_of(probed, document, before);
+      const u64 width = width_of(extent.type);
+      const u64 count = least(window.end, before + lengths[document]) - window.begin;
+      sampler.add(bytes.at(extent.offset + (window.begin - before) * width, count * width),
+                  extent.type);
+      window.begin += count;
+    }
+  }
+  return sampler.finish();
+}
+
+}  // namespace
+
+void append_widened(std::string_view content, TokenType type, std::vector<i64>& values) {
+  const u64 count = content.size() / width_of(type);
+  values.resize(values.size() + count);
+  i64* to = values.data() + values.size() - count;
+  const auto widen = [&]<class Token>(Token token) {
+    for (u64 i = 0; i < count; ++i) {
+      std::memcpy(&token, content.data() + i * sizeof token, sizeof token);
+      to[i] = static_cast<i64>(token);  // NOLINT(bugprone-signed-char-misuse): it is a number
+    }
+  };
+  with_width(width_of(type), [&]<class T>(T) {
+    type == integer_type(sizeof(T), true) ? widen(std::make_signed_t<T>()) : widen(T());
+  });
+}
+
+void ContentSampler::add(std::string_view content, TokenType type) {
+  const u64 width = width_of(type);
+  const u64 count = least(content.size() / width, tokens_left_);
+  if (count == 0) return;
+  tokens_left_ -= count;
+  hasher_.add(content.data(), count * width);
+  head_size_ = is_tokens(type) ? kHeadTokens : kHeadTextBytes;
+  append_widened(content.substr(0, least(count, head_size_ - head_.size()) * width), type, head_);
+}
+
+ContentSample ContentSampler::finish() const {
+  const bool is_telling = head_.size() == head_size_ &&
+                          std::ranges::adjacent_find(head_, std::not_equal_to()) != head_.end();
+  return {most(hasher_.digest64(), 1),
+          is_telling ? hash64(head_.data(), head_.size() * sizeof(i64)) : 0};
+}
+
+ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size) {
+  const ShardFacts& facts = probed.facts;
+  // Files of one writer often begin with the same header, so their first bytes tell nothing.
+  if (facts.compression != Compression::kNone)
+    return {sample_packed(data, 0, least(facts.bytes, size.bytes), TokenType::kBytes).whole};
+  const u64 tokens = least(facts.tokens, size.tokens);
+  const ContentSample sample =
+      facts.is_packed ? sample_packed(data, facts.data_offset, tokens, facts.token_type)
+                      : sample_scattered(data, probed, tokens);
+  return {sample.whole, facts.format == Format::kTar ? 0 : sample.head};
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "base/hash.hpp"
+#include "formats/shard.hpp"
+#include "storage/file.hpp"
+
+namespace corpuscat {
+
+/// Appends tokens of `type`, or bytes of text, to `values`.
+void append_widened(std::string_view content, TokenType type, std::vector<i64>& values);
+
+/// Makes a content sample of what it is given. A probe that decodes a whole shard gives it all.
+class ContentSampler {
+ public:
+  /// It ignores what follows the first `most_tokens`.
+  explicit ContentSampler(u64 most_tokens = UINT64_MAX) : tokens_left_(most_tokens) {}
+
+  void add(std::string_view content, TokenType type);
+  ContentSample finish() const;
+
+ private:
+  u64 tokens_left_;
+  Hasher hasher_;
+  std::vector<i64> head_;
+  u64 head_size_ = 0;
+};
+
+/// Reads a few places of a probed shard: of its documents if they are stored raw, else of its file.
+ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size);
+
+}  // namespace corpuscat

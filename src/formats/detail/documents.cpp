@@ -1,0 +1,68 @@
+#include "formats/detail/documents.hpp"
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "formats/detail/bytes.hpp"
+#include "formats/detail/codecs.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// What a compressed file unpacks to, for reads that go forward. It holds little more than one.
+class UnpackedBytes {
+ public:
+  UnpackedBytes(const File& file, Compression compression) : file_(file) {
+    if (compression == Compression::kSnappy) {
+      held_ = unpack_whole(file, compression, UINT64_MAX);
+    } else {
+      unpacker_.emplace(file, compression);
+    }
+  }
+
+  /// Valid until the next call.
+  std::string_view at(u64 offset, u64 count) {
+    while (offset + count > first_ + held_.size()) {
+      const u64 passed = least(offset - first_, held_.size());
+      held_.erase(0, passed);
+      first_ += passed;
+      const std::string_view piece = unpacker_ ? unpacker_->next() : "";
+      if (piece.empty())
+        throw DataError(file_.path(), "",
+                        cat("it unpacks to fewer than the ", counted(offset + count, "byte"),
+                            " that its documents need"));
+      held_ += piece;
+    }
+    return std::string_view(held_).substr(offset - first_, count);
+  }
+
+ private:
+  const File& file_;
+  std::optional<Unpacker> unpacker_;
+  std::string held_;
+  u64 first_ = 0;  ///< the offset of `held_`
+};
+
+void visit_in(auto bytes, const Probed& probed, const DocumentVisitor& visit) {
+  const Format format = probed.facts.format;
+  const bool has_lines =
+      format == Format::kJsonl || format == Format::kMosaicJson || format == Format::kMosaicXsv;
+  u64 before = 0;
+  for (u64 document = 0; document < probed.facts.documents; ++document) {
+    const u64 length = probed.documents.lengths[document];
+    const Extent extent = extent_of(probed, document, before);
+    std::string_view content = bytes.at(extent.offset, length * width_of(extent.type));
+    if (has_lines) content = content.substr(0, content.find('\n'));
+    if (has_lines && content.ends_with('\r')) content.remove_suffix(1);
+    visit(content, extent.type);
+    before += length;
+  }
+}
+
+}  // namespace
+
+void visit_documents(const File& data, const Probed& probed, const DocumentVisitor& visit) {
+  if (probed.facts.compression == Compression::kNone) return visit_in(Bytes(data), probed, visit);
+  visit_in(UnpackedBytes(data, probed.facts.compression), probed, visit);
+}
+
+}  // namespace corpuscat

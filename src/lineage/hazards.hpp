@@ -1,0 +1,30 @@
+#pragma once
+
+#include "lineage/matching.hpp"
+#include "lineage/parent.hpp"
+
+// A *hazard* is a change that may harm a run's past, its exclusions or its held-out data. Each is a
+// Fault that names the shard and the harm.
+namespace corpuscat {
+
+/// Those of the scan's shards, before the inventory inherits. `earlier` is the recipe of `files`.
+/// `parent` is null for a new run that only takes over an earlier one's exclusions.
+/// It warns of changes that are allowed, but may not be meant.
+std::vector<Fault> shard_hazards(const FileTable& files, const Recipe& earlier,
+                                 const Parent* parent, const Recipe& recipe,
+                                 const Inventory& inventory, const Matches& matches,
+                                 Journal& journal);
+
+/// That of a new pad id.
+std::vector<Fault> padding_hazards(const Parent& parent, const Recipe& recipe);
+
+/// Those of the validation samples that a run keeps, after the inventory has inherited.
+/// `live_rows` has, for each first row of a file of the parent, a live shard that follows it.
+std::vector<Fault> kept_validation_hazards(const Parent& parent, const Inventory& inventory,
+                                           const Matches& matches,
+                                           const std::vector<u64>& live_rows, Journal& journal);
+
+/// Throws DataError for any hazard or, if the user accepts them, warns of each.
+void refuse_unless_accepted(std::vector<Fault> hazards, bool is_accepted, Journal& journal);
+
+}  // namespace corpuscat

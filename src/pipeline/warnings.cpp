@@ -1,0 +1,160 @@
+#include "pipeline/warnings.hpp"
+
+#include <map>
+
+#include "base/text.hpp"
+#include "catalog/describe.hpp"
+
+namespace corpuscat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json split_json(const Inventory& inventory, const SplitPlan& plan) {
+  std::vector<SegmentCounts> segments;
+  for (const Segment& segment : plan.segments) {
+    SegmentCounts& counts =
+        segments.emplace_back(SegmentCounts{segment.name, segment.seq_len, segment.is_best_fit});
+    for (u64 c = 0; c < segment.supplies.size(); ++c)
+      counts.corpora.push_back({segment.weights[c], segment.supplies[c].samples,
+                                segment.supplies[c].documents, segment.supplies[c].tokens});
+  }
+  std::vector<std::string_view> names;
+  for (u64 c = plan.request.corpora.begin; c < plan.request.corpora.end; ++c)
+    names.push_back(inventory.corpora[c].name);
+  return describe_split(names, segments);
+}
+
+void warn_of_splits(const Json& splits, std::vector<std::string>& warnings) {
+  if (splits.size() == 1 && splits.contains("train"))
+    warnings.emplace_back(
+        "the validation split is empty; --split 99,1 would set some documents aside");
+  for (const auto& [name, split] : splits.items()) {
+    if (split["samples"] == 0) warnings.push_back(cat("the ", name, " split is empty"));
+    for (const Json& corpus : split["corpora"]) {
+      const std::string who = cat("corpus '", corpus["name"].get<std::string>(), "'");
+      if (corpus["epochs"] > 4)
+        warnings.push_back(
+            cat(who, " is repeated ", fixed(corpus["epochs"], 1), " times in ", name));
+      if (corpus["samples"] == 0 && split["samples"] != 0)
+        warnings.push_back(cat(who, " gets no sample in ", name));
+    }
+  }
+}
+
+bool has_data(const Shard& shard) { return !shard.is_retired() && shard.facts().documents != 0; }
+
+/// A shard, with what tells it from others. Shards of one shape sort together, and among them
+/// those of one content.
+struct Likeness {
+  u64 shape;
+  u64 content;
+  const Shard* shard;
+
+  auto operator<=>(const Likeness&) const = default;
+};
+
+std::vector<Likeness> likenesses_of(const Inventory& inventory) {
+  std::vector<Likeness> all;
+  all.reserve(inventory.shards.size());
+  for (const Shard& shard : inventory.shards) {
+    const ShardFacts& facts = shard.facts();
+    if (has_data(shard))
+      all.push_back({facts.fingerprint, facts.sample.whole ^ facts.content_hash, &shard});
+  }
+  std::ranges::sort(all);
+  return all;
+}
+
+void warn_of_duplicates(const Recipe& recipe, const std::vector<Likeness>& all,
+                        std::vector<std::string>& warnings) {
+  std::vector<std::pair<const Shard*, const Shard*>> twins;
+  for (u64 i = 1, first = 0; i < all.size(); ++i) {
+    if (all[i].shape != all[first].shape || all[i].content != all[first].content) first = i;
+    if (first != i) twins.emplace_back(all[i].shard, all[first].shard);
+  }
+  std::ranges::sort(twins);
+  for (const auto& [shard, twin] : twins) {
+    warnings.push_back(cat("duplicate shard: ", shard->full_path(),
+                           shard->is_repeat ? " is in two corpora"
+                           : recipe.hashes
+                               ? cat(" has the content of ", twin->full_path())
+                               : cat(" has the size and the document lengths of ",
+                                     twin->full_path(), ", and the same content sample")));
+  }
+}
+
+/// By position, a document's split follows from its number and its shard's shape.
+void warn_of_shapes(const Inventory& inventory, const std::vector<Likeness>& all,
+                    std::vector<std::string>& warnings) {
+  constexpr u64 kTellingPart =
+      10;  // Fewer than one in so many documents cannot skew the shares far.
+  const Corpus& last = inventory.corpora[inventory.corpora_of(0).end - 1];
+  u64 shards = 0;
+  u64 documents = 0;
+  const Shard* example = nullptr;
+  for (u64 i = 0; i < all.size(); ++i) {
+    const bool has_peer = (i > 0 && all[i - 1].shape == all[i].shape) ||
+                          (i + 1 < all.size() && all[i + 1].shape == all[i].shape);
+    const Shard* shard = all[i].shard;
+    if (!has_peer || shard->is_repeat || shard->first_document >= last.documents.end) continue;
+    ++shards;
+    documents += shard->facts().documents;
+    if (example == nullptr || shard < example) example = shard;
+  }
+  if (shards < 2 || documents * kTellingPart < last.documents.end) return;
+  warnings.push_back(cat(
+      counted(shards, "shard"), ", such as ", example->full_path(),
+      ", have the document lengths of another, and so all draw the same pattern of train, valid "
+      "and test. The shares may be far from those asked for; in a new run, --split-by content "
+      "draws each document on its own"));
+}
+
+void warn_of_types(const Inventory& inventory, std::vector<std::string>& warnings) {
+  std::map<TokenType, const Shard*> types;
+  for (const Shard& shard : inventory.shards) {
+    if (has_data(shard) && is_tokens(shard.facts().token_type))
+      types.try_emplace(shard.facts().token_type, &shard);
+  }
+  if (types.size() < 2) return;
+  std::string text = "mixed token types, which may mean mixed tokenizers:";
+  for (const auto& [type, shard] : types) {
+    const bool is_signed = type == integer_type(width_of(type), true);
+    text +=
+        cat(" ",
+            type == TokenType::kPerDocument ? "several"
+                                            : cat(is_signed ? "int" : "uint", 8 * width_of(type)),
+            " in ", shard->full_path(), ";");
+  }
+  warnings.push_back(text.substr(0, text.size() - 1));
+}
+
+}  // namespace
+
+Json planned_splits(const Build& build) {
+  Json splits = Json::object();
+  for (const SplitPlan& plan : build.splits())
+    splits[plan.request.name] = split_json(build.inventory(), plan);
+  return splits;
+}
+
+std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build) {
+  std::vector<std::string> warnings;
+  warn_of_splits(planned_splits(build), warnings);
+  const std::vector<Likeness> likenesses = likenesses_of(build.inventory());
+  if (recipe.divides() && build.splits_by_position())
+    warn_of_shapes(build.inventory(), likenesses, warnings);
+  warn_of_types(build.inventory(), warnings);
+  warn_of_duplicates(recipe, likenesses, warnings);
+  return warnings;
+}
+
+std::vector<std::string> first_warnings(std::vector<std::string> warnings) {
+  constexpr u64 kMost = 30;
+  if (warnings.size() <= kMost) return warnings;
+  warnings[kMost] = cat(with_commas(warnings.size() - kMost), " more, which --json lists");
+  warnings.resize(kMost + 1);
+  return warnings;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "pipeline/build.hpp"
+
+namespace corpuscat {
+
+/// What `info --json` would print as `splits`.
+nlohmann::ordered_json planned_splits(const Build& build);
+
+/// What looks wrong in a planned build. `plan` and `build` both give these.
+std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build);
+
+/// The first few, and then one that counts the rest.
+std::vector<std::string> first_warnings(std::vector<std::string> warnings);
+
+}  // namespace corpuscat

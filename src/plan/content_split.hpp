@@ -1,0 +1,21 @@
+#pragma once
+
+#include "catalog/catalog_file.hpp"
+#include "cluster/job.hpp"
+#include "scan/inventory.hpp"
+
+namespace corpuscat {
+
+/// Where an earlier catalog has the splits of a shard's documents.
+struct StoredSplits {
+  const Array* splits = nullptr;  ///< null if none has
+  u64 first = 0;
+};
+
+/// Collective. The split of each document by a hash of its content, spread over the ranks as the
+/// lengths are. It reads every shard for which `stored(shard's number)` has nothing.
+DistributedArray<u8> split_by_content(const Job& job, const Recipe& recipe,
+                                      const Inventory& inventory,
+                                      const std::function<StoredSplits(u64)>& stored);
+
+}  // namespace corpuscat
