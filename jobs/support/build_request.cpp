@@ -112,7 +112,17 @@ std::optional<Recipe> BuildRequest::earlier_recipe(const Job& job, const Flags& 
   std::erase_if(stored.exclusion_lists, [&](const std::string& list) {
     return parent_ || flags.has("root") || status_of(list).kind != Status::Kind::kFile;
   });
-  if (parent_) return stored;
+  if (parent_) {
+    // In Megatron order each shard is a source, but the corpora of a new tree are its folders.
+    const auto has_trees = [](const Mixture& mixture) { return !mixture.trees.empty(); };
+    if (flags.has("data") && std::ranges::none_of(stored.mixtures, has_trees))
+      stored.order = Order::kNative;
+    // Flags that are a whole recipe with a budget describe a run without phases.
+    if (names_a_whole_recipe(flags) &&
+        (flags.has("samples") || flags.has("tokens") || flags.has("train-iters")))
+      stored.phases.clear();
+    return stored;
+  }
   lineage.takes_reused_recipe = true;
   if (reused_->manifest().contains("ancestors")) stored.order = Order::kNative;
   return stored;

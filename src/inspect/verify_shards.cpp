@@ -10,6 +10,7 @@
 #include "scan/difference.hpp"
 #include "scan/prelist.hpp"
 #include "scan/reopened_shard.hpp"
+#include "scan/stored_shard.hpp"
 #include "storage/file.hpp"
 
 namespace corpuscat {
@@ -70,7 +71,8 @@ class ShardChecker {
     std::vector<ShardOptions> choices =
         named == named_.end() ? std::vector<ShardOptions>() : named->second;
     if (std::ranges::count(choices, general_) == 0) choices.push_back(general_);
-    if (files_.is_retired(file) && files_.column.size() != 0) choices.push_back(as_stored(file));
+    // A retired shard may have been read with other options than the recipe now has.
+    if (files_.is_retired(file)) choices.push_back(stored_options(files_, file, general_));
     for (u64 i = 0; i < choices.size() && choices.size() > 1; ++i) {
       try {
         if (with(choices[i]).empty()) return "";
@@ -78,16 +80,6 @@ class ShardChecker {
       }
     }
     return with(choices[0]);
-  }
-
-  /// A retired shard may have been read with other options than the recipe now has.
-  ShardOptions as_stored(u64 file) const {
-    ShardOptions options{.eod_id = general_.eod_id, .bos_id = general_.bos_id};
-    const bool has_tokens = is_tokens(files_.type_of(file));
-    if (has_tokens) options.token_type = files_.type_of(file);
-    if (!files_.column_of(file).empty())
-      (has_tokens ? options.token_column : options.text_column) = files_.column_of(file);
-    return options;
   }
 
   static Filter without_folders() {

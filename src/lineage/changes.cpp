@@ -1,7 +1,6 @@
 #include "lineage/changes.hpp"
 
 #include <iomanip>
-#include <set>
 
 #include "base/text.hpp"
 
@@ -14,17 +13,6 @@ constexpr u64 kMostLines = 10;
 
 Json pair_of(const Json& before, const Json& after) {
   return {{"before", before}, {"after", after}};
-}
-
-/// A corpus's own globs follow its name.
-std::set<std::string> exclusion_globs(const Recipe& recipe) {
-  std::set<std::string> globs(recipe.globs.exclude.begin(), recipe.globs.exclude.end());
-  for (const Mixture& mixture : recipe.mixtures) {
-    for (const CorpusRecipe& corpus : mixture.corpora) {
-      for (const std::string& glob : corpus.globs.exclude) globs.insert(corpus.name + ": " + glob);
-    }
-  }
-  return globs;
 }
 
 /// Adds a line for each of the first few `items`, and one that counts the rest.
@@ -102,7 +90,7 @@ Json describe_changes(const Parent& parent, const Recipe& recipe, const Inventor
       {"retired", shards.retired},
       {"excluded_documents",
        pair_of(parent.files().excluded_documents(), inventory.excluded_documents())},
-      {"exclude", pair_of(exclusion_globs(parent.recipe()), exclusion_globs(recipe))},
+      {"exclude", pair_of(parent.recipe().exclusion_globs(), recipe.exclusion_globs())},
       {"weights", weights},
       {"seq_len", pair_of(before.seq_len, after.seq_len)},
       {"samples", pair_of(old_samples, samples)},

@@ -1,11 +1,11 @@
 #include "lineage/hazards.hpp"
 
 #include <map>
+#include <set>
 
 #include "base/text.hpp"
 #include "lineage/recipe_globs.hpp"
 #include "plan/megatron.hpp"
-#include "storage/file.hpp"
 
 namespace corpuscat {
 namespace {
@@ -48,6 +48,17 @@ std::string listed(const std::vector<std::string>& clauses) {
   return text;
 }
 
+/// The globs that both recipes exclude, and that met nothing in this scan.
+std::set<std::string> idle_globs(const Recipe& earlier, const Recipe& recipe,
+                                 const Inventory& inventory) {
+  const std::set<std::string> before = earlier.exclusion_globs();
+  std::set<std::string> idle = recipe.exclusion_globs();
+  std::erase_if(idle, [&](const std::string& glob) {
+    return !before.contains(glob) || inventory.used_globs.contains(glob);
+  });
+  return idle;
+}
+
 class HazardFinder {
  public:
   HazardFinder(const FileTable& files, const Parent* parent, const Inventory& inventory,
@@ -80,12 +91,12 @@ class HazardFinder {
   }
 
   /// Another shard has moved onto the path of a file that is gone.
-  void check_occupant(u64 file) {
-    const u64 s = matches_.occupant[file];
-    if (s == kNoRow || matches_.of_shard[s].file == file) return;
+  void check_occupant(u64 file, u64 s) {
     const Match& match = matches_.of_shard[s];
+    if (match.file == file) return;
     const Shard& shard = inventory_.shards[s];
-    const bool was_there = match.follows() && files_.full_path(match.file) == shard.full_path();
+    const bool was_there = match.follows() && files_.path[match.file] == files_.path[file] &&
+                           files_.root_of(match.file) == files_.root_of(file);
     if (!was_there || matches_.was_live[file]) check_replaced(file, shard);
   }
 
@@ -114,18 +125,6 @@ class HazardFinder {
                        cat("it has documents of ", old,
                            ", which the globs exclude, so those would come back under a name that "
                            "no glob excludes")});
-  }
-
-  /// Files that are gone, and whose documents must not return by way of new shards.
-  std::vector<u64> lost_files(const RecipeGlobs& globs) const {
-    std::vector<u64> lost;
-    for (u64 f = 0; f < files_.size(); ++f) {
-      if (matches_.was_live[f] && matches_.successor[f] == kNoRow &&
-          matches_.occupant[f] == kNoRow && !globs.leave_out(files_.full_path(f), files_.path[f]) &&
-          !harms_of(f).empty())
-        lost.push_back(f);
-    }
-    return lost;
   }
 
   /// What may happen if a file's documents come back as those of a new shard.
@@ -218,14 +217,32 @@ std::vector<Fault> shard_hazards(const FileTable& files, const Recipe& earlier,
                      cat(shard.full_path(), " was excluded, and this recipe lets it back in"));
     }
   }
-  for (u64 f = 0; f < files.size(); ++f) finder.check_occupant(f);
-  for (const u64 f : added.empty() ? std::vector<u64>() : finder.lost_files(globs)) {
-    journal.warn(
-        "shards that are gone while others are new",
-        cat(files.full_path(f), " is gone, and ", inventory.shards[added[0]].full_path(),
-            added.size() > 1 ? cat(" and ", with_commas(added.size() - 1), " more are") : " is",
-            " new. If new shards were made from it, ", listed(finder.harms_of(f))));
+  const std::string new_shards =
+      added.empty()
+          ? ""
+          : cat(inventory.shards[added[0]].full_path(),
+                added.size() > 1 ? cat(" and ", with_commas(added.size() - 1), " more are") : " is",
+                " new");
+  for (const auto& [f, leftover] : matches.leftovers) {
+    if (leftover.occupant != kNoRow) {
+      finder.check_occupant(f, leftover.occupant);
+    } else if (leftover.is_overwritten && parent != nullptr) {
+      journal.warn(
+          "retired shards that were rewritten",
+          cat(files.full_path(f),
+              " is retired and was rewritten, so kept samples that use it can no longer be read"));
+    } else if (!added.empty() && matches.was_live[f] && !leftover.is_there &&
+               !finder.harms_of(f).empty()) {
+      journal.warn("shards that are gone while others are new",
+                   cat(files.full_path(f), " is gone, and ", new_shards,
+                       ". If new shards were made from it, ", listed(finder.harms_of(f))));
+    }
   }
+  for (const std::string& glob :
+       added.empty() ? std::set<std::string>() : idle_globs(earlier, recipe, inventory))
+    journal.warn("globs without effect",
+                 cat("the glob '", glob, "' excludes nothing now, and ", new_shards,
+                     ". If what it excluded was renamed, that has come back"));
   return std::move(finder.hazards);
 }
 
@@ -275,7 +292,7 @@ std::vector<Fault> kept_validation_hazards(const Parent& parent, const Inventory
                " is excluded, but the kept validation samples would still serve it")});
     }
     if (live_rows[file] != kNoRow) continue;
-    if (matches.occupant[file] != kNoRow || status_of(path).size != files.bytes[file]) {
+    if (!matches.leftovers.at(file).is_there) {
       hazards.push_back(
           {path, "", "the shard is gone or changed, and kept validation samples need it"});
     } else {

@@ -95,9 +95,16 @@ class Merger {
   }
 
   Shard stored_shard(u64 file) {
+    Leftover leftover{files_.root_of(file)};
+    if (const auto found = matches_.leftovers.find(matches_.first_row[file]);
+        found != matches_.leftovers.end()) {
+      leftover.is_overwritten = found->second.is_overwritten;
+      // Another row of the file may have reached it from another root.
+      if (files_.root_of(found->first) == leftover.root) leftover.root = found->second.root;
+    }
     auto& roots = inventory_.roots;
-    const u64 root = std::ranges::find(roots, files_.root_of(file)) - roots.begin();
-    if (root == roots.size()) roots.push_back(files_.root_of(file));
+    const u64 root = std::ranges::find(roots, leftover.root) - roots.begin();
+    if (root == roots.size()) roots.push_back(leftover.root);
     ShardStore& store = *inventory_.store;
     Probe probe{stored_facts(files_, file)};
     probe.facts.longest = stored_longest(files_, file);
@@ -107,11 +114,8 @@ class Merger {
       probe.remark = static_cast<u32>(store.remarks[0].size());
       store.remarks[0].push_back({std::string(files_.column_of(file)), {}});
     }
-    std::string path = files_.full_path(file);
-    const u64 occupant = matches_.occupant[matches_.first_row[file]];
-    if (!parent_.is_rebuilt() && occupant != kNoRow &&
-        !is_read_differently(files_, file, inventory_, shards_[occupant]))
-      path = join(join(parent_of(path), kReplacedFolder), name_of(path));
+    std::string path = join(leftover.root, files_.path[file]);
+    if (leftover.is_overwritten) path = join(join(parent_of(path), kReplacedFolder), name_of(path));
     Entry* entry = store.add(name_of(path), Entry::Kind::kShard, files_.entry_of(file), probe);
     Shard shard{nullptr, entry, &entry->probe};
     store.move(shard, path, {.root = root, .root_bytes = roots[root].size()});

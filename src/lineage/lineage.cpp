@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "lineage/hazards.hpp"
 #include "lineage/inherit.hpp"
+#include "lineage/leftovers.hpp"
 #include "lineage/stored_recipe.hpp"
 #include "scan/exclusions.hpp"
 
@@ -157,7 +158,10 @@ Inheritance inherit(const Job& job, const Lineage& lineage, Recipe& recipe, Inve
     if (lineage.takes_reused_recipe) reused.emplace(*lineage.reused, lineage.moved_roots);
   });
   const FileTable* files = parent != nullptr ? &parent->files() : (reused ? &*reused : nullptr);
-  const Matches matches = files != nullptr ? match_shards(job, *files, inventory) : Matches();
+  Matches matches;
+  if (files != nullptr) matches = match_shards(job, *files, inventory);
+  if (files != nullptr && lineage.rebuilt == nullptr)
+    matches.leftovers = find_leftovers(job, *files, inventory, matches);
   Inheritance result;
   fail_together(job.comm, [&] {
     std::optional<Heir> heir;

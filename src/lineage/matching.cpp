@@ -74,7 +74,7 @@ class Matcher {
                     facts.fingerprint);
     });
     found_.of_shard.resize(shards_.size());
-    found_.successor = found_.occupant = std::vector<u64>(files.size(), kNoRow);
+    found_.successor.assign(files.size(), kNoRow);
     found_.was_live.resize(files.size());
     for (u64 f = 0; f < files.size(); ++f) {
       if (!files.is_retired(f)) found_.was_live[found_.first_row[f]] = true;
@@ -89,7 +89,6 @@ class Matcher {
       find_grown_shards();
       find_relatives();
     }
-    find_occupants();
     return std::move(found_);
   }
 
@@ -317,14 +316,6 @@ class Matcher {
       const auto shapes = by_shape[shard.facts().fingerprint];
       take(shapes.first(least(shapes.size(), kMostCandidates)), Kind::kSimilar,
            [&](u64 f) { return files_.compression_of(f) != shard.facts().compression; });
-    }
-  }
-
-  void find_occupants() {
-    const RowIndex by_path(unmatched_files(), [&](u64 f) { return key_of(files_.full_path(f)); });
-    for (u64 s = 0; s < shards_.size(); ++s) {
-      if (found_.first_shard[s] != s) continue;
-      for (const auto& [key, f] : by_path[key_of(shards_[s].full_path())]) found_.occupant[f] = s;
     }
   }
 

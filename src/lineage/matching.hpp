@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "catalog/tables.hpp"
 #include "cluster/job.hpp"
 #include "scan/inventory.hpp"
@@ -29,6 +31,14 @@ struct Match {
   }
 };
 
+/// What became of a file of an earlier catalog that no shard follows.
+struct Leftover {
+  std::string root;       ///< where it should be now: its tree may have moved
+  u64 occupant = kNoRow;  ///< the scanned shard that has its path there
+  bool is_there = false;  ///< a file of its size has that path, and is not known to be another
+  bool is_overwritten = false;  ///< another file has that path
+};
+
 /// Which shards of a scan are the files of an earlier catalog. A file has several rows there if
 /// several corpora have it, or had; the first stands for all, and likewise among the shards.
 struct Matches {
@@ -36,9 +46,9 @@ struct Matches {
   std::vector<u64> first_shard;  ///< for each shard
   /// The remaining members are set for those first ones only.
   std::vector<Match> of_shard;
-  std::vector<u64> successor;  ///< the shard that follows a file, or `kNoRow`
-  std::vector<u64> occupant;   ///< the shard that has the path of a file that has no successor
-  std::vector<bool> was_live;  ///< the file has a row that is not retired
+  std::vector<u64> successor;         ///< the shard that follows a file, or `kNoRow`
+  std::vector<bool> was_live;         ///< the file has a row that is not retired
+  std::map<u64, Leftover> leftovers;  ///< by file; see `find_leftovers`
 
   const Match& match_of(u64 shard) const { return of_shard[first_shard[shard]]; }
   u64 successor_of(u64 row) const { return successor[first_row[row]]; }

@@ -18,6 +18,10 @@ class PhaseSchedule {
   /// How many samples the next phase has after the cut, if its whole budget is `budget` samples.
   /// Throws UsageError if it `is_last`, and ends before the cut.
   u64 take(const Phase& phase, u64 budget, bool is_last);
+  /// In place of `take`, for a phase that has no budget and so makes one pass of `samples`.
+  void pass(u64 samples) {
+    starts_.push_back(std::exchange(position_, most(position_, cut_) + samples));
+  }
   /// The first sample of each phase so far.
   const std::vector<u64>& starts() const { return starts_; }
 

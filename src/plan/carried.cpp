@@ -136,6 +136,7 @@ class Planner {
       if (has_begun && *samples == 0 && !is_last) return;
     }
     auto [weights, blend] = mixer_.blend(phase, stock, samples);
+    if (!samples) schedule_.pass(blend.size());
     const auto picks = std::make_shared<Blend>(std::move(blend));
     std::vector<Supply> mine(runs->size());
     each_owned([&](u64 i, u64 c) {

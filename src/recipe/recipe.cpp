@@ -21,6 +21,15 @@ Mixture& Recipe::mixture(const std::string& split_name) {
 
 bool Recipe::divides() const { return split && std::ranges::count(*split, 0.0) < 2; }
 
+std::set<std::string> Recipe::exclusion_globs() const {
+  std::set<std::string> all(globs.exclude.begin(), globs.exclude.end());
+  for (const Mixture& one : mixtures) {
+    for (const CorpusRecipe& corpus : one.corpora)
+      all.insert(corpus.globs.exclude.begin(), corpus.globs.exclude.end());
+  }
+  return all;
+}
+
 bool Recipe::has_split(u64 number) const {
   return std::ranges::any_of(mixtures, [&](const Mixture& mixture) {
     if (!mixture.split.empty()) return mixture.split == kSplitNames.at(number);

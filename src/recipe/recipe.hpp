@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -152,6 +153,8 @@ struct Recipe {
   u64 in_whole_batches(u64 count) const {
     return ceil_div(count, global_batch.value_or(1)) * global_batch.value_or(1);
   }
+  /// Its own and those of its corpora.
+  std::set<std::string> exclusion_globs() const;
   /// The mixture of that split, which is added if there is none.
   Mixture& mixture(const std::string& split_name);
   /// Whether the split gets any data.

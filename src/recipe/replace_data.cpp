@@ -38,8 +38,6 @@ void keep_settings(Recipe& recipe, const Mixture& old, const Mixture& given, Jou
               "flags would drop; give --root if the data has moved, or else a recipe file"));
   }
   if (!feeds_train(old)) return;
-  // Megatron order makes each shard a source, but a tree's corpora are its folders.
-  if (old.trees.empty() && !given.trees.empty()) recipe.order = Order::kNative;
   if (std::ranges::any_of(given.corpora,
                           [](const auto& one) { return weight_of(one).has_value(); })) {
     if (!recipe.mix.empty())

@@ -102,7 +102,6 @@ void resolve_run(Recipe& recipe) {
   check_order(recipe);
   resolve_phases(recipe);
   resolve_budget(recipe, recipe.seq_len, recipe.tokens, recipe.samples[0]);
-  if (recipe.samples[0]) recipe.samples[0] = recipe.in_whole_batches(*recipe.samples[0]);
   check_size(std::ranges::max(recipe.samples).value_or(0), recipe.seq_len);
   for (Mixture& mixture : recipe.mixtures) {
     for (u64 s = 0; s < 3; ++s) {

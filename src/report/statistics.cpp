@@ -35,16 +35,18 @@ std::vector<std::vector<u64>> mixture_over_run(const SplitTable& split,
   for (const SegmentTable& segment : split.segments)
     starts.push_back(starts.back() + segment.samples.size() * most(segment.seq_len, 1));
   std::vector<std::vector<u64>> counts(parts, std::vector<u64>(std::ranges::max(groups) + 1));
+  const auto bound = [&, total = starts.back()](u64 part) {
+    return total / parts * part + total % parts * part / parts;
+  };
   parallel_for(parts, threads, [&](u64 part) {
     for (u64 k = 0; k < split.segments.size(); ++k) {
+      const Range tokens = Range{bound(part), bound(part + 1)}.clip({starts[k], starts[k + 1]});
+      if (tokens.empty()) continue;
+      // A stretch takes whole samples, and at least one.
       const u64 each = most(split.segments[k].seq_len, 1);
-      const Range tokens = share(starts.back(), part, parts).clip({starts[k], starts[k + 1]});
-      for (u64 at = tokens.begin; at < tokens.end;) {
-        const u64 sample = (at - starts[k]) / each;
-        const u64 end = least(tokens.end, starts[k] + (sample + 1) * each);
-        counts[part][groups.at(split.corpus_index[split.segments[k].samples.begin + sample])] +=
-            end - std::exchange(at, end);
-      }
+      const u64 first = (tokens.begin - starts[k]) / each;
+      for (u64 i = first; i < most(first + 1, (tokens.end - starts[k]) / each); ++i)
+        counts[part][groups.at(split.corpus_index[split.segments[k].samples.begin + i])] += each;
     }
   });
   return counts;

@@ -8,7 +8,7 @@
 
 namespace corpuscat {
 
-Glob::Glob(std::string_view pattern) {
+Glob::Glob(std::string_view pattern) : pattern_(pattern) {
   while (pattern.ends_with('/')) pattern.remove_suffix(1);
   if (pattern.find('/') == std::string_view::npos) parts_.emplace_back("**");
   for (const std::string_view part : split_at(pattern, '/')) {
@@ -61,6 +61,15 @@ bool Filter::takes_folder(std::string_view path) const {
   return std::ranges::none_of(exclude_, covers) &&
          std::ranges::all_of(
              include_, [&](const auto& group) { return std::ranges::any_of(group, may_reach); });
+}
+
+void Filter::note_exclusions(std::string_view path, bool is_folder,
+                             std::set<std::string>& patterns) const {
+  for (const Glob& glob : exclude_) {
+    if (!patterns.contains(glob.pattern()) &&
+        (is_folder ? glob.match(path) == Glob::Match::kYes : glob.matches_shard(path)))
+      patterns.insert(glob.pattern());
+  }
 }
 
 bool Filter::takes_shard(std::string_view path) const {

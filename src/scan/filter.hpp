@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +20,10 @@ class Glob {
   /// A Megatron shard answers to each of its files' names, and to its prefix.
   bool matches_shard(std::string_view path) const;
 
+  const std::string& pattern() const { return pattern_; }
+
  private:
+  std::string pattern_;
   std::vector<std::string> parts_;
 };
 
@@ -32,6 +36,9 @@ class Filter {
   bool is_empty() const { return exclude_.empty() && include_.empty(); }
   bool takes_folder(std::string_view path) const;
   bool takes_shard(std::string_view path) const;
+  /// Adds the patterns that exclude a shard or a folder.
+  void note_exclusions(std::string_view path, bool is_folder,
+                       std::set<std::string>& patterns) const;
 
  private:
   std::vector<Glob> exclude_;

@@ -35,6 +35,7 @@ struct Inventory {
   /// last slash, that were left out, and the links to folders.
   std::vector<std::string> skipped;
   std::vector<std::string> folder_links;
+  std::set<std::string> used_globs;   ///< those that excluded a shard or a folder
   std::vector<u64> excluded;          ///< documents, in order
   std::vector<ShardOptions> options;  ///< by `Folder::options`
   /// For each shard of a continued run, what its split was first drawn from. Empty if that is what

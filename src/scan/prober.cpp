@@ -38,6 +38,7 @@ void identify_megatron(const Lead& lead, bool is_link, Probe& probe) {
   require_file(data_path, data, "missing: its .idx is there, but this file is not");
 
   probe.stamp = data.stamp;
+  probe.facts.bytes = data.size;
 }
 
 void identify_file(const Lead& lead, Probe& probe) {
@@ -146,9 +147,10 @@ Probed Prober::read(const Lead& lead, Probe& probe) {
   const File data = File::open(lead.data_path(probe));
   if (index) probe.stamp = data.status().stamp;
   identify(lead, (index ? *index : data).status(), probe);
+  const bool has_grown = index && data.status().size != probe.facts.bytes;  // since its `stat`
   const auto check = [&] {
     for (const File* file : {&data, index ? &std::as_const(*index) : nullptr}) {
-      if (file != nullptr && file->has_changed())
+      if (file != nullptr && (has_grown || file->has_changed()))
         throw DataError(file->path(), "", "it changed while it was being read");
     }
   };

@@ -76,12 +76,14 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   for (u64 s = 0; s < sites.list.size(); ++s) {
     const Site& site = sites.list[s];
     if (site.shard.empty()) continue;
-    if (site.filter.takes_shard(below(site.shard, sites.roots[site.root]))) {
+    const std::string_view path = below(site.shard, sites.roots[site.root]);
+    if (site.filter.takes_shard(path)) {
       Entry* entry = store.add(name_of(site.shard), Entry::Kind::kShard);
       store.move(shards.emplace_back(Shard{nullptr, entry, &entry->probe}), site.shard,
                  top_of_site(s));
     } else {
       ++walk.filtered;
+      site.filter.note_exclusions(path, false, walk.used_globs);
     }
   }
   settle(job, prober, store, shards);
@@ -111,6 +113,7 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   }
   std::ranges::move(walk.skipped, std::back_inserter(inventory.skipped));
   inventory.folder_links = std::move(walk.folder_links);
+  inventory.used_globs = std::move(walk.used_globs);
   inventory.options = prober.options();
   note_choices(inventory, job.journal);
   if (walk.strays != 0)

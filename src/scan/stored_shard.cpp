@@ -24,6 +24,15 @@ u32 stored_longest(const FileTable& files, u64 file) {
   return lengths.empty() ? 0 : std::ranges::max(lengths);
 }
 
+ShardOptions stored_options(const FileTable& files, u64 file, const ShardOptions& general) {
+  ShardOptions options{.eod_id = general.eod_id, .bos_id = general.bos_id};
+  const bool has_tokens = is_tokens(files.type_of(file));
+  if (has_tokens) options.token_type = files.type_of(file);
+  if (!files.column_of(file).empty())
+    (has_tokens ? options.token_column : options.text_column) = files.column_of(file);
+  return options;
+}
+
 void stored_lengths(const FileTable& files, u64 file, u64 first, std::span<u32> into) {
   if (into.empty()) return;
   const u64 start = files.first_document[file] + first;

@@ -92,6 +92,7 @@ void Walk::visit(const Stop& stop) {
       continue;
     }
     ++filtered;
+    filter.note_exclusions(path, is_folder, used_globs);
     if (entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kHiddenFolder) {
       skipped.push_back(shown(stop.root, path) + "/");
     } else if (!is_folder && is_taken_by_fms(entry.name())) {

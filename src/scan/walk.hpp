@@ -26,6 +26,7 @@ class Walk {
   /// As in `Inventory`.
   std::vector<std::string> skipped;
   std::vector<std::string> folder_links;
+  std::set<std::string> used_globs;
 
  private:
   struct Stop {

@@ -38,6 +38,7 @@ std::shared_ptr<const RemoteFile::Window> RemoteFile::window_at(Range wanted) {
 }
 
 void RemoteFile::peek(u64 offset, std::span<char> into) {
+  if (size_ <= kFirstWindow) return read(offset, into);
   std::unique_lock lock(mutex_);
   for (const auto& held : windows_) {
     if (held->range.clip({offset, offset + into.size()}).size() != into.size()) continue;

@@ -18,7 +18,7 @@ class RemoteFile {
 
   /// The bytes must lie in the object.
   void read(u64 offset, std::span<char> into);
-  /// The same, but a request asks for just these bytes.
+  /// The same, but a request asks for just these bytes, unless the object is small.
   void peek(u64 offset, std::span<char> into);
 
  private:

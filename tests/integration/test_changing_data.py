@@ -20,7 +20,7 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(400 if metafunc.config.getoption("long") else 12))
 
 
-def draw_flags(rng, world, cut, packing, rule):
+def draw_flags(rng, world, before, cut, packing, rule):
     """Flags to lay over the stored recipe. It notes in `world` what they exclude."""
     flags = ["--samples", cut + int(rng.integers(20, 160))]
     if rng.random() < 0.4:
@@ -37,7 +37,7 @@ def draw_flags(rng, world, cut, packing, rule):
         Path("gone.txt").write_text("".join(f"{path} {number}\n" for number in numbers))
         world.excluded |= {world.shards[path][number][0] for number in numbers}
         flags += ["--exclude-documents", "gone.txt"]
-    elif rng.random() < 0.5 and world.is_spare(path):
+    elif rng.random() < 0.6 and world.is_spare(path) and before.get(path) == world.shards[path]:
         world.hidden.add(path)
         flags += ["--exclude", path]
     if rng.random() < 0.3:
@@ -93,7 +93,7 @@ def test_a_run_keeps_its_promises(seed):
             held_out |= set(marked.counts(valid))
         saved = world.snapshot()
         changes = draw_changes(rng, world)
-        flags = draw_flags(rng, world, cut, packing, rule)
+        flags = draw_flags(rng, world, saved["shards"], cut, packing, rule)
         keeps = rule != "none" and rng.random() < 0.3
         world.write()
         path = Path(f"{generation}.h5")

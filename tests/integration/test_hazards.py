@@ -88,7 +88,7 @@ def test_shards_that_were_joined_under_a_new_name(shards):
 
 
 def test_a_shard_that_was_compressed():
-    text = "".join(f'{{"n": {n}}}\n' for n in range(30)).encode()
+    text = "".join(f'{{"n": {n}}}\n' for n in range(3000)).encode()
     Path(writers.place("data/a/0.jsonl")).write_bytes(text)
     cli.build("old.h5", "--data", "data", "--packing", "none", "--samples", 100)
     os.remove("data/a/0.jsonl")
@@ -98,9 +98,26 @@ def test_a_shard_that_was_compressed():
 
 def test_a_shard_that_is_gone_beside_a_new_one_gets_a_warning(shards):
     cli.build("old.h5", *RUN, "--split", "3,1")
-    os.remove("data/a/0.idx")
+    for path in Path("data/a").glob("0.*"):
+        path.unlink()
     marked.write("data/a/9", 9, np.random.default_rng(1))
     assert "data/a/0.bin is gone, and " in cli.run(*NEXT).stderr
+
+
+def test_a_glob_that_has_lost_its_shard_gets_a_warning(shards):
+    cli.build("old.h5", *RUN, "--exclude", "a/0", "--exclude", "b/0")
+    rename("data/a/0", "data/a/7")
+    message = cli.run(*NEXT).stderr
+    assert "the glob 'a/0' excludes nothing now" in message
+    assert "'b/0'" not in message
+
+
+def test_a_rewritten_shard_that_is_excluded_never_gives_its_new_tokens(shards):
+    cli.build("old.h5", *RUN)
+    write_shard("data/a/0", [one[::-1] for one in documents("data/a/0")], "i4")
+    assert "is retired and was rewritten" in cli.run(*NEXT, "--exclude", "a/0").stderr
+    with pytest.raises(FileNotFoundError, match="a/.replaced/0.bin"):
+        marked.served("new.h5")
 
 
 def test_a_shard_that_moves_onto_another(shards):

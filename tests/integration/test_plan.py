@@ -121,7 +121,7 @@ def test_the_figures_are_in_tokens():
     cli.run("report", "out.h5", "-o", "out.html")
     page = Path("out.html").read_text()
     assert "<b>2,000</b>training tokens" in page
-    assert "<td>long<td>90<td>10<td>110<td>1,100<td>55.0%" in page
+    assert "<td>long<td>90<td>10<td>110<td>1,100<td>55.00%" in page
     assert float(re.search("<line x1='([0-9.]+)'", page)[1]) == pytest.approx(44 + 846 * 0.45, 1e-3)
 
 

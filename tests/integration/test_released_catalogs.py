@@ -72,7 +72,7 @@ def test_reuse_adds_samples_and_keeps_the_id(name):
 
 @pytest.mark.parametrize("change", ["rename", "append"])
 def test_what_it_cannot_prove_is_refused_and_followed_once_accepted(change):
-    before = served("plain")
+    before, valid = served("plain"), served("plain", "valid")
     if change == "rename":
         rename("a/0", "b/7")
     else:
@@ -81,7 +81,7 @@ def test_what_it_cannot_prove_is_refused_and_followed_once_accepted(change):
     go_on("plain", 20, "--accept-changes", "--samples", 400)
     assert [one.tolist() for one in corpuscat.open("new.h5")["train"][:20]] == before[:20]
     read = set(marked.counts(marked.served("new.h5")))
-    assert read.isdisjoint(token for sample in served("plain", "valid") for token in sample)
+    assert read.isdisjoint(token for sample in valid for token in sample)
     assert not any(token // 1000 == 3 for token in read)  # That document of a/0 is excluded.
 
 

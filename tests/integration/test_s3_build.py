@@ -39,7 +39,7 @@ def test_the_same_snapshot_as_on_disk(s3, corpora, ranks):
     assert all(
         one["request"].startswith("GET") and one["range"] and one["if-match"] for one in reads
     )
-    assert len(reads) == len(list(Path("data").rglob("*.idx")))
+    assert len(reads) == 2 * len(list(Path("data").rglob("*.idx")))  # The index, and a sample.
     assert max(Counter(one["request"] for one in requests).values()) == 1
 
 

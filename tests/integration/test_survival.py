@@ -90,7 +90,7 @@ def test_two_builds_on_one_output(corpora):
 def test_a_shard_that_changes_during_the_scan(ending):
     write_random("data/a/0", 0, 200)
     old = cli.build("out.h5", *RUN).read_bytes()
-    # The hash opens the data last, and each call takes a while.
+    # The data is opened last, and each call takes a while.
     job = start(
         "-o", "out.h5", "--hash", through=cli.watched("data/a/0.bin", "calls.log", 1_500_000)
     )
@@ -118,7 +118,7 @@ def test_a_stopped_scan_goes_on_with_other_ranks(first, second):
         ranks=first,
         through=cli.watched("data", "first.log", 5000),
     )
-    while len(cli.opened("first.log")) < 100:
+    while len(cli.opened("first.log")) < 2 * 100:
         assert job.poll() is None
         time.sleep(0.01)
     for rank in ranks_of(job) or [job.pid]:
@@ -126,14 +126,14 @@ def test_a_stopped_scan_goes_on_with_other_ranks(first, second):
     assert job.wait(30) != 0
     assert not list(Path().glob("*out.h5*.draft")) + list(Path().glob("out.h5"))
 
-    changed = min(cli.opened("first.log")).removesuffix(".idx")
+    changed = os.path.splitext(min(cli.opened("first.log")))[0]
     write_random(changed, 1000)
     result = cli.run(
         "build", *RUN, "-o", "out.h5", ranks=second, through=cli.watched("data", "second.log")
     )
     kept = int(re.search(r"took (\d+) of 300 shards from an earlier scan", result.stderr)[1])
     assert kept >= 45 * (1 if first else 2)  # mpirun may end one rank before it has saved.
-    assert len(cli.opened("second.log")) == 300 - kept
+    assert len(cli.opened("second.log")) == 2 * (300 - kept)
     assert Path("out.h5").read_bytes() == cli.build("clean.h5", *RUN).read_bytes()
     assert not list(Path().glob(".*"))
 
