@@ -14,13 +14,14 @@ int run_build(const Words& words) {
   return launch(flags, words, [&](const Job& job) {
     const Output output = output_of(flags);
     BuildRequest request(job, flags);
-    nlohmann::ordered_json more = {{"warnings", nlohmann::ordered_json::array()}};
+    nlohmann::ordered_json more;
     {
       Build build(job, request.recipe, request.device, output, request.lineage);
-      if (job.comm.is_root() && request.device)
-        more["warnings"] = warnings_of(request.recipe, build);
-      for (const std::string& warning : first_warnings(more["warnings"]))
+      std::vector<std::string> warnings;
+      if (job.comm.is_root() && request.device) warnings = warnings_of(request.recipe, build);
+      for (const std::string& warning : first_warnings(warnings))
         job.journal.note("warning: " + warning);
+      more["warnings"] = all_warnings(job.journal, warnings);
       if (auto changes = build.changes(); !changes.is_null()) more["changes"] = std::move(changes);
       build.write();
     }

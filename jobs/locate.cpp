@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "base/journal.hpp"
 #include "base/machine.hpp"
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
@@ -33,6 +34,23 @@ std::optional<Steps> steps_of(const Flags& flags) {
     return Steps(*batch, parse_count(ramp[0], kBatches), parse_count(ramp[1], kBatches),
                  parse_count(ramp[2], {0, kMostSamples}));
   });
+}
+
+/// Steps are counted with one schedule from sample 0 on, which the catalog may contradict.
+void warn_of_other_batches(const CatalogFile& catalog, const Steps& steps, u64 batch) {
+  Journal journal(true);
+  const Json recipe = Json::parse(catalog.array("location/recipe").bytes(), nullptr, false);
+  if (recipe.is_object() && recipe.value("global_batch", batch) != batch)
+    journal.warn("batches",
+                 cat("the recipe's global batch is ", recipe["global_batch"], ", not ", batch));
+  for (const Json& ancestor : catalog.manifest().value("ancestors", Json::array())) {
+    const u64 cut = ancestor.at("samples");
+    if (steps.samples_of(steps.step_of(cut)).begin != cut)
+      journal.warn(
+          "batches",
+          cat("the run was continued at sample ", cut,
+              ", where no such step begins; if its batch changed there, name samples instead"));
+  }
 }
 
 /// Every value of a flag that takes numbers and ranges.
@@ -125,6 +143,8 @@ int run_locate(const Words& words) {
   const auto steps = steps_of(flags);
   const CatalogFile catalog(flags.only_positional("catalog"));
   const Locator locator(catalog, flags.text("split", "train"), flags.all("root"));
+  if (steps && flags.text("split", "train") == "train")
+    warn_of_other_batches(catalog, *steps, *flags.count("global-batch", kBatches));
   const FileTable& files = locator.files();
   Locator::Wanted wanted{{}, ranges_of(flags, "document", UINT64_MAX)};
   for (const std::string& name : flags.all("file")) wanted.rows.merge(locator.rows_named(name));

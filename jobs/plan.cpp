@@ -4,6 +4,7 @@
 #include "catalog/describe.hpp"
 #include "commands.hpp"
 #include "pipeline/forecast.hpp"
+#include "pipeline/warnings.hpp"
 #include "support/build_request.hpp"
 #include "support/launch.hpp"
 
@@ -22,10 +23,11 @@ int run_plan(const Words& words) {
     std::string arguments;
     for (const std::string& word : words)
       arguments += word == "--json" ? "" : " " + shell_word(word);
-    const auto facts = forecast(job, request.recipe, build,
-                                arguments + (flags.has("output") ? "" : " -o catalog.h5"));
-    if (job.comm.is_root())
-      std::cout << (flags.is_on("json") ? json_text(facts) : forecast_text(facts));
+    auto facts = forecast(job, request.recipe, build,
+                          arguments + (flags.has("output") ? "" : " -o catalog.h5"));
+    if (!job.comm.is_root()) return;
+    if (flags.is_on("json")) facts["warnings"] = all_warnings(job.journal, facts["warnings"]);
+    std::cout << (flags.is_on("json") ? json_text(facts) : forecast_text(facts));
   });
 }
 

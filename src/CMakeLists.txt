@@ -55,7 +55,7 @@ endif()
 
 if(TARGET corpuscat::parquet)
   add_library(corpuscat_parquet MODULE formats/parquet_module.cpp formats/detail/bytes.cpp formats/detail/columns.cpp
-              formats/detail/content_sample.cpp formats/detail/extents.cpp)
+              formats/content_sample.cpp formats/detail/extents.cpp)
   target_include_directories(corpuscat_parquet PRIVATE .)
   target_link_libraries(corpuscat_parquet PRIVATE corpuscat_reader corpuscat::parquet)
   set_target_properties(corpuscat_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}

@@ -7,7 +7,7 @@
 #include "lineage/stored_recipe.hpp"
 #include "recipe/resolve.hpp"
 #include "recipe/settings.hpp"
-#include "storage/file.hpp"
+#include "support/earlier_recipe.hpp"
 #include "support/recipe_flags.hpp"
 
 namespace corpuscat {
@@ -78,54 +78,28 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
     });
   }
   const std::string path = flags.positional().empty() ? "" : flags.only_positional("recipe");
-  recipe =
-      recipe_from(job, flags, path, {}, path.empty() ? earlier_recipe(job, flags) : std::nullopt);
+  std::optional<Recipe> stored;
+  if (path.empty())
+    fail_together(job.comm, [&] { stored = earlier_recipe(flags, lineage, job.journal); });
+  lineage.takes_reused_recipe = stored && !parent_;
+  recipe = recipe_from(job, flags, path, {}, std::move(stored));
   if (parent_) {
     lineage.has_megatron_sources = recipe.order == Order::kMegatron;
     fail_together(job.comm, [&] { fit_to_parent(recipe, *parent_); });
-    if (parent_->at_sample() % recipe.global_batch.value_or(1) != 0)
+    const std::optional<u64> batch = parent_->recipe().global_batch;
+    if (batch && recipe.global_batch && batch != recipe.global_batch) {
+      job.journal.warn("batches",
+                       "the global batch changes at --at-sample. `locate --step` counts with one "
+                       "batch size from sample 0, so give it samples for this run");
+    } else if (parent_->at_sample() % recipe.global_batch.value_or(1) != 0) {
       job.journal.warn("batches", cat("--at-sample is not a whole number of batches of ",
                                       *recipe.global_batch, "; later batches are counted from it"));
+    }
   } else {
     recipe.keeps_validation = false;
   }
   resolve_run(recipe);
   settle_budget(recipe, lineage.parent);
-}
-
-std::optional<Recipe> BuildRequest::earlier_recipe(const Job& job, const Flags& flags) {
-  if (!parent_ && !reused_) return std::nullopt;
-  Recipe stored;
-  fail_together(job.comm, [&] {
-    stored = parent_ ? parent_->recipe() : stored_recipe(*reused_, lineage.moved_roots);
-  });
-  if (!parent_ && names_a_whole_recipe(flags)) {
-    if (reused_->has("documents/excluded") || !stored.globs.exclude.empty())
-      job.journal.warn("whole recipes",
-                       cat("the flags are a whole recipe, so the exclusions of ", reused_->path(),
-                           " are not taken over; to keep them, name no data, or give --root"));
-    return std::nullopt;
-  }
-  // The catalog has the documents that were excluded, under whatever names their shards now have.
-  // A new run also reads its lists again, where they still are, for lines that were added.
-  stored.excluded_documents.clear();
-  std::erase_if(stored.exclusion_lists, [&](const std::string& list) {
-    return parent_ || flags.has("root") || status_of(list).kind != Status::Kind::kFile;
-  });
-  if (parent_) {
-    // In Megatron order each shard is a source, but the corpora of a new tree are its folders.
-    const auto has_trees = [](const Mixture& mixture) { return !mixture.trees.empty(); };
-    if (flags.has("data") && std::ranges::none_of(stored.mixtures, has_trees))
-      stored.order = Order::kNative;
-    // Flags that are a whole recipe with a budget describe a run without phases.
-    if (names_a_whole_recipe(flags) &&
-        (flags.has("samples") || flags.has("tokens") || flags.has("train-iters")))
-      stored.phases.clear();
-    return stored;
-  }
-  lineage.takes_reused_recipe = true;
-  if (reused_->manifest().contains("ancestors")) stored.order = Order::kNative;
-  return stored;
 }
 
 void BuildRequest::rebuild(const Job& job, const Flags& flags) {

@@ -18,8 +18,6 @@ class BuildRequest {
   Lineage lineage;
 
  private:
-  /// Collective. The stored recipe that the flags are laid over, if there is one.
-  std::optional<Recipe> earlier_recipe(const Job& job, const Flags& flags);
   void rebuild(const Job& job, const Flags& flags);
 
   std::optional<CatalogFile> earlier_;  ///< of --from or --continue

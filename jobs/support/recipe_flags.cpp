@@ -53,6 +53,8 @@ void apply_schedule(Recipe& recipe, const Flags& flags) {
     }
     return;
   }
+  if (flags.has("global-batch") && recipe.global_batch != batch)
+    throw UsageError("--global-batch and --global-batch-size disagree");
   const bool keeps_tokens = !steps && recipe.tokens && recipe.seq_len;
   if (!steps && !recipe.samples[0] && !keeps_tokens)
     throw UsageError("--global-batch-size needs --train-iters or --train-samples");
@@ -203,19 +205,6 @@ void add_run_flags(Flags& flags) {
   flags.add("global-batch-size", "N", "Samples in a step");
   flags.add("eval-iters", "N", "Steps in an evaluation (default: 100)");
   flags.add("eval-interval", "N", "Steps between evaluations (default: 1000)");
-}
-
-bool names_a_whole_recipe(const Flags& flags) {
-  const auto data_flags = {"data",
-                           "data-list",
-                           "data-path",
-                           "data-args-path",
-                           "train-data-path",
-                           "valid-data-path",
-                           "test-data-path",
-                           "per-split-data-args-path"};
-  return std::ranges::any_of(data_flags, [&](const char* name) { return flags.has(name); }) &&
-         (flags.has("seq-len") || flags.text("packing") == "none");
 }
 
 Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, const Words& trees,

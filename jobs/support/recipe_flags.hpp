@@ -11,9 +11,6 @@ void add_data_flags(Flags& flags);
 /// The flags that say what to make of it.
 void add_run_flags(Flags& flags);
 
-/// Whether the flags alone are enough for a build: they name data and the size of a sample.
-bool names_a_whole_recipe(const Flags& flags);
-
 /// Collective. The recipe at `path`, or else the one that a catalog has `stored`, or else an empty
 /// one, with the flags laid over it and its data resolved. `trees` are more values of `--data`.
 Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, const Words& trees,

@@ -11,7 +11,7 @@ constexpr u64 kWarningsPerKind = 10;
 }
 
 void Journal::warn(const std::string& kind, std::string_view text) {
-  if (++warnings_[kind] <= kWarningsPerKind) note(cat("warning: ", text));
+  if (++warnings_[kind] <= kWarningsPerKind) note("warning: " + printed_.emplace_back(text));
 }
 
 void Journal::note(std::string_view text) const {

@@ -24,6 +24,8 @@ class Journal {
 
   /// Prints the first few warnings of each `kind`; `close` counts the rest.
   void warn(const std::string& kind, std::string_view text);
+  /// Those that were printed so far.
+  const std::vector<std::string>& warnings() const { return printed_; }
   void note(std::string_view text) const;
   /// Charges the time since the last call to `label`.
   void lap(const std::string& label);
@@ -34,6 +36,7 @@ class Journal {
 
  private:
   std::map<std::string, u64> warnings_;
+  std::vector<std::string> printed_;
   std::vector<Stage> stages_;
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };

@@ -4,8 +4,8 @@
 
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
+#include "formats/content_sample.hpp"
 #include "formats/detail/codecs.hpp"
-#include "formats/detail/content_sample.hpp"
 #include "formats/detail/extents.hpp"
 #include "formats/formats.hpp"
 

@@ -10,8 +10,8 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "formats/content_sample.hpp"
 #include "formats/detail/columns.hpp"
-#include "formats/detail/content_sample.hpp"
 #include "formats/detail/extents.hpp"
 #include "formats/formats.hpp"
 

@@ -1,6 +1,6 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
-#include "formats/detail/content_sample.hpp"
+#include "formats/content_sample.hpp"
 #include "formats/detail/documents.hpp"
 #include "formats/formats.hpp"
 

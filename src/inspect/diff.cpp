@@ -8,6 +8,7 @@
 #include "catalog/describe.hpp"
 #include "catalog/tables.hpp"
 #include "inspect/parting.hpp"
+#include "recipe/recipe_changes.hpp"
 
 namespace corpuscat {
 namespace {
@@ -99,38 +100,10 @@ class ShardPairs {
   std::vector<bool> is_paired_;
 };
 
-/// Each value by its dotted key. Corpora go by name, so that one more does not shift the rest.
-void flatten(const Json& value, const std::string& key, std::map<std::string, Json>& values) {
-  if (value.is_object()) {
-    for (const auto& [name, inner] : value.items()) {
-      if (name != "name" || key.find("corpora.") == std::string::npos)
-        flatten(inner, key.empty() ? name : cat(key, ".", name), values);
-    }
-  } else if (key.ends_with("corpora") || key == "phases") {
-    for (u64 i = 0; i < value.size(); ++i)
-      flatten(value[i],
-              cat(key, ".", key == "phases" ? std::to_string(i) : value[i].value("name", "")),
-              values);
-  } else {
-    values[key] = value;
-  }
-}
-
-Json recipe_changes(const CatalogFile& before, const CatalogFile& after) {
-  std::array<std::map<std::string, Json>, 2> sides;
-  for (u64 side = 0; side < 2; ++side) {
-    const CatalogFile& catalog = side == 0 ? before : after;
-    const Json recipe = Json::parse(catalog.array("location/recipe").bytes(), nullptr, false);
-    if (!recipe.is_object()) catalog.damaged("location/recipe", "it is not JSON");
-    flatten(recipe, "", sides.at(side));
-  }
-  for (const auto& entry : sides[1]) sides[0].try_emplace(entry.first);
-  Json changes = Json::array();
-  for (const auto& [key, old] : sides[0]) {
-    if (old != sides[1][key])
-      changes.push_back({{"key", key}, {"before", old}, {"after", sides[1][key]}});
-  }
-  return changes;
+Json recipe_of(const CatalogFile& catalog) {
+  Json recipe = Json::parse(catalog.array("location/recipe").bytes(), nullptr, false);
+  if (!recipe.is_object()) catalog.damaged("location/recipe", "it is not JSON");
+  return recipe;
 }
 
 Json mixture_of(const Json& before, const Json& after) {
@@ -168,7 +141,7 @@ Json diff(const CatalogFile& before, const CatalogFile& after, u64 threads) {
                 {"changed", pairs.changed},
                 {"excluded_documents",
                  {{"before", a.excluded_documents()}, {"after", b.excluded_documents()}}},
-                {"recipe", recipe_changes(before, after)},
+                {"recipe", recipe_changes(recipe_of(before), recipe_of(after))},
                 {"splits", Json::object()}};
   Json old = describe(before)["splits"];
   Json fresh = describe(after)["splits"];
@@ -207,16 +180,12 @@ std::string diff_text(const Json& facts) {
   if (const Json& excluded = facts["excluded_documents"]; excluded["before"] != excluded["after"])
     text += cat("excluded  ", with_commas(excluded["before"]), " -> ",
                 counted(excluded["after"], "document"), "\n");
-  const auto shown = [](const Json& value) {
-    return value.is_null() ? "(none)" : json_line(value);
-  };
   for (const Json& change : facts["recipe"])
-    text += cat("recipe    ", printable(change["key"].get<std::string>()), ": ",
-                shown(change["before"]), " -> ", shown(change["after"]), "\n");
+    text += cat("recipe    ", printable(recipe_change_text(change)), "\n");
   if (facts["same"] == true) return text;
   for (const auto& [name, split] : facts["splits"].items()) {
     std::vector<std::vector<std::string>> rows = {
-        {printable(name), "before", "after", "samples before", "samples after"}};
+        {printable(name), "of the samples before", "after", "samples before", "after"}};
     for (const Json& corpus : split["corpora"]) {
       rows.push_back({printable(corpus["name"].get<std::string>()),
                       share_text(corpus["before"], split["before"]),

@@ -3,6 +3,8 @@
 #include <iomanip>
 
 #include "base/text.hpp"
+#include "recipe/recipe_changes.hpp"
+#include "recipe/to_json.hpp"
 
 namespace corpuscat {
 namespace {
@@ -13,6 +15,15 @@ constexpr u64 kMostLines = 10;
 
 Json pair_of(const Json& before, const Json& after) {
   return {{"before", before}, {"after", after}};
+}
+
+/// A recipe without the keys that the changes tell of in other ways.
+Json other_settings(const Recipe& recipe) {
+  Json settings = to_json(recipe);
+  for (const char* key : {"exclude", "exclude_documents", "weights", "samples", "tokens", "seq_len",
+                          "keep_validation"})
+    settings.erase(key);
+  return settings;
 }
 
 /// Adds a line for each of the first few `items`, and one that counts the rest.
@@ -92,6 +103,7 @@ Json describe_changes(const Parent& parent, const Recipe& recipe, const Inventor
        pair_of(parent.files().excluded_documents(), inventory.excluded_documents())},
       {"exclude", pair_of(parent.recipe().exclusion_globs(), recipe.exclusion_globs())},
       {"weights", weights},
+      {"recipe", recipe_changes(other_settings(parent.recipe()), other_settings(recipe))},
       {"seq_len", pair_of(before.seq_len, after.seq_len)},
       {"samples", pair_of(old_samples, samples)},
       {"tokens", recipe.packs() ? pair_of(parent.tokens_in({0, old_samples}), tokens) : Json()},
@@ -114,7 +126,8 @@ std::string changes_text(const Json& changes) {
   });
   add_lines(text, "retired", changes["retired"], plain);
 
-  text += cat("excluded  ", change_text(changes["excluded_documents"], "document"), "\n");
+  text += cat("excluded  ", change_text(changes["excluded_documents"], "document"),
+              " of the shards in use\n");
   const Json& globs = changes["exclude"];
   Json lines = Json::array();
   for (const auto& [side, other, words] : {std::tuple("after", "before", "from now on: "),
@@ -132,12 +145,14 @@ std::string changes_text(const Json& changes) {
     if (before != after)
       lines.push_back(cat(plain(corpus["name"]), " ", before, "% -> ", after, "%"));
   }
-  add_lines(text, "weights", lines.empty() ? Json::array({"unchanged"}) : lines, plain);
+  add_lines(text, "weights", lines.empty() ? Json::array({"unchanged at that sample"}) : lines,
+            plain);
   if (const Json& length = changes["seq_len"]; length["before"] != length["after"])
     text += cat("length    ", change_text(length, "token"), "\n");
   text +=
       cat("budget    ", change_text(changes["samples"], "sample"),
           changes["tokens"].is_null() ? "" : ", " + change_text(changes["tokens"], "token"), "\n");
+  add_lines(text, "recipe", changes["recipe"], recipe_change_text);
   if (changes["validation"] == "kept") text += "held out  the parent's samples are kept\n";
   if (changes["validation"] == "rebuilt")
     text += "held out  samples are drawn anew; --keep-validation would keep the parent's\n";

@@ -1,63 +1,15 @@
 #include "lineage/hazards.hpp"
 
 #include <map>
-#include <set>
 
 #include "base/text.hpp"
+#include "lineage/past.hpp"
 #include "lineage/recipe_globs.hpp"
-#include "plan/megatron.hpp"
 
 namespace corpuscat {
 namespace {
 
 using Kind = Match::Kind;
-
-/// What the earlier run did with a file, over all of its rows.
-struct Past {
-  u64 excluded = 0;          ///< documents
-  bool is_read = false;      ///< kept samples may hold its tokens
-  bool is_in_train = false;  ///< it is in a corpus of train, which `split` may divide
-  bool is_held_out = false;  ///< it is in a split that has data of its own
-};
-
-std::vector<Past> pasts_of(const FileTable& files, const Parent* parent, const Matches& matches) {
-  std::vector<Past> pasts(files.size());
-  for (u64 f = 0; f < files.size(); ++f) {
-    Past& past = pasts[matches.first_row[f]];
-    past.excluded = most(past.excluded, files.excluded_in(f).size());
-    if (parent == nullptr || files.documents_in(f) == 0) continue;
-    if (!parent->is_in_train(f)) {
-      past.is_held_out = true;
-      continue;
-    }
-    past.is_in_train = true;
-    const SegmentTable& last = parent->train().segments[parent->kept() - 1];
-    const u64 corpus = files.corpus_of(f);
-    const u64 joined = files.first_segment.size() == 0 ? 0 : files.first_segment[f];
-    past.is_read = past.is_read ||
-                   (joined < parent->kept() && last.first_sample[corpus] + last.drawn[corpus] != 0);
-  }
-  return pasts;
-}
-
-/// "a", "a, and b", "a, b, and c".
-std::string listed(const std::vector<std::string>& clauses) {
-  std::string text;
-  for (u64 i = 0; i < clauses.size(); ++i)
-    text += (i == 0 ? "" : (i + 1 == clauses.size() ? ", and " : ", ")) + clauses[i];
-  return text;
-}
-
-/// The globs that both recipes exclude, and that met nothing in this scan.
-std::set<std::string> idle_globs(const Recipe& earlier, const Recipe& recipe,
-                                 const Inventory& inventory) {
-  const std::set<std::string> before = earlier.exclusion_globs();
-  std::set<std::string> idle = recipe.exclusion_globs();
-  std::erase_if(idle, [&](const std::string& glob) {
-    return !before.contains(glob) || inventory.used_globs.contains(glob);
-  });
-  return idle;
-}
 
 class HazardFinder {
  public:
@@ -67,7 +19,7 @@ class HazardFinder {
         parent_(parent),
         inventory_(inventory),
         matches_(matches),
-        pasts_(pasts_of(files, parent, matches)) {}
+        pasts_(files, parent, matches) {}
 
   void check_shard(u64 s) {
     const Shard& shard = inventory_.shards[s];
@@ -75,7 +27,7 @@ class HazardFinder {
     if (kind == Kind::kNew || kind == Kind::kSame || kind == Kind::kAppended) return;
     if (kind == Kind::kRewritten) return check_replaced(file, shard);
     const std::string old = files_.full_path(file);
-    if (kind == Kind::kUnproven && !harms_of(file).empty()) {
+    if (kind == Kind::kUnproven && !pasts_.harms_of(file).empty()) {
       hazards.push_back(
           {shard.full_path(), "",
            cat("by its lengths it is ", old == shard.full_path() ? "the same shard" : old,
@@ -83,10 +35,10 @@ class HazardFinder {
                ", but the earlier catalog has no content sample to prove it. If it is not, kept "
                "samples would change and the wrong documents would be held out or excluded")});
     } else if (kind == Kind::kCopy) {
-      add(shard, cat("it holds a copy of ", old), harms_of(file));
+      add(shard, cat("it holds a copy of ", old), pasts_.harms_of(file));
     } else if (kind == Kind::kSimilar) {
       add(shard, cat("it may have been made from ", old, ", as it begins alike or has its shape"),
-          harms_of(file));
+          pasts_.harms_of(file));
     }
   }
 
@@ -103,15 +55,24 @@ class HazardFinder {
   /// A shard must not pass between train and a split that has data of its own.
   void check_role(u64 s, bool is_in_train) {
     const Match& match = matches_.match_of(s);
-    if (!match.follows()) return;
-    const Past& past = pasts_[match.file];
     const Shard& shard = inventory_.shards[s];
+    if (match.kind == Kind::kNew && is_in_train && was_once_held_out(shard))
+      add(shard, "an earlier part of this run held it out",
+          {"validation documents would be trained on"});
+    if (!match.follows() && match.kind != Kind::kCopy) return;
+    const Past& past = pasts_[match.file];
     const std::string old = files_.full_path(match.file);
     if (is_in_train && past.is_held_out && !past.is_in_train)
       add(shard, cat("it was held out, as ", old), {"validation documents would be trained on"});
     if (!is_in_train && past.is_read && !past.is_held_out)
       add(shard, cat("it was training data, as ", old),
           {"documents that were trained on would be in validation"});
+  }
+
+  void check_absorbed(u64 shard, u64 file) {
+    add(inventory_.shards[shard],
+        cat("documents of ", files_.full_path(file), " were appended to it"),
+        pasts_.harms_of(file));
   }
 
   /// A glob keeps a shard out by its name, so a new name would let it back in.
@@ -127,20 +88,6 @@ class HazardFinder {
                            "no glob excludes")});
   }
 
-  /// What may happen if a file's documents come back as those of a new shard.
-  std::vector<std::string> harms_of(u64 file) const {
-    const Past& past = pasts_[file];
-    std::vector<std::string> harms;
-    if (past.is_held_out || (past.is_in_train && has_held_out_share(file)))
-      harms.emplace_back("its validation or test documents may be trained on");
-    if (past.is_read && splits_by_place())
-      harms.emplace_back("documents that were trained on may move into validation");
-    if (past.excluded != 0)
-      harms.push_back(cat("its ", counted(past.excluded, "excluded document"), " may come back"));
-    if (past.is_read) harms.emplace_back("documents that were read may repeat within the epoch");
-    return harms;
-  }
-
   std::vector<Fault> hazards;
 
  private:
@@ -149,8 +96,15 @@ class HazardFinder {
       hazards.push_back({shard.full_path(), "", cat(change, ": ", listed(harms))});
   }
 
+  bool was_once_held_out(const Shard& shard) const {
+    if (parent_ == nullptr) return false;
+    const Array samples = parent_->catalog().optional("location/once_held_out");
+    const u64 place = samples.lower_bound(shard.facts().sample.whole);
+    return place < samples.size() && samples[place] == shard.facts().sample.whole;
+  }
+
   void check_replaced(u64 file, const Shard& shard) {
-    std::vector<std::string> harms = harms_of(file);
+    std::vector<std::string> harms = pasts_.harms_of(file);
     if (!is_read_differently(files_, file, inventory_, shard)) {
       if (pasts_[file].is_read)
         harms.emplace_back("kept samples that use it can no longer be read");
@@ -167,82 +121,31 @@ class HazardFinder {
         harms);
   }
 
-  bool splits_by_place() const {
-    return parent_->recipe().divides() && !parent_->recipe().splits_by_content.value_or(false);
-  }
-
-  bool has_held_out_share(u64 file) const {
-    if (!splits_by_place()) return false;
-    const u64 key = parent_->split_key(file);
-    if (parent_->splits_by_range())
-      return sequences_of(key, {.share = 0}, split_bounds(parent_->recipe())).end < key;
-    const SplitRule rule = split_rule(parent_->recipe());
-    for (u64 d = 0; d < files_.documents_in(file); ++d) {
-      if (rule(key, d) != 0) return true;
-    }
-    return false;
-  }
-
   const FileTable& files_;
   const Parent* parent_;
   const Inventory& inventory_;
   const Matches& matches_;
-  std::vector<Past> pasts_;
+  Pasts pasts_;
 };
 
 }  // namespace
 
-std::vector<Fault> shard_hazards(const FileTable& files, const Recipe& earlier,
-                                 const Parent* parent, const Recipe& recipe,
-                                 const Inventory& inventory, const Matches& matches,
-                                 Journal& journal) {
+std::vector<Fault> shard_hazards(const FileTable& files, const Parent* parent, const Recipe& recipe,
+                                 const Inventory& inventory, const Matches& matches) {
   HazardFinder finder(files, parent, inventory, matches);
   const RecipeGlobs globs(recipe);
-  const RecipeGlobs earlier_globs(earlier);
-  std::vector<u64> added;
   for (const Corpus& corpus : inventory.corpora) {
     for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
       finder.check_role(s, corpus.mixture == 0);
       if (matches.first_shard[s] != s) continue;
       finder.check_shard(s);
       finder.check_escape(s, globs);
-      const Match& match = matches.of_shard[s];
-      if (match.follows() && matches.was_live[match.file]) continue;
-      const Shard& shard = inventory.shards[s];
-      if (match.kind == Kind::kNew) added.push_back(s);
-      if (earlier_globs.leave_out(shard.full_path(), shard.path()) ||
-          (match.follows() &&
-           earlier_globs.leave_out(files.full_path(match.file), files.path[match.file])))
-        journal.warn("shards that come back",
-                     cat(shard.full_path(), " was excluded, and this recipe lets it back in"));
     }
   }
-  const std::string new_shards =
-      added.empty()
-          ? ""
-          : cat(inventory.shards[added[0]].full_path(),
-                added.size() > 1 ? cat(" and ", with_commas(added.size() - 1), " more are") : " is",
-                " new");
-  for (const auto& [f, leftover] : matches.leftovers) {
-    if (leftover.occupant != kNoRow) {
-      finder.check_occupant(f, leftover.occupant);
-    } else if (leftover.is_overwritten && parent != nullptr) {
-      journal.warn(
-          "retired shards that were rewritten",
-          cat(files.full_path(f),
-              " is retired and was rewritten, so kept samples that use it can no longer be read"));
-    } else if (!added.empty() && matches.was_live[f] && !leftover.is_there &&
-               !finder.harms_of(f).empty()) {
-      journal.warn("shards that are gone while others are new",
-                   cat(files.full_path(f), " is gone, and ", new_shards,
-                       ". If new shards were made from it, ", listed(finder.harms_of(f))));
-    }
+  for (const auto& [file, leftover] : matches.leftovers) {
+    if (leftover.occupant != kNoRow) finder.check_occupant(file, leftover.occupant);
   }
-  for (const std::string& glob :
-       added.empty() ? std::set<std::string>() : idle_globs(earlier, recipe, inventory))
-    journal.warn("globs without effect",
-                 cat("the glob '", glob, "' excludes nothing now, and ", new_shards,
-                     ". If what it excluded was renamed, that has come back"));
+  for (const auto& [shard, file] : matches.absorbed) finder.check_absorbed(shard, file);
   return std::move(finder.hazards);
 }
 

@@ -7,13 +7,10 @@
 // Fault that names the shard and the harm.
 namespace corpuscat {
 
-/// Those of the scan's shards, before the inventory inherits. `earlier` is the recipe of `files`.
-/// `parent` is null for a new run that only takes over an earlier one's exclusions.
-/// It warns of changes that are allowed, but may not be meant.
-std::vector<Fault> shard_hazards(const FileTable& files, const Recipe& earlier,
-                                 const Parent* parent, const Recipe& recipe,
-                                 const Inventory& inventory, const Matches& matches,
-                                 Journal& journal);
+/// Those of the scan's shards, before the inventory inherits. `parent` is null for a new run that
+/// only takes over an earlier one's exclusions.
+std::vector<Fault> shard_hazards(const FileTable& files, const Parent* parent, const Recipe& recipe,
+                                 const Inventory& inventory, const Matches& matches);
 
 /// That of a new pad id.
 std::vector<Fault> padding_hazards(const Parent& parent, const Recipe& recipe);

@@ -1,5 +1,6 @@
 #include "lineage/inherit.hpp"
 
+#include <set>
 #include <unordered_map>
 
 #include "scan/stored_shard.hpp"
@@ -30,6 +31,7 @@ class Merger {
       add_mixture(m, m == 0 ? &parent_.train() : kept);
     }
     inventory_.add_up();
+    remember_held_out();
     if (recipe.divides() && !recipe.splits_by_content.value_or(false)) keep_split_keys();
     return std::move(row_matches_);
   }
@@ -64,8 +66,15 @@ class Merger {
       } else {
         add_retired(f);
       }
-      inventory_.shards.back().first_segment =
+      Shard& row = inventory_.shards.back();
+      row.first_segment =
           files_.first_segment.size() == 0 ? 0 : least(files_.first_segment[f], parent_.kept());
+      // Otherwise a later cut would look for the file's unread tokens in this row.
+      const bool had_none =
+          files_.first_segment.size() != 0 && files_.first_segment[f] == kNoSegment;
+      if (had_none ||
+          (row.is_retired() && row.first_segment == parent_.kept() && !parent_.is_rebuilt()))
+        row.first_segment = kNoSegment;
       keep_growth(f);
     }
     for (u64 s = found.begin; s < found.end; ++s) {
@@ -131,7 +140,7 @@ class Merger {
   void keep_growth(u64 file) {
     const u64 row = inventory_.shards.size() - 1;
     const Shard& shard = inventory_.shards[row];
-    if (!parent_.is_in_train(file) || shard.first_segment == parent_.kept()) return;
+    if (!parent_.is_in_train(file) || shard.first_segment >= parent_.kept()) return;
     u64 at_cut = files_.documents_in(file);
     for (u64 g = files_.growth_file.lower_bound(file);
          g < files_.growth_file.size() && files_.growth_file[g] == file; ++g) {
@@ -143,6 +152,18 @@ class Merger {
     }
     if (at_cut < shard.facts().documents)
       inventory_.growth.push_back({row, at_cut, parent_.kept()});
+  }
+
+  void remember_held_out() {
+    const Array stored = parent_.catalog().optional("location/once_held_out");
+    std::set<u64> samples;
+    for (u64 i = 0; i < stored.size(); ++i) samples.insert(stored[i]);
+    for (const auto& [file, leftover] : matches_.leftovers) {
+      if (!parent_.is_in_train(file) && files_.documents_in(file) != 0 &&
+          files_.sample_of(file).whole != 0)
+        samples.insert(files_.sample_of(file).whole);
+    }
+    inventory_.once_held_out.assign(samples.begin(), samples.end());
   }
 
   void keep_split_keys() {

@@ -3,9 +3,11 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "lineage/absorbed.hpp"
 #include "lineage/hazards.hpp"
 #include "lineage/inherit.hpp"
 #include "lineage/leftovers.hpp"
+#include "lineage/shard_warnings.hpp"
 #include "lineage/stored_recipe.hpp"
 #include "scan/exclusions.hpp"
 
@@ -92,8 +94,8 @@ class Heir {
 
   /// Does `merge_tables` and all that a rebuild has no need of. Returns the hazards.
   std::vector<Fault> take_over(const Recipe& earlier, Journal& journal) {
-    std::vector<Fault> hazards =
-        shard_hazards(files_, earlier, parent_, recipe_, inventory_, matches_, journal);
+    warn_of_shard_changes(files_, earlier, parent_, recipe_, inventory_, matches_, journal);
+    std::vector<Fault> hazards = shard_hazards(files_, parent_, recipe_, inventory_, matches_);
     const auto renamed = renamed_corpora(files_, matches_, inventory_);
     rename_corpora(renamed, recipe_.mix);
     for (Phase& phase : recipe_.phases) rename_corpora(renamed, phase.mix);
@@ -160,8 +162,10 @@ Inheritance inherit(const Job& job, const Lineage& lineage, Recipe& recipe, Inve
   const FileTable* files = parent != nullptr ? &parent->files() : (reused ? &*reused : nullptr);
   Matches matches;
   if (files != nullptr) matches = match_shards(job, *files, inventory);
-  if (files != nullptr && lineage.rebuilt == nullptr)
+  if (files != nullptr && lineage.rebuilt == nullptr) {
     matches.leftovers = find_leftovers(job, *files, inventory, matches);
+    matches.absorbed = find_absorbed(job, *files, inventory, matches);
+  }
   Inheritance result;
   fail_together(job.comm, [&] {
     std::optional<Heir> heir;
@@ -176,11 +180,6 @@ Inheritance inherit(const Job& job, const Lineage& lineage, Recipe& recipe, Inve
           heir->take_over(stored_recipe(*lineage.reused, lineage.moved_roots), job.journal),
           lineage.accepts_changes, job.journal);
     } else {
-      if (files->sample.size() == 0)
-        job.journal.warn("parents without samples",
-                         cat(parent->catalog().path(),
-                             " has no content samples, so a shard with the same path and lengths "
-                             "is taken to have the same tokens"));
       if (job.comm.is_root()) result.changes = shard_changes(*files, inventory, matches);
       refuse_unless_accepted(heir->take_over(parent->recipe(), job.journal),
                              lineage.accepts_changes, job.journal);

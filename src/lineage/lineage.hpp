@@ -21,7 +21,7 @@ struct Lineage {
 
 /// What `inherit` found.
 struct Inheritance {
-  /// For each shard, the parent's row with the same documents, or `kNoRow`. Empty without a parent.
+  /// For each shard, the parent's row that it matches exactly, or `kNoRow`. Empty without a parent.
   std::vector<u64> parent_rows;
   ShardChanges changes;
 };

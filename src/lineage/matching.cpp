@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/hash.hpp"
+#include "formats/content_sample.hpp"
 #include "scan/reopened_shard.hpp"
 #include "scan/spread.hpp"
 #include "scan/stored_shard.hpp"
@@ -220,9 +221,13 @@ class Matcher {
     for (const u64 f : candidates) {
       if (opened && !has_lengths_of(f, *opened)) continue;
       if (++reopenings > kMostReopenings) break;
+      const bool checks_hash = files_.hash_of(f) != 0 && grows_at_its_end(shard.facts());
       opened.emplace(inventory_, shard,
-                     ReopenedShard::Request{.sampled = {files_.tokens[f], files_.bytes[f]}});
+                     ReopenedShard::Request{.sampled = {files_.tokens[f], files_.bytes[f]},
+                                            .hashes = checks_hash});
       if (!has_lengths_of(f, *opened)) continue;
+      if (checks_hash && files_.hash_of(f) != opened->facts().content_hash) continue;
+      if (checks_hash) return {f, Kind::kAppended};
       if (sample_of(f).whole == opened->facts().sample.whole) return {f, Kind::kAppended};
       if (sample_of(f).whole != 0) continue;
       if (files_.full_path(f) == shard.full_path()) return {f, Kind::kUnproven};

@@ -46,9 +46,10 @@ struct Matches {
   std::vector<u64> first_shard;  ///< for each shard
   /// The remaining members are set for those first ones only.
   std::vector<Match> of_shard;
-  std::vector<u64> successor;         ///< the shard that follows a file, or `kNoRow`
-  std::vector<bool> was_live;         ///< the file has a row that is not retired
-  std::map<u64, Leftover> leftovers;  ///< by file; see `find_leftovers`
+  std::vector<u64> successor;                 ///< the shard that follows a file, or `kNoRow`
+  std::vector<bool> was_live;                 ///< the file has a row that is not retired
+  std::map<u64, Leftover> leftovers;          ///< by file; see `find_leftovers`
+  std::vector<std::pair<u64, u64>> absorbed;  ///< see `find_absorbed`
 
   const Match& match_of(u64 shard) const { return of_shard[first_shard[shard]]; }
   u64 successor_of(u64 row) const { return successor[first_row[row]]; }

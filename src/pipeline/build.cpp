@@ -99,22 +99,26 @@ void Build::take_inventory() {
 }
 
 void Build::split_by_content() {
-  // A shard whose documents an earlier catalog has dealt by the same shares need not be read.
-  std::optional<FileTable> reused;
+  // A shard need not be read if an earlier catalog has dealt it by the same shares, and its stamp
+  // says that it has not been touched since. A content sample would miss a small edit.
+  const Parent* parent = lineage_.parent;
+  const CatalogFile* earlier = parent != nullptr ? &parent->catalog() : lineage_.reused;
+  std::optional<CatalogMemo> memo;
   fail_together(job_.comm, [&] {
-    if (lineage_.reused != nullptr && lineage_.reused->has("documents/split") &&
-        stored_recipe(*lineage_.reused).split == recipe_.split)
-      reused.emplace(*lineage_.reused);
+    if (lineage_.rebuilt == nullptr && earlier != nullptr && earlier->has("documents/split") &&
+        split_bounds(stored_recipe(*earlier)) == split_bounds(recipe_))
+      memo.emplace(*earlier, job_.journal);
   });
   const auto stored = [&](u64 s) -> StoredSplits {
     const Probe& probe = *inventory_.shards[s].probe;
-    if (lineage_.parent != nullptr && inheritance_.parent_rows[s] != kNoRow) {
-      const FileTable& files = lineage_.parent->files();
-      return {&files.document_split, files.first_document[inheritance_.parent_rows[s]]};
+    if (parent != nullptr && (parent->is_rebuilt() || probe.home == Probe::Home::kParent)) {
+      const u64 row = probe.home == Probe::Home::kParent ? probe.row : inheritance_.parent_rows[s];
+      if (row != kNoRow)
+        return {&parent->files().document_split, parent->files().first_document[row]};
     }
-    if (reused && probe.home == Probe::Home::kReused)
-      return {&reused->document_split, reused->first_document[probe.row]};
-    return {};
+    const std::optional<u64> row = memo ? memo->row_with(probe.stamp) : std::nullopt;
+    if (!row) return {};
+    return {&memo->files().document_split, memo->files().first_document[*row]};
   };
   inventory_.splits = corpuscat::split_by_content(job_, recipe_, inventory_, stored);
   job_.journal.lap("split");
@@ -187,9 +191,10 @@ void Build::write() {
   const std::string snapshot_id = writer_.seal();
   const CatalogFile* rebuilt = lineage_.rebuilt;
   if (rebuilt != nullptr && snapshot_id != rebuilt->snapshot_id())
-    throw DataError(rebuilt->path(), "",
-                    cat("its shards are unchanged, but its recipe now gives snapshot ", snapshot_id,
-                        "; a link may lead elsewhere"));
+    throw DataError(
+        rebuilt->path(), "",
+        cat("its shards seem unchanged, but its recipe now gives snapshot ", snapshot_id,
+            "; a shard may have been edited, or a link may lead elsewhere"));
   job_.journal.progress.begin("publish");
   writer_.publish();
   if (job_.comm.is_root()) {

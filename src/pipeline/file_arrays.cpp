@@ -65,7 +65,11 @@ void add_history(CatalogWriter& writer, const Inventory& inventory,
       writer.add_table(name, inventory.growth.size(),
                        [&inventory, member = part](u64 i) { return inventory.growth[i].*member; });
   }
-  // A release that knows neither would continue this run with another split and read state.
+  if (!inventory.once_held_out.empty())
+    writer.add_table("location/once_held_out", inventory.once_held_out.size(),
+                     [&](u64 i) { return inventory.once_held_out[i]; });
+  // A release that knows neither split keys nor growth would continue this run with another split
+  // and read state.
   if (!inventory.split_keys.empty() || !inventory.growth.empty())
     manifest["features"].push_back("grown-shards");
 }

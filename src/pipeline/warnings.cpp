@@ -25,7 +25,13 @@ Json split_json(const Inventory& inventory, const SplitPlan& plan) {
   return describe_split(names, segments);
 }
 
-void warn_of_splits(const Json& splits, std::vector<std::string>& warnings) {
+void warn_of_splits(const Json& splits, const Inventory& inventory,
+                    std::vector<std::string>& warnings) {
+  std::set<std::string> live;  // A continued run also has corpora that only its past uses.
+  for (const Corpus& corpus : inventory.corpora) {
+    if (!std::ranges::all_of(inventory.shards_of(corpus), &Shard::is_retired))
+      live.insert(corpus.name);
+  }
   if (splits.size() == 1 && splits.contains("train"))
     warnings.emplace_back(
         "the validation split is empty; --split 99,1 would set some documents aside");
@@ -36,7 +42,7 @@ void warn_of_splits(const Json& splits, std::vector<std::string>& warnings) {
       if (corpus["epochs"] > 4)
         warnings.push_back(
             cat(who, " is repeated ", fixed(corpus["epochs"], 1), " times in ", name));
-      if (corpus["samples"] == 0 && split["samples"] != 0)
+      if (corpus["samples"] == 0 && split["samples"] != 0 && live.contains(corpus["name"]))
         warnings.push_back(cat(who, " gets no sample in ", name));
     }
   }
@@ -140,13 +146,20 @@ Json planned_splits(const Build& build) {
 
 std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build) {
   std::vector<std::string> warnings;
-  warn_of_splits(planned_splits(build), warnings);
+  warn_of_splits(planned_splits(build), build.inventory(), warnings);
   const std::vector<Likeness> likenesses = likenesses_of(build.inventory());
   if (recipe.divides() && build.splits_by_position())
     warn_of_shapes(build.inventory(), likenesses, warnings);
   warn_of_types(build.inventory(), warnings);
   warn_of_duplicates(recipe, likenesses, warnings);
   return warnings;
+}
+
+std::vector<std::string> all_warnings(const Journal& journal,
+                                      const std::vector<std::string>& more) {
+  std::vector<std::string> all = journal.warnings();
+  all.insert(all.end(), more.begin(), more.end());
+  return all;
 }
 
 std::vector<std::string> first_warnings(std::vector<std::string> warnings) {

@@ -10,6 +10,9 @@ nlohmann::ordered_json planned_splits(const Build& build);
 /// What looks wrong in a planned build. `plan` and `build` both give these.
 std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build);
 
+/// For `--json`: the warnings that the job has printed, and then `more`.
+std::vector<std::string> all_warnings(const Journal& journal, const std::vector<std::string>& more);
+
 /// The first few, and then one that counts the rest.
 std::vector<std::string> first_warnings(std::vector<std::string> warnings);
 

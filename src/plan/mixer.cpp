@@ -133,6 +133,18 @@ std::vector<double> Mixer::asked(const Phase& phase, const Stock& stock, bool ha
   return weights;
 }
 
+std::string Mixer::shape_advice(u64 number) const {
+  const auto shards = inventory_.shards_of(corpus(number));
+  const auto has_other_shape = [&](const Shard& shard) {
+    return shard.facts().fingerprint != shards[0].facts().fingerprint;
+  };
+  if (!request_.share || !recipe_.divides() || recipe_.splits_by_content.value_or(false) ||
+      shards.size() < 2 || std::ranges::any_of(shards, has_other_shape))
+    return "";
+  return ". Its shards have one shape, and so all draw the same splits; --split-by content would "
+         "not";
+}
+
 std::vector<double> Mixer::weigh(const Phase& phase, const Stock& stock,
                                  std::optional<u64> samples) const {
   const u64 needed = recipe_.packing == Packing::kConcat ? *phase.seq_len + 1 : 1;
@@ -152,10 +164,15 @@ std::vector<double> Mixer::weigh(const Phase& phase, const Stock& stock,
     if (recipe_.skip_small) {
       job_.journal.warn("corpora that are too small", cause + "; it is left out there");
     } else {
-      faults.push_back(corpus(c).origin.fault(cause + "; --skip-small leaves it out"));
+      faults.push_back(
+          corpus(c).origin.fault(cause + "; --skip-small leaves it out" + shape_advice(c)));
     }
   }
   throw_if_any(std::move(faults));
+  if (!mix_of(phase).epochs.empty() && sum_of(epochs_) > 0 && samples > 0 &&
+      std::ranges::max(weights) == 0)
+    mix_of(phase).origin.fail(
+        "the run has had these epochs before --at-sample, so they weigh nothing");
   const bool may_be_spent = !samples && sum_of(epochs_) > 0;
   if (std::ranges::max(weights) == 0 && samples != 0 && !may_be_spent) {
     corpus(0).origin.fail(cat("the ", request_.name,

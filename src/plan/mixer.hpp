@@ -36,6 +36,8 @@ class Mixer {
                               const Origin& origin) const;
   std::vector<double> samples_of_epochs(const Phase& phase, const Stock& stock) const;
   std::vector<double> asked(const Phase& phase, const Stock& stock, bool has_budget) const;
+  /// Words on why a corpus may be too small for a split, or nothing.
+  std::string shape_advice(u64 number) const;
   std::vector<double> weigh(const Phase& phase, const Stock& stock,
                             std::optional<u64> samples) const;
   void check_caps(const Phase& phase, const Stock& stock, const std::vector<double>& weights,

@@ -28,8 +28,9 @@ class Collector {
   }
 
   /// Each row of the shard that `file` calls `name`. None if it exists or once did, but is not in
-  /// the catalog. Throws BadValue.
-  std::vector<const Shard*> find(const std::string& file, std::string_view name) const {
+  /// the catalog. Throws BadValue if it `must_exist`, and does not.
+  std::vector<const Shard*> find(const std::string& file, std::string_view name,
+                                 bool must_exist) const {
     std::vector<std::string> paths = {absolute(name, base_of(file))};
     for (const std::string& root : inventory_.roots) paths.push_back(absolute(name, root));
     const std::vector<const Shard*>* rows = find_in(current_, paths, name);
@@ -39,7 +40,7 @@ class Collector {
       return status_of(path).kind == Status::Kind::kFile ||
              status_of(path + ".bin").kind == Status::Kind::kFile;
     };
-    if (rows == nullptr && std::ranges::none_of(paths, exists))
+    if (must_exist && rows == nullptr && std::ranges::none_of(paths, exists))
       throw BadValue(cat("there is no shard '", name, "'"));
     journal_.warn("exclusions without effect",
                   cat(file, " names ", name, ", which is not in this catalog under that name"));
@@ -95,7 +96,7 @@ std::vector<u64> listed_documents(const Recipe& recipe, const Inventory& invento
     std::unordered_map<std::string, std::vector<const Shard*>> known;
     read_exclusion_list(list, [&](std::string_view name, u64 document) {
       auto rows = known.find(std::string(name));
-      if (rows == known.end()) rows = known.emplace(name, collector.find(list, name)).first;
+      if (rows == known.end()) rows = known.emplace(name, collector.find(list, name, true)).first;
       collector.add(rows->second, name, {document, document + 1});
     });
     if (known.empty()) journal.warn("exclusions without effect", list + " names no document");
@@ -110,7 +111,7 @@ std::vector<u64> spelled_documents(const Recipe& recipe, const Inventory& invent
   std::vector<Fault> faults;
   for (const auto& [shard, documents, origin] : recipe.excluded_documents) {
     try {
-      const std::vector<const Shard*> rows = collector.find(origin.path, shard);
+      const std::vector<const Shard*> rows = collector.find(origin.path, shard, false);
       for (const Range range : documents) collector.add(rows, shard, range);
     } catch (const BadValue& error) {
       faults.push_back(origin.fault(error.what()));
@@ -123,6 +124,7 @@ std::vector<u64> spelled_documents(const Recipe& recipe, const Inventory& invent
 std::vector<ExcludedDocuments> spell_documents(const Inventory& inventory,
                                                const std::vector<u64>& documents) {
   std::vector<ExcludedDocuments> spelled;
+  std::unordered_map<std::string, u64> places;
   for (auto next = documents.begin(); next != documents.end();) {
     const Shard& shard = inventory.shard_of(*next);
     std::vector<Range> ranges;
@@ -132,7 +134,10 @@ std::vector<ExcludedDocuments> spell_documents(const Inventory& inventory,
       if (ranges.empty() || ranges.back().end != number) ranges.push_back({number, number});
       ++ranges.back().end;
     }
-    if (!shard.is_retired()) spelled.push_back({shard.full_path(), std::move(ranges), {}});
+    // A path may have several rows. A live one has the last word.
+    const auto [place, is_new] = places.try_emplace(shard.full_path(), spelled.size());
+    if (is_new) spelled.push_back({place->first, {}, {}});
+    if (is_new || !shard.is_retired()) spelled[place->second].documents = std::move(ranges);
   }
   return spelled;
 }

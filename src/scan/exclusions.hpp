@@ -15,11 +15,12 @@ using FormerNames = std::unordered_map<std::string, std::vector<const Shard*>>;
 std::vector<u64> listed_documents(const Recipe& recipe, const Inventory& inventory,
                                   const FormerNames& former, Journal& journal);
 
-/// The same for those that the recipe spells out itself.
+/// The same for those that the recipe spells out itself. A shard that is missing there gets a
+/// warning, as a stored recipe also keeps the exclusions of retired shards.
 std::vector<u64> spelled_documents(const Recipe& recipe, const Inventory& inventory,
                                    const FormerNames& former, Journal& journal);
 
-/// Documents, which are in order, as a recipe would spell them. It skips those of retired shards.
+/// Documents, which are in order, as a recipe would spell them.
 std::vector<ExcludedDocuments> spell_documents(const Inventory& inventory,
                                                const std::vector<u64>& documents);
 

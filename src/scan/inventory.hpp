@@ -42,6 +42,8 @@ struct Inventory {
   /// `default_split_key` gives for each.
   std::vector<u64> split_keys;
   std::vector<Growth> growth;  ///< by shard, then by segment
+  /// The content samples of shards that a continued run once held out, and no longer has. Sorted.
+  std::vector<u64> once_held_out;
 
   u64 documents = 0;
   u64 extents = 0;

@@ -12,7 +12,7 @@ ReopenedShard::ReopenedShard(const std::string& path, Format format, std::string
   const File data = File::open(path);
   probed_ = probe_shard(data, index ? &*index : nullptr, entry,
                         {options, *this, request.threads, request.sampled, request.visit});
-  if (request.hashes) probed_.facts.content_hash = content_hash(data);
+  if (request.hashes) probed_.facts.content_hash = content_hash(data, request.sampled.bytes);
 }
 
 ReopenedShard::ReopenedShard(const Inventory& inventory, const Shard& shard, const Request& request)

@@ -12,7 +12,7 @@ class ReopenedShard final : private DocumentStore {
     u64 threads = 1;
     EarlierSize sampled{};
     DocumentVisitor visit{};
-    bool hashes = false;  ///< read the whole file for `content_hash`
+    bool hashes = false;  ///< read the file, up to `sampled`, for `content_hash`
   };
 
   /// `path` is the file with the tokens, and `entry` a Mosaic shard's object in its index.

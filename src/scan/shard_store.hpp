@@ -27,6 +27,9 @@ struct Folder {
   bool operator==(const Folder&) const = default;
 };
 
+/// The `first_segment` of a retired shard that only samples after a cut had used.
+inline constexpr u32 kNoSegment = UINT32_MAX;
+
 /// One way to a shard. Two that lead to the same file share a probe.
 struct Shard {
   const Folder* folder = nullptr;

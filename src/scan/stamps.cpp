@@ -89,10 +89,16 @@ CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(
   std::ranges::sort(rows_);
 }
 
-std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& /*store*/) const {
+std::optional<u64> CatalogMemo::row_with(u64 stamp) const {
   const auto found = std::ranges::lower_bound(rows_, std::pair(stamp, u64{0}));
   if (found == rows_.end() || found->first != stamp) return std::nullopt;
-  const u64 file = found->second;
+  return found->second;
+}
+
+std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& /*store*/) const {
+  const std::optional<u64> row = row_with(stamp);
+  if (!row) return std::nullopt;
+  const u64 file = *row;
   Probed probed{stored_facts(files_, file),
                 {},
                 files_.column.size() == 0 ? "" : std::string(files_.column[file]),

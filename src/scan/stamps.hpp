@@ -20,6 +20,8 @@ class CatalogMemo final : public Memo {
 
   std::optional<Probed> recall(u64 stamp, DocumentStore& store) const override;
 
+  /// The row of the shard that had this stamp.
+  std::optional<u64> row_with(u64 stamp) const;
   const FileTable& files() const { return files_; }
 
   struct Record {

@@ -4,8 +4,8 @@
 
 namespace corpuscat {
 
-u64 content_hash(const File& file) {
-  const u64 size = file.status().size;
+u64 content_hash(const File& file, u64 most_bytes) {
+  const u64 size = least(file.status().size, most_bytes);
   std::string buffer(least(size, u64{1} << 17), '\0');  // It stays in the cache.
   Hasher hasher;
   for (u64 at = 0; at < size; at += buffer.size()) {

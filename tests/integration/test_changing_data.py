@@ -17,7 +17,9 @@ RULES = ["position", "content", "range", "none"]
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(400 if metafunc.config.getoption("long") else 12))
+    is_long = metafunc.config.getoption("long")
+    # Seed 234 moves a shard in samples that a later cut rolls back.
+    metafunc.parametrize("seed", range(400) if is_long else [*range(12), 234])
 
 
 def draw_flags(rng, world, before, cut, packing, rule):
@@ -107,7 +109,8 @@ def test_a_run_keeps_its_promises(seed):
             assert done.returncode == 1 and "--accept-changes" in done.stderr, done.stderr
             assert not path.exists()
         elif unsafe:
-            past = held_out | set(marked.counts(samples[:cut]))
+            # By content, a document keeps its split in any shard.
+            past = set(marked.counts(samples[:cut])) | (set() if rule == "content" else held_out)
             hidden = {number for one in world.hidden for number, _ in world.shards[one]}
             assert (unsafe - hidden).isdisjoint(
                 {token // 100 for token in past} | saved["excluded"]

@@ -165,6 +165,16 @@ def test_the_split_by_content_is_the_same_on_any_ranks_and_from_an_earlier_scan(
     assert cli.build("new.h5", "--reuse", "old.h5", "--split", "1,1").read_bytes() == other
 
 
+def test_a_continued_run_deals_an_edited_shard_anew():
+    rows = np.arange(4000 * 8).reshape(4000, 8)
+    write_shard("data/a/0", rows)
+    cli.build("old.h5", *RUN, "--split-by", "content")
+    rows[200:700] = rows[3000:3500]  # No sample covers these.
+    write_shard("data/a/0", rows)
+    cli.build("new.h5", "--continue", "old.h5", "--at-sample", 1, "--samples", 7000)
+    assert set(documents_of("new.h5", "train")[1:]).isdisjoint(documents_of("new.h5", "valid"))
+
+
 def test_shards_of_one_shape_get_a_warning_that_names_the_remedy():
     for number in range(200):
         write_shard(f"data/a/{number}", np.arange(20 * 8).reshape(20, 8) + 200 * number)

@@ -63,9 +63,12 @@ def test_a_rewritten_shard_that_has_no_past_is_taken(shards):
     assert tokens < set(marked.counts(marked.served("new.h5")))
 
 
-def test_an_edit_that_only_the_hash_sees():
-    write_shard("data/a/0", writers.token_lists(0, 900))
+@pytest.mark.parametrize("count", [900, 950])
+def test_an_edit_that_only_the_hash_sees(count):
+    rows = writers.token_lists(0, 950)
+    write_shard("data/a/0", rows[:900])
     cli.build("old.h5", *RUN, "--hash")
+    write_shard("data/a/0", rows[:count])
     with open("data/a/0.bin", "r+b") as file:
         os.pwrite(file.fileno(), b"\xff\xff", 4000)
     assert_refused("data/a/0.bin: the shard was rewritten")
@@ -85,6 +88,25 @@ def test_shards_that_were_joined_under_a_new_name(shards):
     for path in Path("data/a").glob("[01].*"):
         path.unlink()
     assert_refused("a/part.bin: it may have been made from")
+
+
+@pytest.mark.parametrize("stays", [False, True])
+def test_a_shard_that_was_appended_to_another(shards, stays):
+    cli.build("old.h5", *RUN, "--split", "3,1")
+    write_shard("data/a/0", [*documents("data/a/0"), [5, 6], *documents("data/a/1")], "i4")
+    for path in [] if stays else Path("data/a").glob("1.*"):
+        path.unlink()
+    assert_refused("data/a/1.bin were appended to it", ranks=2)
+
+
+def test_a_validation_shard_that_joins_train_two_generations_later(shards):
+    os.renames("data/b", "held/b")
+    Path("r.yaml").write_text("data: data\nvalidation: {wiki: held}\nseq_len: 8\nsamples: 200\n")
+    cli.build("first.h5", "r.yaml")
+    rename("held/b/0", "away/0")
+    cli.build("old.h5", "--continue", "first.h5", "--at-sample", 30)
+    rename("away/0", "data/a/9")
+    assert_refused("a/9.bin: an earlier part of this run held it out")
 
 
 def test_a_shard_that_was_compressed():

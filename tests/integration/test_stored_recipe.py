@@ -64,6 +64,24 @@ def test_exclusions_add_up_and_the_printed_recipe_has_them_all():
         assert cli.info(path)["excluded_documents"] == 4
 
 
+def test_the_exclusions_of_a_shard_that_is_away_stay_in_the_recipe():
+    Path("evals.txt").write_text("a/0 1\n")
+    cli.build("1.h5", *RUN, "--exclude-documents", "evals.txt")
+    os.rename("data/a/0.idx", "away")
+    os.utime("evals.txt", (2**31, 2**31))
+    assert "evals.txt is newer than 1.h5" in go_on("1.h5", 9).stderr
+    Path("stored.yaml").write_text(cli.run("info", "new.h5", "--recipe").stdout)
+    assert cli.info(cli.build("away.h5", "stored.yaml"))["excluded_documents"] == 0
+    os.rename("away", "data/a/0.idx")
+    assert cli.info(cli.build("back.h5", "stored.yaml"))["excluded_documents"] == 1
+
+
+def test_new_weights_keep_a_budget_that_epochs_set():
+    samples = len(corpuscat.open(cli.build("1.h5", *RUN, "--epochs", "a=3,b=2"))["train"])
+    go_on("1.h5", 40, "--weights", "a=1,b=1")
+    assert [one[1] for one in segments("new.h5")] == [40, samples - 40]
+
+
 def test_a_recipe_file_may_name_a_shard_as_the_parent_did_and_let_one_back_in():
     Path("evals.txt").write_text("a/0 1\n")
     recipe = {"data": "data", "seq_len": 8, "samples": 900, "exclude_documents": "evals.txt"}
@@ -220,18 +238,21 @@ def test_a_build_ends_with_what_changed():
         os.rename(f"data/a/0.{ending}", f"data/a/7.{ending}")
     Path("gone.txt").write_text("b/0 5\n")
     words = "--exclude", "b/2", "--exclude-documents", "gone.txt", "--weights", "a=3,b=1"
-    text = go_on("1.h5", 40, *words, "--tokens", 1200).stdout.replace(f"{os.getcwd()}/", "")
+    text = go_on("1.h5", 40, *words, "--tokens", 1200, "--seed", 5).stdout.replace(
+        f"{os.getcwd()}/", ""
+    )
     assert text.split("\n\n")[-1].splitlines() == [
         "changes from sample 40 on",
         "shards    1 added, 1 followed, 1 retired",
         "added     data/a/9.bin",
         "followed  data/a/0.bin -> data/a/7.bin",
         "retired   data/b/2.bin",
-        "excluded  0 -> 1 document",
+        "excluded  0 -> 1 document of the shards in use",
         "excluded  from now on: b/2",
         "weights   a 50.000% -> 75.000%",
         "weights   b 50.000% -> 25.000%",
         "budget    100 -> 150 samples, 800 -> 1,200 tokens",
+        "recipe    seed: 1234 -> 5",
     ]
     built = json.loads(go_on("1.h5", 40, *words, "--json").stdout)
     planned = cli.run("plan", "--continue", "1.h5", "--at-sample", 40, *words, "--json").stdout

@@ -1,5 +1,6 @@
 """Samplers and streams: one global batch for any ranks and workers, and positions that resume."""
 
+import copy
 import json
 from itertools import islice
 from pathlib import Path
@@ -157,3 +158,33 @@ def test_a_batch_of_two_lengths_is_foretold_and_the_recipe_can_avoid_it(corpora,
     source = kind(train)
     batches = DataLoader(train, batch_sampler=source) if kind is BatchSampler else source
     assert [tuple(batch.shape) for batch in batches] == [(6, 9)] * 4 + [(6, 17)] * 4
+
+
+@pytest.mark.parametrize("kind", [BatchSampler, BatchStream])
+@pytest.mark.parametrize("workers", [0, 3])
+def test_a_loaders_state_has_the_step_and_loads_at_another_batch_size(train, kind, workers):
+    first = loader(kind, train, workers, loader_class=StatefulDataLoader)
+    assert len(list(islice(first, 4))) == 4
+    state = first.state_dict()
+    source = kind(train, 6)
+    source.load_state_dict(state)
+    assert source.state_at_step(5)["sample"] == 54
+    same = loader(kind, train, workers, loader_class=StatefulDataLoader)
+    same.load_state_dict(state)
+    assert lists(islice(same, 1)) == steps_of(train, 4)[:1]
+    source = same.dataset if kind is BatchStream else same.batch_sampler
+    assert source.state_after(1)["sample"] == source.state_at_step(5)["sample"] == 60
+    if kind is BatchStream and workers:
+        other = StatefulDataLoader(kind(train, 6), batch_size=None, num_workers=workers)
+        other.load_state_dict(state)
+        with pytest.raises(ValueError, match="for batches of 12"):
+            next(iter(other))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_stream_has_a_position_of_its_own(train, duplicate):
+    stream = BatchStream(train, 12)
+    stream.load_state_dict(stream.state_at_step(8))
+    batches = DataLoader(duplicate(stream), batch_size=None, num_workers=2)
+    assert [len(list(batches)) for _ in range(2)] == [2, 10]
+    assert lists(stream) == steps_of(train, 8)

@@ -23,6 +23,7 @@ from ._prefetch import BUFFER_BYTES
 __all__ = ["BatchSampler", "BatchStream", "FileStream"]
 
 _MOST_WORKERS = 1024
+_BEGAN, _PENDING, _ORIGIN, _NO_ORIGIN = range(4)  # The rows that a stream shares with its workers.
 
 
 def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -65,24 +66,38 @@ class _Batches:
             global_batch * (rank + 1) // self.world_size,
         )
         self._start = self._next = 0
-        # A global step and the sample at which it begins, from the last load. The step is None if
-        # that state did not tell it.
-        self._anchor: tuple[int | None, int] = 0, 0
-        self._warn_of_mixed_lengths(0)
+        # Step `s` begins at sample `origin + s * global_batch`. None if the last load did not tell.
+        self._origin: int | None = 0
+        # A run with this batch is at the catalog's last cut by now, if the recipe was made for it.
+        cuts = [old["samples"] for old in dataset.catalog.manifest.get("ancestors", [])]
+        has_phases = len({seq_len for _, seq_len in dataset._seq_lens()}) > 1
+        resumes = has_phases and cuts and dataset.split == "train" and self._is_recipes_batch()
+        self._warn_of_mixed_lengths(cuts[0] if resumes else 0)
+
+    def _is_recipes_batch(self) -> bool:
+        return self.dataset.catalog.recipe.get("global_batch") == self.global_batch
 
     def _warn_of_mixed_lengths(self, start: int) -> None:
         """Warns if a batch of a pass from `start` would hold samples of two sequence lengths."""
         for (_, before), (first, after) in pairwise(self.dataset._seq_lens()):
             batch = first - (first - start) % self.global_batch
-            if before != after and batch != first and batch in self._firsts(start):
-                warnings.warn(
-                    f"{self.dataset.catalog.path}: the batch of step {batch // self.global_batch:,}"
-                    f" would mix the sequence lengths {before} and {after}, which change at sample"
-                    f" {first:,}. Build with --global-batch {self.global_batch}, so that each phase"
-                    " ends on a whole batch",
-                    stacklevel=4,
-                )
-                return
+            if before == after or batch == first or batch not in self._firsts(start):
+                continue
+            advice = (
+                f"The batches begin at sample {start:,}, and so do not line up with the phases"
+                if self._is_recipes_batch()
+                else f"Build with --global-batch {self.global_batch}, so that each phase ends on a whole batch"
+            )
+            warnings.warn(
+                f"{self.dataset.catalog.path}: the batch of step {batch // self.global_batch:,}"
+                f" would mix the sequence lengths {before} and {after}, which change at sample"
+                f" {first:,}. {advice}",
+                stacklevel=4,
+            )
+            return
+
+    def _step_origin(self) -> int | None:
+        return self._origin
 
     def _pass_start(self) -> int:
         """The sample at which the current pass began, or the next will after a load."""
@@ -103,7 +118,10 @@ class _Batches:
     def state_dict(self) -> dict[str, Any]:
         """The position after what has been handed out. A plain `DataLoader` with workers runs
         ahead of the training loop, so use `state_at_step` with one."""
-        return self._state_at(self._next)
+        state, origin = self._state_at(self._next), self._step_origin()
+        if origin is not None and (self._next - origin) % self.global_batch == 0:
+            state["step"] = (self._next - origin) // self.global_batch
+        return {**state, "global_batch": self.global_batch}
 
     def state_after(self, batches: int) -> dict[str, Any]:
         """The position when that many batches have been used, since the start or the last load.
@@ -117,18 +135,18 @@ class _Batches:
 
         The state holds the step, so the count stays right if the run resumes at another batch size.
         """
-        step, sample = self._anchor
-        if step is None:
+        origin, start = self._step_origin(), self._pass_start()
+        if origin is None:
             raise ValueError(
-                f"the position that was loaded, sample {sample:,}, has no step, and is not a whole"
+                f"the position that was loaded, sample {start:,}, has no step, and is not a whole"
                 f" number of batches of {self.global_batch}; use state_after"
             )
-        if global_step < step:
+        sample = origin + global_step * self.global_batch
+        if sample < start:
             raise ValueError(
-                f"step {global_step:,} is before step {step:,}, at which the run resumed;"
-                " count the steps from the start of the run"
+                f"step {global_step:,} is before step {(start - origin) // self.global_batch:,}, at"
+                " which the run resumed; count the steps from the start of the run"
             )
-        sample += (global_step - step) * self.global_batch
         if sample > len(self.dataset):
             raise ValueError(
                 f"step {global_step:,} is past the end of the split's {len(self.dataset):,} samples"
@@ -150,10 +168,31 @@ class _Batches:
         if sample < 0:
             raise ValueError(f"there is no sample {sample}")
         self._start = self._next = sample
-        step, rest = divmod(sample, self.global_batch)
-        self._anchor = state.get("step", None if rest else step), sample
+        # A state without a step is taken to come from a run at this batch size.
+        rest = sample % self.global_batch
+        step = state.get("step", None if rest else sample // self.global_batch)
+        self._origin = None if step is None else sample - step * self.global_batch
         if rest:
             self._warn_of_mixed_lengths(sample)
+
+    def _position_in(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A position, or the one in the state of a `StatefulDataLoader`."""
+        since = state.get("_steps_since_snapshot", 0)
+        snapshot = state.get("_snapshot", {})
+        holders = [
+            snapshot.get("_main_snapshot", state),
+            *snapshot.get("_worker_snapshots", {}).values(),
+        ]
+        found = [
+            one.get(key) for one in holders for key in ("_index_sampler_state", "dataset_state")
+        ]
+        # Each worker of a stream has the position of its own next batch, and the first is the run's.
+        positions = [one for one in found if one and "snapshot_id" in one] or [state]
+        position = dict(min(positions, key=lambda one: one["sample"]))
+        position["sample"] += since * position.get("global_batch", self.global_batch)
+        if "step" in position:
+            position["step"] += since
+        return position
 
 
 class BatchSampler(_Batches, data.Sampler[list[int]]):
@@ -176,10 +215,7 @@ class BatchSampler(_Batches, data.Sampler[list[int]]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Also takes the state of a `StatefulDataLoader`, which itself refuses another worker count."""
-        since = state.get("_steps_since_snapshot", 0)
-        state = state.get("_snapshot", {}).get("_main_snapshot", state)
-        state = state.get("_index_sampler_state", state)
-        self._load({**state, "sample": state["sample"] + since * self.global_batch})
+        self._load(self._position_in(state))
         self._is_loaded = True
 
     def __iter__(self) -> Iterator[list[int]]:
@@ -208,32 +244,57 @@ class BatchStream(_Batches, data.IterableDataset[Any]):
     ) -> None:
         super().__init__(dataset, global_batch, rank, world_size)
         self._buffer_bytes = buffer_bytes
-        # Workers iterate over copies of this object, so what outlasts a pass is in shared memory:
-        # where the current pass began, and for each worker where its next pass will.
-        self._began = torch.zeros(1, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
-        self._pending = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        # Workers iterate over copies of this object, so what outlasts a pass is in shared memory.
+        # Each worker has a column: where its current pass began, where its next pass will, the
+        # origin of the steps, and 1 if that is not known.
+        self._shared = torch.zeros(4, _MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
         # `StatefulDataLoader` loads into each worker the position of that worker's next batch.
         self._is_loaded_in_worker = False
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._shared.share_memory_()
+
+    def __copy__(self) -> "BatchStream":
+        copied = object.__new__(type(self))
+        copied.__setstate__({**vars(self), "_shared": self._shared.clone()})
+        return copied
+
     def _pass_start(self) -> int:
-        return int(self._began)
+        return int(self._shared[_BEGAN].min())
+
+    def _step_origin(self) -> int | None:
+        worker = _worker()[0]
+        return None if self._shared[_NO_ORIGIN, worker] else int(self._shared[_ORIGIN, worker])
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._load(state, (_worker()[1] - 1) * self.global_batch)
-        if data.get_worker_info():
-            self._is_loaded_in_worker = True
-        else:
-            self._began[:] = self._pending[:] = self._start
+        """Also takes the state of a `StatefulDataLoader`, for another worker count or batch size."""
+        worker, workers = _worker()
+        state = self._position_in(state)
+        if workers > 1 and state.get("global_batch", self.global_batch) != self.global_batch:
+            raise ValueError(
+                f"the workers' positions are for batches of {state['global_batch']}; pass the"
+                " loader's state to the stream's load_state_dict instead"
+            )
+        self._load(state, (workers - 1) * self.global_batch)
+        own = self._shared[:, worker::workers]
+        own[_BEGAN], own[_ORIGIN], own[_NO_ORIGIN] = (
+            self._start,
+            self._origin or 0,
+            self._origin is None,
+        )
+        self._is_loaded_in_worker = data.get_worker_info() is not None
+        if not self._is_loaded_in_worker:
+            own[_PENDING] = self._start
 
     def _begin_pass(self) -> None:
         worker, workers = _worker()
         if workers > _MOST_WORKERS:
             raise ValueError(f"a stream takes at most {_MOST_WORKERS:,} workers")
-        start = int(self._pending[worker])
-        self._pending[worker::workers] = 0
+        own = self._shared[:, worker::workers]
         if not self._is_loaded_in_worker:
-            self._start = self._next = start + worker * self.global_batch
-            self._began[:] = start
+            self._start = self._next = int(own[_PENDING, 0]) + worker * self.global_batch
+        own[_BEGAN], own[_PENDING] = self._start, 0
         self._is_loaded_in_worker = False
 
     def __iter__(self) -> Iterator[Any]:

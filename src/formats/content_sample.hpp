@@ -16,6 +16,8 @@ class ContentSampler {
   explicit ContentSampler(u64 most_tokens = UINT64_MAX) : tokens_left_(most_tokens) {}
 
   void add(std::string_view content, TokenType type);
+  /// Whether more tokens would leave the head as it is.
+  bool has_head() const { return head_size_ != 0 && head_.size() == head_size_; }
   ContentSample finish() const;
 
  private:
@@ -24,6 +26,11 @@ class ContentSampler {
   std::vector<i64> head_;
   u64 head_size_ = 0;
 };
+
+/// Whether appending documents to such a shard leaves all earlier bytes of its file alone.
+bool grows_at_its_end(const ShardFacts& facts);
+/// Whether its sample covers every token, as its probe decodes them all.
+bool is_sampled_whole(const ShardFacts& facts);
 
 /// Reads a few places of a probed shard: of its documents if they are stored raw, else of its file.
 ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size);

@@ -1,4 +1,4 @@
-#include "formats/detail/content_sample.hpp"
+#include "formats/content_sample.hpp"
 
 #include <algorithm>
 #include <array>
@@ -89,10 +89,23 @@ void ContentSampler::add(std::string_view content, TokenType type) {
 }
 
 ContentSample ContentSampler::finish() const {
-  const bool is_telling = head_.size() == head_size_ &&
-                          std::ranges::adjacent_find(head_, std::not_equal_to()) != head_.end();
+  const bool is_telling =
+      has_head() && std::ranges::adjacent_find(head_, std::not_equal_to()) != head_.end();
   return {most(hasher_.digest64(), 1),
           is_telling ? hash64(head_.data(), head_.size() * sizeof(i64)) : 0};
+}
+
+bool grows_at_its_end(const ShardFacts& facts) {
+  // A NumPy header has the array's size.
+  return facts.compression == Compression::kNone &&
+         (facts.format == Format::kMegatron || facts.format == Format::kJsonl ||
+          (facts.format == Format::kFlat && facts.is_packed && facts.data_offset == 0));
+}
+
+bool is_sampled_whole(const ShardFacts& facts) {
+  return facts.format == Format::kParquet
+             ? is_tokens(facts.token_type)
+             : facts.format == Format::kJsonl && facts.compression != Compression::kNone;
 }
 
 ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size) {
