@@ -4,15 +4,14 @@
 #include <array>
 #include <cstring>
 
-#include "formats/detail/bytes.hpp"
 #include "formats/detail/documents.hpp"
 
 namespace corpuscat {
 namespace {
 
 constexpr u64 kWindowBytes = 1024;
-constexpr u64 kWindows = 4;
-constexpr u64 kMostWholeBytes = 8192;  // Up to here, one read of all costs less than four.
+constexpr u64 kWindows = 3;
+constexpr u64 kMostWholeBytes = 8192;  // Up to here, one read of all costs less than three.
 constexpr u64 kHeadTokens = 128;
 constexpr u64 kHeadTextBytes = 512;
 
@@ -43,8 +42,9 @@ ContentSample sample_packed(const File& data, u64 offset, u64 tokens, TokenType 
 ContentSample sample_scattered(const File& data, const Probed& probed, u64 tokens) {
   const TokenType type = probed.facts.token_type;
   const auto lengths = probed.documents.lengths;
-  Bytes bytes(data);
   ContentSampler sampler;
+  std::array<char, kMostWholeBytes> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  Range held;                                // the bytes of the file that are in it
   u64 document = 0;
   u64 before = 0;  // tokens
   for (Range window : windows_in(tokens, type == TokenType::kPerDocument ? 8 : width_of(type))) {
@@ -53,8 +53,14 @@ ContentSample sample_scattered(const File& data, const Probed& probed, u64 token
       const Extent extent = extent_of(probed, document, before);
       const u64 width = width_of(extent.type);
       const u64 count = least(window.end, before + lengths[document]) - window.begin;
-      sampler.add(bytes.at(extent.offset + (window.begin - before) * width, count * width),
-                  extent.type);
+      const u64 at = extent.offset + (window.begin - before) * width;
+      if (at < held.begin || at + count * width > held.end) {
+        // Twice the rest of the window mostly takes in its other documents, and what parts them.
+        const u64 ahead = least(buffer.size(), 2 * window.size() * width);
+        held = {at, most(at + count * width, least(at + ahead, data.status().size))};
+        data.peek(at, buffer.data(), held.size());
+      }
+      sampler.add({&buffer.at(at - held.begin), count * width}, extent.type);
       window.begin += count;
     }
   }

@@ -7,6 +7,9 @@
 // more memory than the file's real content calls for.
 namespace corpuscat {
 
+/// A Megatron `.idx` of up to this size is read in one call.
+inline constexpr u64 kSmallIndexBytes = 16384;
+
 /// Reads a Megatron `.idx` and checks it against the size of its `.bin`, which is not opened.
 Probed probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
                       const ProbeContext& context);

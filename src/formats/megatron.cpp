@@ -21,6 +21,7 @@ class Probe {
  public:
   Probe(const File& index, const std::string& data_path, u64 data_bytes)
       : index_(index), data_path_(data_path) {
+    if (index.status().size <= kSmallIndexBytes) whole_ = index.read_all();
     facts_.bytes = data_bytes;
     hasher_.add(data_bytes);
   }
@@ -45,6 +46,11 @@ class Probe {
     throw DataError(index_.path(), cat("byte ", byte), std::move(cause));
   }
 
+  void read(u64 offset, void* into, u64 bytes) const {
+    if (whole_.empty()) return index_.read(offset, into, bytes);
+    whole_.copy(static_cast<char*>(into), bytes, offset);
+  }
+
   u64 offsets_start() const { return kHeaderBytes + 4 * facts_.documents; }
 
   TokenType token_type(u8 code) const {
@@ -60,7 +66,7 @@ class Probe {
     const u64 size = index_.status().size;
     if (size == 0) fail(0, "the index is empty");
     std::array<char, kHeaderBytes> header{};
-    index_.read(0, header.data(), least(size, kHeaderBytes));
+    read(0, header.data(), least(size, kHeaderBytes));
     const std::string_view start(header.data(), least(size, kMagic.size()));
     if (start.starts_with("TNTIDX")) {
       fail(0,
@@ -92,7 +98,7 @@ class Probe {
   void read_lengths(std::span<u32> lengths) {
     for (u64 at = 0; at < lengths.size(); at += 8 * kBatch) {
       const auto batch = lengths.subspan(at, least(8 * kBatch, lengths.size() - at));
-      index_.read(kHeaderBytes + 4 * at, batch.data(), batch.size_bytes());
+      read(kHeaderBytes + 4 * at, batch.data(), batch.size_bytes());
       hasher_.add(batch.data(), batch.size_bytes());
       u64 tokens = 0;
       u32 longest = facts_.longest;
@@ -118,7 +124,7 @@ class Probe {
     u64 expected = 0;
     for (u64 at = 0; at < lengths.size(); at += kBatch) {
       const u64 count = least(kBatch, lengths.size() - at);
-      index_.read(offsets_start() + 8 * at, offsets.data(), 8 * count);
+      read(offsets_start() + 8 * at, offsets.data(), 8 * count);
       u64 differences = offsets[0] ^ expected;
       for (u64 i = 1; i < count; ++i) {
         differences |= (offsets[i] - offsets[i - 1]) ^ (u64{lengths[at + i - 1]} << shift);
@@ -130,7 +136,7 @@ class Probe {
   }
 
   void read_offsets(const ShardDocuments& documents) {
-    index_.read(offsets_start(), documents.offsets.data(), documents.offsets.size_bytes());
+    read(offsets_start(), documents.offsets.data(), documents.offsets.size_bytes());
     hasher_.add(documents.offsets.data(), documents.offsets.size_bytes());
     u64 end = 0;
     for (u64 i = 0; i < documents.offsets.size(); ++i) {
@@ -152,6 +158,7 @@ class Probe {
   }
 
   const File& index_;
+  std::string whole_;  ///< of a small index, which one call reads
   const std::string& data_path_;
   ShardFacts facts_;
   Hasher hasher_;

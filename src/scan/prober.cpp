@@ -24,9 +24,10 @@ void require_file(const std::string& path, const Status& status, const char* if_
                   status.error == ENOENT ? if_missing : cat("cannot open: ", status.reason()));
 }
 
-void identify_megatron(const Lead& lead, bool is_link, Probe& probe) {
+void identify_megatron(const Lead& lead, bool is_link, const std::optional<File>& opened,
+                       Probe& probe) {
   const std::string data_path = lead.data_path(probe);
-  Status data = status_of(data_path, is_link);
+  Status data = opened ? opened->status() : status_of(data_path, is_link);
   probe.may_have_other_names = is_link || data.kind == Status::Kind::kLink || data.has_other_names;
   if (data.kind == Status::Kind::kLink) data = status_of(data_path);
   probe.identity = data.identity;
@@ -81,13 +82,18 @@ u32 Prober::number_of(const ShardOptions& options) {
 Probe Prober::meet(const Lead& lead, bool is_link) {
   Probe probe{.options = lead.options, .state = Probe::State::kIdentified};
   try {
+    std::optional<File> data;
     if (lead.is_megatron()) {
-      identify_megatron(lead, is_link, probe);
+      // Where the data is sure to be read, opening it saves a `stat`. A hash takes so long that the
+      // `stat` is worth its cost, as it shows a writer at work.
+      if (!is_link && memos_.empty() && !hashes_)
+        data = File::open_unless_link(lead.data_path(probe));
+      identify_megatron(lead, is_link, data, probe);
     } else {
       probe.identity = lead.options;  // Under other options, a file has other documents.
       if (is_link) identify_file(lead, probe);
     }
-    if (!probe.may_have_other_names) finish(lead, probe);
+    if (!probe.may_have_other_names) finish(lead, probe, std::move(data));
   } catch (const DataError& error) {
     keep_faults(lead, error, probe);
   }
@@ -141,10 +147,10 @@ std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
   return std::nullopt;
 }
 
-Probed Prober::read(const Lead& lead, Probe& probe) {
+Probed Prober::read(const Lead& lead, Probe& probe, std::optional<File> opened) {
   std::optional<File> index;
   if (lead.is_megatron()) index = File::open(lead.path);
-  const File data = File::open(lead.data_path(probe));
+  const File data = opened ? std::move(*opened) : File::open(lead.data_path(probe));
   if (index) probe.stamp = data.status().stamp;
   identify(lead, (index ? *index : data).status(), probe);
   const bool has_grown = index && data.status().size != probe.facts.bytes;  // since its `stat`
@@ -163,16 +169,17 @@ Probed Prober::read(const Lead& lead, Probe& probe) {
     check();  // That would be the true cause.
     throw;
   }
-  check();
+  // A small index is read in the call after its opening, which leaves no time for a change.
+  if (hashes_ || has_grown || !index || index->status().size > kSmallIndexBytes) check();
   if (checkpoint_) checkpoint_->add(probe.stamp, probed);
   return probed;
 }
 
-void Prober::finish(const Lead& lead, Probe& probe) {
+void Prober::finish(const Lead& lead, Probe& probe, std::optional<File> data) {
   probe.state = Probe::State::kDone;
   try {
     std::optional<Probed> probed = recall(lead, probe);
-    if (!probed) probed = read(lead, probe);
+    if (!probed) probed = read(lead, probe, std::move(data));
     probe.facts = probed->facts;
     probe.holder = static_cast<u32>(job_.comm.rank());
     probe.remark = remark_for(probed->column);

@@ -34,8 +34,8 @@ class Prober final : private DocumentStore {
   /// Probes a shard at once, unless it is likely that another rank meets the same file under
   /// another name. Then it is only identified.
   Probe meet(const Lead& lead, bool is_link);
-  /// Probes a shard that was identified.
-  void finish(const Lead& lead, Probe& probe);
+  /// Probes a shard that was identified. `data` is its file with the tokens, if that is open.
+  void finish(const Lead& lead, Probe& probe, std::optional<File> data = {});
 
   /// Of a probe that this rank holds.
   static ShardDocuments documents(const Probe& probe);
@@ -48,7 +48,7 @@ class Prober final : private DocumentStore {
   u64 stamp_of(const Lead& lead, const Probe& probe, const Status& status) const;
   void identify(const Lead& lead, const Status& status, Probe& probe) const;
   std::optional<Probed> recall(const Lead& lead, Probe& probe);
-  Probed read(const Lead& lead, Probe& probe);
+  Probed read(const Lead& lead, Probe& probe, std::optional<File> opened);
   void keep_faults(const Lead& lead, const DataError& error, Probe& probe);
   u32 remark_for(const std::string& column);
 

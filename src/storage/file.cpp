@@ -56,6 +56,14 @@ std::string real_path(const std::string& path) {
 }
 
 File File::open(std::string path) { return {std::move(path), O_RDONLY}; }
+
+std::optional<File> File::open_unless_link(std::string path) try {
+  if (corpuscat::is_remote(path)) return std::nullopt;
+  return File(std::move(path), O_RDONLY | O_NOFOLLOW);
+} catch (const DataError&) {
+  return std::nullopt;
+}
+
 File File::reopen(std::string path) { return {std::move(path), O_WRONLY}; }
 File File::create(std::string path) { return {std::move(path), O_WRONLY | O_CREAT | O_TRUNC}; }
 

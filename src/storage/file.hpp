@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -40,6 +41,8 @@ std::string real_path(const std::string& path);
 class File {
  public:
   static File open(std::string path);
+  /// Nothing if the path is a symbolic link or remote, or cannot be opened.
+  static std::optional<File> open_unless_link(std::string path);
   /// Opens a file that exists, for writing.
   static File reopen(std::string path);
   /// Makes a new file, or empties the one that is there.

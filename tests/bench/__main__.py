@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from . import blend, chart, formats, limits, megatron, merge, s3, scale, snapshots, walks
+from . import baseline, blend, chart, formats, limits, megatron, merge, s3, scale, snapshots, walks
 
 GROUPS = {
     "blend": blend.dolma,
@@ -22,6 +22,7 @@ GROUPS = {
     "s3-lines": s3.streaming,
     "s3-tokens": s3.tokens,
     "reuse": snapshots.reuse,
+    "samples": baseline.samples,
     "deep": snapshots.deep,
     "best-fit": snapshots.best_fit,
     "builds": scale.builds,

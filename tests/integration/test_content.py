@@ -126,7 +126,7 @@ def test_the_sample_is_as_the_manual_has_it(count):
     write_shard("data/a/0", DOCUMENTS[:count])
     cli.run("scan", "data", "-o", "out.h5")
     data = Path("data/a/0.bin").read_bytes()
-    starts = [2 * ((len(data) // 2 - 512) * i // 3) for i in range(4)]
+    starts = [2 * ((len(data) // 2 - 512) * i // 2) for i in range(3)]
     sampled = data if len(data) <= 8192 else b"".join(data[at : at + 1024] for at in starts)
     head = np.frombuffer(data[:256], "u2").astype("<i8").tobytes()
     catalog = corpuscat.open("out.h5")
