@@ -34,8 +34,8 @@ class RowIndex {
 
   using Entry = std::pair<u64, u64>;  ///< a key and a row
   std::span<const Entry> operator[](u64 key) const {
-    const auto found = std::ranges::equal_range(entries_, key, {}, &Entry::first);
-    return {found.begin(), found.end()};
+    return {std::ranges::lower_bound(entries_, key, {}, &Entry::first),
+            std::ranges::upper_bound(entries_, key, {}, &Entry::first)};
   }
 
  private:
@@ -81,7 +81,8 @@ class Matcher {
       if (!files.is_retired(f)) found_.was_live[found_.first_row[f]] = true;
       if (found_.first_row[f] == f) all_files_.push_back(f);
     }
-    std::ranges::stable_partition(all_files_, [&](u64 f) -> bool { return found_.was_live[f]; });
+    std::stable_partition(all_files_.begin(), all_files_.end(),
+                          [&](u64 f) -> bool { return found_.was_live[f]; });
   }
 
   Matches run() {
@@ -243,7 +244,8 @@ class Matcher {
   /// Collective.
   void find_grown_shards() {
     std::vector<u64> files = all_files_;
-    std::ranges::stable_partition(files, [&](u64 f) { return found_.successor[f] == kNoRow; });
+    std::stable_partition(files.begin(), files.end(),
+                          [&](u64 f) { return found_.successor[f] == kNoRow; });
     const RowIndex by_path(files, [&](u64 f) { return key_of(files_.full_path(f)); });
     const RowIndex by_name(files, [&](u64 f) { return key_of(files_.path[f]); });
     const RowIndex by_shape(unmatched_files(), [&](u64 f) { return files_.fingerprint[f]; });

@@ -43,10 +43,10 @@ UnreadAtCut::UnreadAtCut(const Parent& parent, const Inventory& inventory, const
 }
 
 u64 UnreadAtCut::documents_at_cut(u64 row) const {
-  const auto growth = std::ranges::equal_range(inventory_.growth, row, {}, &Growth::shard);
-  return !growth.empty() && growth.back().segment == parent_.kept()
-             ? growth.back().documents
-             : inventory_.shards[row].facts().documents;
+  const auto after = std::ranges::upper_bound(inventory_.growth, row, {}, &Growth::shard);
+  const bool has_grown = after != inventory_.growth.begin() && after[-1].shard == row &&
+                         after[-1].segment == parent_.kept();
+  return has_grown ? after[-1].documents : inventory_.shards[row].facts().documents;
 }
 
 Ledger UnreadAtCut::ledger(u64 number, const CorpusPool& pool, Memory& memory) const {
