@@ -1,6 +1,5 @@
 #include <iostream>
 
-#include "base/machine.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
@@ -11,6 +10,7 @@
 #include "recipe/text_file.hpp"
 #include "support/failure.hpp"
 #include "support/flags.hpp"
+#include "support/launch.hpp"
 
 namespace corpuscat {
 namespace {
@@ -49,9 +49,7 @@ int run_merge_index(const Words& words) {
         flags.has("out") ? flags.required("out") : flags.only_positional("root, or give --out");
     Memory memory(0, absolute(flags.text("scratch", ".")));
     Journal journal(comm->is_root());
-    const Job job{*comm, memory, journal,
-                  flags.count("threads", {1, 4097}).value_or(default_threads(comm->local_size())),
-                  128};
+    const Job job{*comm, memory, journal, threads_of(*comm, flags), 128};
     Words named;
     fail_together(*comm, [&] {
       source_at(given, "", {});

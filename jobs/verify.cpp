@@ -49,7 +49,7 @@ int run_verify(const Words& words) {
                         : "")
                 << "\n";
     }
-    throw_if_any(std::move(faults));
+    fail_together(job.comm, [&] { throw_if_any(std::move(faults)); });
   });
 }
 

@@ -19,8 +19,9 @@ set -euo pipefail
 
 # Load the modules that corpuscat was built with here, such as: module load openmpi hdf5
 
-# `srun --mpi=list` shows what your site has. Some versions of srun do not inherit the CPU count.
-srun --mpi="${SLURM_MPI_TYPE:-pmix}" --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
+# srun takes the site's default MPI type. For another from `srun --mpi=list`, export SLURM_MPI_TYPE.
+# Some versions of srun do not inherit the CPU count.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
   "${CORPUSCAT:-corpuscat}" build --device cpu --threads "$SLURM_CPUS_PER_TASK" "$@" &
 
 # A job that is stopped leaves its scan beside the output, and goes on from there when it is run

@@ -1,5 +1,6 @@
 #include "support/launch.hpp"
 
+#include <cstdlib>
 #include <filesystem>
 #include <iostream>
 
@@ -20,8 +21,10 @@ void add_machine_flags(Flags& flags) {
   flags.add("io-threads", "N", "The most file system calls in flight on each rank (default: 256)");
   flags.add("memory", "SIZE",
             "RAM of each rank for large arrays, such as 8G or 30% (default: half its share)");
+  flags.add("spill", "DIR",
+            "Where arrays go past that (default: --scratch if it is given, else a local disk)");
   flags.add("scratch", "DIR",
-            "Where arrays go past that, and a stopped scan's work (default: beside the output)");
+            "A shared folder for a stopped scan's work (default: beside the output)");
 }
 
 std::string scratch_of(const Flags& flags) {
@@ -31,6 +34,23 @@ std::string scratch_of(const Flags& flags) {
       output.empty() || is_remote(output) ? "." : std::string(parent_of(absolute(output)))));
   if (is_remote(folder)) throw UsageError("--scratch must be on a file system");
   return folder;
+}
+
+/// In the order in which to try them. Random access to a mapped file is slow across a network, and
+/// a file in RAM would defeat the cap, so the default is a disk of the node.
+Words spill_folders_of(const Flags& flags) {
+  if (is_remote(flags.text("spill"))) throw UsageError("--spill must be on a file system");
+  if (flags.has("spill")) return {absolute(flags.required("spill"))};
+  const std::string scratch = scratch_of(flags);
+  if (flags.has("scratch")) return {scratch};
+  const char* const slurm = std::getenv("SLURM_TMPDIR");
+  const char* const temporary = std::getenv("TMPDIR");
+  Words folders;
+  for (const char* folder : {slurm, temporary, scratch.c_str(), "/tmp", "/var/tmp"}) {
+    if (folder != nullptr && is_on_local_disk(folder)) folders.emplace_back(folder);
+  }
+  folders.push_back(scratch);
+  return folders;
 }
 
 void note_times(const Job& job) {
@@ -51,6 +71,17 @@ void note_times(const Job& job) {
 
 }  // namespace
 
+u64 threads_of(const Communicator& comm, const Flags& flags) {
+  const std::optional<u64> given = flags.count("threads", {1, 4097});
+  const CpuLimits mine = cpu_limits();
+  const std::vector<u64> nodes = all_gather_one(comm, comm.node());
+  std::vector<std::vector<CpuLimits>> outgoing(comm.size());
+  for (u64 rank = 0; rank < comm.size(); ++rank) {
+    if (nodes[rank] == comm.node()) outgoing[rank] = {mine};
+  }
+  return given.value_or(share_of_cores(mine, all_to_all(comm, outgoing)));
+}
+
 int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work) {
   const std::unique_ptr<Communicator> comm = join_job();
   return report_failure(*comm, [&] {
@@ -60,10 +91,9 @@ int launch(Flags& flags, const Words& words, const std::function<void(const Job&
     Memory memory(
         flags.value("memory", [&](std::string_view text) { return parse_bytes(text, share); })
             .value_or(share / 2),
-        scratch_of(flags));
+        scratch_of(flags), spill_folders_of(flags));
     Journal journal(comm->is_root());
-    work({*comm, memory, journal,
-          flags.count("threads", {1, 4097}).value_or(default_threads(comm->local_size())),
+    work({*comm, memory, journal, threads_of(*comm, flags),
           flags.count("io-threads", {1, 4097}).value_or(256)});
     return 0;
   });

@@ -10,6 +10,9 @@ namespace corpuscat {
 /// Runs a command as one rank of a job. It adds the flags for the machine. Returns the exit status.
 int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work);
 
+/// Collective. The value of --threads, or else this rank's share of the cores that it may use.
+u64 threads_of(const Communicator& comm, const Flags& flags);
+
 void add_output_flags(Flags& flags);
 /// Throws UsageError if there is none, or if it is one of the inputs.
 Output output_of(const Flags& flags);

@@ -1,40 +1,115 @@
 #include "base/machine.hpp"
 
+#include <linux/magic.h>
 #include <sched.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
-#include <string>
+
+#include "base/text.hpp"
 
 namespace corpuscat {
+namespace {
 
-u64 default_threads(u64 local_ranks) {
-  const auto online = static_cast<u64>(sysconf(_SC_NPROCESSORS_ONLN));
-  cpu_set_t allowed;
-  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  const u64 bound = known ? static_cast<u64>(CPU_COUNT(&allowed)) : online;
-  return most(1, least(bound, online / local_ranks));
+/// The folders of this process's control groups for `controller`, in cgroup v1 and v2, with those
+/// of their ancestors: Slurm sets limits on the job's group, which lies above the task's.
+std::vector<std::string> control_groups(std::string_view controller) {
+  std::vector<std::string> folders;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {  // NUMBER:CONTROLLERS:PATH
+    const size_t first = line.find(':') + 1;
+    const size_t second = line.find(':', first);
+    if (second == std::string::npos) continue;
+    const std::string names = line.substr(first, second - first);
+    if (!names.empty() && std::ranges::count(split_at(names, ','), controller) == 0) continue;
+    const std::string mount = cat("/sys/fs/cgroup", names.empty() ? "" : cat("/", controller));
+    for (std::filesystem::path group = line.substr(second + 1);; group = group.parent_path()) {
+      folders.push_back(mount + group.string());
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return folders;
+}
+
+std::vector<u32> allowed_cpus() {
+  std::array<cpu_set_t, 16> mask{};  // One set holds only 1,024.
+  const bool is_known = sched_getaffinity(0, sizeof mask, mask.data()) == 0;
+  const auto count = static_cast<u32>(is_known ? 8 * sizeof mask : sysconf(_SC_NPROCESSORS_ONLN));
+  std::vector<u32> cpus;
+  for (u32 cpu = 0; cpu < count; ++cpu) {
+    if (!is_known || CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+}  // namespace
+
+CpuLimits cpu_limits() {
+  CpuLimits limits{allowed_cpus(), {}};
+  for (const std::string& folder : control_groups("cpu")) {
+    // No limit is spelled "max" in v2 and -1 in v1.
+    i64 quota = 0;
+    i64 period = 0;
+    if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+      std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+      std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+    }
+    struct stat status {};
+    if (quota > 0 && period > 0 && stat(folder.c_str(), &status) == 0)
+      limits.quotas.push_back({status.st_ino, static_cast<u64>(1000 * quota / period)});
+  }
+  return limits;
+}
+
+u64 share_of_cores(const CpuLimits& mine, const std::vector<CpuLimits>& node) {
+  double share = 1e-6;  // Three thirds must not round down to none.
+  for (const u32 cpu : mine.cpus) {
+    share += 1.0 / static_cast<double>(std::ranges::count_if(node, [&](const CpuLimits& other) {
+               return std::ranges::binary_search(other.cpus, cpu);
+             }));
+  }
+  auto cores = static_cast<u64>(share);
+  for (const CpuLimits::Quota& quota : mine.quotas) {
+    const auto sharers = static_cast<u64>(std::ranges::count_if(
+        node, [&](const CpuLimits& other) { return std::ranges::count(other.quotas, quota) > 0; }));
+    cores = least(cores, quota.millicores / sharers / 1000);
+  }
+  return most(1, cores);
+}
+
+u64 default_threads(u64 processes) {
+  const CpuLimits mine = cpu_limits();
+  return share_of_cores(mine, std::vector(processes, mine));
 }
 
 u64 available_memory() {
   u64 limit = static_cast<u64>(sysconf(_SC_PHYS_PAGES)) * static_cast<u64>(sysconf(_SC_PAGESIZE));
-  const auto lower_to = [&](const std::string& file) {
-    if (u64 value = 0; std::ifstream(file) >> value) limit = least(limit, value);
-  };
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == std::string::npos) continue;
-    // Slurm sets the limit on the job's group, which is an ancestor of the task's.
-    std::filesystem::path group = line.substr(line.rfind(':') + 1);
-    for (;; group = group.parent_path()) {
-      lower_to(unified ? "/sys/fs/cgroup" + group.string() + "/memory.max"
-                       : "/sys/fs/cgroup/memory" + group.string() + "/memory.limit_in_bytes");
-      if (!group.has_relative_path()) break;
+  for (const std::string& folder : control_groups("memory")) {
+    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+      if (u64 value = 0; std::ifstream(folder + file) >> value) limit = least(limit, value);
     }
   }
   return limit;
+}
+
+bool is_on_local_disk(const std::string& folder) {
+  constexpr u32 kZfsMagic = 0x2fc12fc1;
+  constexpr std::array<u32, 6> kDisks = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,       BTRFS_SUPER_MAGIC,
+                                         F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, kZfsMagic};
+  struct statfs facts {};
+  return statfs(folder.c_str(), &facts) == 0 &&
+         std::ranges::count(kDisks, static_cast<u32>(facts.f_type)) > 0;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 }  // namespace corpuscat

@@ -1,13 +1,44 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "base/types.hpp"
 
 namespace corpuscat {
 
-/// The cores that this process should use when `local_ranks` processes share the node.
-u64 default_threads(u64 local_ranks);
+/// The processors that a process may use.
+struct CpuLimits {
+  /// A control group's limit on the CPU time of all its processes together.
+  struct Quota {
+    u64 group = 0;  ///< the same for all of them
+    u64 millicores = 0;
+
+    bool operator==(const Quota&) const = default;
+    void fields(auto& archive) { archive(group, millicores); }
+  };
+
+  std::vector<u32> cpus;  ///< its affinity, in ascending order
+  std::vector<Quota> quotas;
+
+  void fields(auto& archive) { archive(cpus, quotas); }
+};
+
+CpuLimits cpu_limits();
+
+/// The cores that a process with `mine` should use, if each processor and each quota is divided
+/// evenly among those of `node` that have it. `node` includes that process.
+u64 share_of_cores(const CpuLimits& mine, const std::vector<CpuLimits>& node);
+
+/// The cores that this process should use, if `processes` in all have the same limits.
+u64 default_threads(u64 processes);
 
 /// The node's RAM, or the limit of this process's control group if that is lower.
 u64 available_memory();
+
+/// Whether `folder` is on a disk of this node, and neither in its RAM nor across a network.
+bool is_on_local_disk(const std::string& folder);
+
+std::string host_name();
 
 }  // namespace corpuscat

@@ -11,6 +11,27 @@
 #include "base/text.hpp"
 
 namespace corpuscat {
+namespace {
+
+/// Maps a new file without a name in `folder`. Returns MAP_FAILED and sets `error` if it cannot.
+void* map_new_file(const std::string& folder, u64 bytes, int& error) {
+  std::string name = folder + "/corpuscat-XXXXXX";
+  const int fd = mkostemp(name.data(), O_CLOEXEC);
+  error = errno;
+  void* block = MAP_FAILED;
+  if (fd < 0) return block;
+  unlink(name.c_str());
+  // Without the reservation, a full disk would be a SIGBUS at some later store.
+  error = posix_fallocate(fd, 0, static_cast<off_t>(bytes));
+  if (error == 0) {
+    block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    error = errno;
+  }
+  close(fd);
+  return block;
+}
+
+}  // namespace
 
 Allocation allocate_pages(u64 bytes) {
   constexpr u64 kHugePage = u64{2} << 20;
@@ -59,27 +80,17 @@ void Memory::do_deallocate(void* block, size_t /*bytes*/, size_t /*alignment*/) 
 }
 
 Allocation Memory::spill(u64 bytes) {
-  std::string name = scratch_ + "/corpuscat-XXXXXX";
-  const int fd = mkostemp(name.data(), O_CLOEXEC);
-  int error = errno;
-  void* block = MAP_FAILED;
-  if (fd >= 0) {
-    unlink(name.c_str());
-    // Without the reservation, a full disk would be a SIGBUS at some later store.
-    error = posix_fallocate(fd, 0, static_cast<off_t>(bytes));
-    if (error == 0) {
-      block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-      error = errno;
-    }
-    close(fd);
+  int error = 0;
+  for (const std::string& folder : spill_folders_) {
+    void* block = map_new_file(folder, bytes, error);
+    if (block == MAP_FAILED) continue;
+    spilled_ += bytes;
+    return {block, [bytes](void* mapped) { munmap(mapped, bytes); }};
   }
-  if (block == MAP_FAILED) {
-    throw DataError(scratch_, "",
-                    cat("cannot spill past the memory cap: ", system_reason(error),
-                        "; raise --memory, add ranks, or name another folder with --scratch"));
-  }
-  spilled_ += bytes;
-  return {block, [bytes](void* mapped) { munmap(mapped, bytes); }};
+  throw DataError(
+      spill_folders_.back(), "",
+      cat("cannot spill past the memory cap: ", system_reason(error),
+          "; raise --memory, add ranks, or name another folder with --spill or --scratch"));
 }
 
 }  // namespace corpuscat

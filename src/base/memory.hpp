@@ -18,14 +18,20 @@ Allocation allocate_pages(u64 bytes);
 /// Thread-safe. It must outlive what it hands out.
 class Memory : public std::pmr::memory_resource {
  public:
-  Memory(u64 cap, std::string scratch) : cap_(cap), scratch_(std::move(scratch)) {}
+  /// An array past the cap goes to the first of `spill_folders` that has room, or with none of
+  /// them to `scratch`.
+  Memory(u64 cap, std::string scratch, std::vector<std::string> spill_folders = {})
+      : cap_(cap), scratch_(std::move(scratch)), spill_folders_(std::move(spill_folders)) {
+    if (spill_folders_.empty()) spill_folders_ = {scratch_};
+  }
 
-  /// Throws DataError if the scratch folder is needed and has no room.
+  /// Throws DataError if it must spill, and no folder has room.
   Allocation allocate(u64 bytes);
   /// RAM even past the cap. It counts, so that other arrays spill sooner.
   Allocation keep(u64 bytes);
   u64 room() const { return cap_ - least(cap_, in_ram_); }
   u64 cap() const { return cap_; }
+  /// The folder for what all ranks share, such as a scan's checkpoint.
   const std::string& scratch() const { return scratch_; }
   u64 spilled() const { return spilled_; }
 
@@ -38,6 +44,7 @@ class Memory : public std::pmr::memory_resource {
 
   u64 cap_;
   std::string scratch_;
+  std::vector<std::string> spill_folders_;
   std::atomic<u64> in_ram_ = 0;
   std::atomic<u64> spilled_ = 0;
   std::mutex mutex_;

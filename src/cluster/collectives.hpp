@@ -94,12 +94,26 @@ std::vector<Fault> faults_of_all(const Communicator& comm, u64 count, u64 thread
   return all_gather(comm, std::move(faults));
 }
 
-/// Collective. A DataError on any rank becomes the same DataError on all, with each fault listed
-/// once. `work` must not communicate: a rank that threw would leave the others waiting.
+template <class Work>
+void fail_together(const Communicator& comm, Work&& work);
+
+/// A DataError that every rank has thrown at the same point. Only `fail_together` can make one.
+/// A handler that goes on to communicate must catch this type: a plain DataError may be one rank's
+/// alone, and then has to end the job.
+class CollectiveError final : public DataError {
+  explicit CollectiveError(std::vector<Fault> faults) : DataError(std::move(faults)) {}
+
+  template <class Work>
+  friend void fail_together(const Communicator& comm, Work&& work);
+};
+
+/// Collective. A DataError on any rank becomes the same CollectiveError on all, with each fault
+/// listed once. `work` may not communicate: a rank that threw would leave the others waiting.
 template <class Work>
 void fail_together(const Communicator& comm, Work&& work) {
   std::vector<Fault> faults;
   try {
+    const Communicator::LocalSection section(comm);
     work();
   } catch (const DataError& error) {  // Anything else reaches main, which aborts the job.
     faults = error.faults();
@@ -119,7 +133,7 @@ void fail_together(const Communicator& comm, Work&& work) {
     return a < b;
   });
   faults.erase(std::unique(faults.begin(), faults.end()), faults.end());
-  throw_if_any(std::move(faults));
+  if (!faults.empty()) throw CollectiveError(std::move(faults));
 }
 
 }  // namespace corpuscat

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/types.hpp"
@@ -33,7 +34,14 @@ class Communicator {
   /// Rank and size among the ranks on this node.
   u64 local_rank() const { return local_rank_; }
   u64 local_size() const { return local_size_; }
+  /// The same number for all ranks on one node, and another for each other node.
+  u64 node() const { return node_; }
+  bool spans_nodes() const { return local_size_ < size_; }
   bool is_root() const { return rank_ == 0; }
+  /// For messages: "rank 3 on node17".
+  std::string name() const {
+    return "rank " + std::to_string(rank_) + (host_.empty() ? "" : " on " + host_);
+  }
   /// Seconds spent in collectives. The slowest rank has the fewest.
   double waited() const { return waited_; }
 
@@ -62,15 +70,35 @@ class Communicator {
   /// Collective. Replaces each value by its sum over all ranks.
   virtual void sum(std::span<u64> /*values*/) const {}
 
+  /// Called by a rank that has failed. Whether all ranks make this call within `seconds`, so that
+  /// they are in step again. It cannot be mistaken for a collective that the others are in. If it
+  /// returns false, only `abort` may follow.
+  virtual bool all_have_failed(double /*seconds*/) const { return size_ == 1; }
+
   /// Ends every other rank, after a failure that they cannot know of.
   virtual void abort(int /*status*/) const {}
+
+  /// While one lives, a collective is a mistake in the program, and throws std::logic_error.
+  class LocalSection {
+   public:
+    explicit LocalSection(const Communicator& comm) : comm_(comm) { ++comm_.local_sections_; }
+    LocalSection(const LocalSection&) = delete;
+    LocalSection& operator=(const LocalSection&) = delete;
+    ~LocalSection() { --comm_.local_sections_; }
+
+   private:
+    const Communicator& comm_;
+  };
 
  protected:
   u64 rank_ = 0;
   u64 size_ = 1;
   u64 local_rank_ = 0;
   u64 local_size_ = 1;
+  u64 node_ = 0;
+  std::string host_;
   mutable double waited_ = 0;
+  mutable u64 local_sections_ = 0;
 
  private:
   template <class Byte>

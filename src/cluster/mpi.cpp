@@ -3,10 +3,15 @@
 #include <mpi.h>
 
 #include <array>
+#include <chrono>
 #include <cstdlib>
+#include <iostream>
+#include <thread>
 #include <vector>
 
+#include "base/text.hpp"
 #include "cluster/collectives.hpp"
+#include "cluster/launcher.hpp"
 
 namespace corpuscat {
 namespace {
@@ -30,12 +35,22 @@ class MpiCommunicator final : public Communicator {
     size_ = ask(MPI_Comm_size, MPI_COMM_WORLD);
     local_rank_ = ask(MPI_Comm_rank, node);
     local_size_ = ask(MPI_Comm_size, node);
+    node_ = rank_;
+    MPI_Bcast(&node_, 1, MPI_UINT64_T, 0, node);
     MPI_Comm_free(&node);
+    MPI_Comm_dup(MPI_COMM_WORLD, &failures_);
+    std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
+    int length = 0;
+    MPI_Get_processor_name(host.data(), &length);
+    host_ = host.data();
   }
-  ~MpiCommunicator() override { MPI_Finalize(); }
+  ~MpiCommunicator() override {
+    MPI_Comm_free(&failures_);
+    MPI_Finalize();
+  }
 
   void all_gather_bytes(const void* mine, std::span<const u64> sizes, void* all) const override {
-    const Waiting waiting{waited_};
+    const Waiting waiting = begin_collective();
     if (total_of(sizes) > message_bytes_) return all_gather_large(mine, sizes, all);
     const std::vector<int> counts(sizes.begin(), sizes.end());
     std::vector<int> offsets(size_);
@@ -45,7 +60,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   void exchange(const Sends& sends, const Receives& receives) const override {
-    const Waiting waiting{waited_};
+    const Waiting waiting = begin_collective();
     std::vector<MPI_Request> requests;
     const auto post = [&](const auto& transfers, auto call) {
       for (const auto& [peer, bytes] : transfers) {
@@ -61,13 +76,13 @@ class MpiCommunicator final : public Communicator {
   }
 
   void transpose(std::span<u64> values) const override {
-    const Waiting waiting{waited_};
+    const Waiting waiting = begin_collective();
     const std::vector<u64> sent(values.begin(), values.end());
     MPI_Alltoall(sent.data(), 1, MPI_UINT64_T, values.data(), 1, MPI_UINT64_T, MPI_COMM_WORLD);
   }
 
   void sum(std::span<u64> values) const override {
-    const Waiting waiting{waited_};
+    const Waiting waiting = begin_collective();
     const u64 step = ceil_div(message_bytes_, sizeof(u64));
     for (u64 at = 0; at < values.size(); at += step) {
       MPI_Allreduce(MPI_IN_PLACE, &values[at], static_cast<int>(least(step, values.size() - at)),
@@ -75,9 +90,26 @@ class MpiCommunicator final : public Communicator {
     }
   }
 
+  bool all_have_failed(double seconds) const override {
+    const double deadline = MPI_Wtime() + seconds;
+    MPI_Request barrier = MPI_REQUEST_NULL;
+    MPI_Ibarrier(failures_, &barrier);
+    for (int is_done = 0; MPI_Wtime() < deadline;) {
+      MPI_Test(&barrier, &is_done, MPI_STATUS_IGNORE);
+      if (is_done != 0) return true;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return false;
+  }
+
   void abort(int status) const override { MPI_Abort(MPI_COMM_WORLD, status); }
 
  private:
+  Waiting begin_collective() const {
+    if (local_sections_ != 0) throw std::logic_error("a collective inside fail_together");
+    return {waited_};
+  }
+
   static u64 ask(int (*query)(MPI_Comm, int*), MPI_Comm comm) {
     int value = 0;
     query(comm, &value);
@@ -96,29 +128,39 @@ class MpiCommunicator final : public Communicator {
   }
 
   u64 message_bytes_;
+  MPI_Comm failures_ = MPI_COMM_NULL;  ///< for `all_have_failed` alone
 };
 
-bool was_launched() {
-  // A step of several tasks counts even with no PMI: MPI then refuses to start, which is better
-  // than each task building the same catalog alone.
-  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
-  if (tasks != nullptr && std::string_view(tasks) != "1") return true;
-  constexpr std::array kNames = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PALS_RANKID"};
-  return std::ranges::any_of(kNames, [](const char* name) { return std::getenv(name) != nullptr; });
-}
+constexpr const char* kRemedy =
+    "give srun the --mpi that fits this MPI library (see `srun --mpi=list`), use the library's own "
+    "mpirun, or set CORPUSCAT_NO_MPI=1 if this task is meant to work alone";
 
 }  // namespace
 
 std::unique_ptr<Communicator> join_job(u64 message_bytes) {
-  if (was_launched()) return std::make_unique<MpiCommunicator>(message_bytes);
-  return std::make_unique<Communicator>();
+  const Launcher launcher = find_launcher();
+  if (!launcher.needs_mpi()) return std::make_unique<Communicator>();
+  // Some libraries then end the process inside MPI_Init. Others have ways of their own to join.
+  if (!launcher.offers_pmi && launcher.is_first_task)
+    std::cerr << cat("corpuscat: note: the launcher offers no PMI. If MPI cannot start, ", kRemedy,
+                     "\n");
+  // PMIx's shared-memory store serves each task only once, so the second command of a launched
+  // shell would fail in MPI_Init. Its other store has no such limit.
+  setenv("PMIX_MCA_gds", "hash", 0);
+  auto comm = std::make_unique<MpiCommunicator>(message_bytes);
+  if (launcher.tasks && *launcher.tasks != comm->size())
+    throw UsageError(cat("the launcher started ", counted(*launcher.tasks, "task"), " (",
+                         launcher.variable, "), but ", mpi_version(), " sees ",
+                         counted(comm->size(), "rank"), "; ", kRemedy));
+  return comm;
 }
 
 std::string mpi_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
-  const std::string whole = text.data();
+  std::string whole = text.data();
+  std::ranges::replace(whole, '\t', ' ');
   return whole.substr(0, whole.find_first_of(",\n"));
 }
 

@@ -8,7 +8,8 @@
 namespace corpuscat {
 
 /// The job that this process belongs to. The object owns MPI's start and end. A process that no
-/// launcher started is a job of its own, and saves the time that MPI takes to start.
+/// launcher started, or the only task of one, is a job of its own and starts no MPI.
+/// Throws UsageError if MPI did not join all of the launcher's tasks.
 /// Messages are cut at `message_bytes`, as MPI counts in `int`.
 std::unique_ptr<Communicator> join_job(u64 message_bytes = u64{1} << 30);
 

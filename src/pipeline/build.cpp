@@ -190,11 +190,13 @@ void Build::write() {
   }
   const std::string snapshot_id = writer_.seal();
   const CatalogFile* rebuilt = lineage_.rebuilt;
-  if (rebuilt != nullptr && snapshot_id != rebuilt->snapshot_id())
+  fail_together(job_.comm, [&] {
+    if (rebuilt == nullptr || snapshot_id == rebuilt->snapshot_id()) return;
     throw DataError(
         rebuilt->path(), "",
         cat("its shards seem unchanged, but its recipe now gives snapshot ", snapshot_id,
             "; a shard may have been edited, or a link may lead elsewhere"));
+  });
   job_.journal.progress.begin("publish");
   writer_.publish();
   if (job_.comm.is_root()) {

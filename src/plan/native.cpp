@@ -129,7 +129,7 @@ std::vector<SplitPlan> plan_native(const Job& job, const Device& device, const R
               ? SplitPlan{request,
                           {plan_plain(job, device, recipe, inventory, request, members, phases[0])}}
               : plan_carried(job, device, recipe, inventory, request, members, phases, continued));
-    } catch (const DataError& error) {  // All ranks have it, so they stay in step.
+    } catch (const CollectiveError& error) {
       faults.insert(faults.end(), error.faults().begin(), error.faults().end());
     }
   }

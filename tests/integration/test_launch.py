@@ -1,5 +1,6 @@
-"""The job as users start it: by sbatch, by the demo, and on a GPU."""
+"""The job as users start it: by sbatch, srun and mpirun, by the demo, and on a GPU."""
 
+import os
 import re
 import subprocess
 import time
@@ -11,6 +12,7 @@ from support import cli, slurm
 from support.shards import write_random
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"
+RUN = "--data", "data", "--seq-len", "16"
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +70,94 @@ def test_a_job_near_its_time_limit_is_requeued_and_goes_on(cluster):
     assert log.count("building on") == 2
     assert int(re.search(r"took (\d+) of 400 shards from an earlier scan", log)[1]) >= 80
     assert Path("out.h5").read_bytes() == cli.build("local.h5", "r.yaml").read_bytes()
+
+
+def test_sbatch_takes_the_mpi_type_that_it_is_told(cluster, corpora):
+    small = "--nodes=1", "--cpus-per-task=1", "--mem=1G"
+    command = "sbatch", "--wait", *small, cli.ROOT / "slurm/build-cpu.sbatch", *RUN, "-o", "out.h5"
+    job = subprocess.run(command, env=cluster | {"SLURM_MPI_TYPE": "none"}, timeout=120)
+    [log] = [path.read_text() for path in Path().glob("corpuscat-*.log")]
+    assert job.returncode != 0
+    assert "srun --mpi=list" in log
+    assert not Path("out.h5").exists()
+
+
+@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"])
+def test_a_task_that_mpi_left_alone_is_refused_unless_it_is_meant_to_be(corpora, variable):
+    result = cli.run("build", *RUN, "-o", "out.h5", env={variable: 4}, status=2)
+    assert f"started 4 tasks ({variable})" in result.stderr
+    assert "sees 1 rank; give srun the --mpi" in result.stderr
+    assert not Path("out.h5").exists()
+    cli.build("out.h5", *RUN, env={variable: 4, "CORPUSCAT_NO_MPI": 1})
+
+
+def test_mpirun_inside_a_slurm_step_goes_by_its_own_count(corpora):
+    inherited = "env", "SLURM_STEP_NUM_TASKS=1"
+    assert "on 2 ranks" in cli.run("build", *RUN, "-o", "o.h5", ranks=2, through=inherited).stderr
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("launcher", ["mpirun", "srun"])
+def test_several_commands_in_one_launched_shell(cluster, corpora, launcher, ranks):
+    script = 'corpuscat plan "$@" && corpuscat build "$@" -o out.h5 && corpuscat verify out.h5'
+    job = subprocess.run(
+        [launcher, "-n", str(ranks), "sh", "-c", script, "sh", *RUN],
+        env=cluster,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert job.returncode == 0, job.stderr
+    assert job.stderr.count(f"building on {ranks} rank") == 1
+    assert job.stdout.count("the catalog is whole") == 1
+
+
+def test_one_task_of_a_larger_job_works_without_mpi(corpora):
+    script = 'test "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" != 1 || CORPUSCAT_NO_MPI=1 "$@"'
+    result = cli.run("build", *RUN, "-o", "o.h5", ranks=2, through=["sh", "-c", script, "sh"])
+    assert "building on 1 rank" in result.stderr
+
+
+def default_threads(**options):
+    stderr = cli.run("build", *RUN, "-o", "out.h5", **options).stderr
+    return int(re.search(r"of (\d+) thread", stderr)[1])
+
+
+def test_default_threads_follow_the_affinity(corpora):
+    first, second, *_ = sorted(os.sched_getaffinity(0))
+    both = "taskset", "-c", f"{first},{second}"
+    assert default_threads(through=both) == 2
+    assert default_threads(through=both, ranks=2) == 1
+
+
+@pytest.mark.parametrize(("quota", "threads"), [(150_000, 1), (200_000, 2)])
+def test_default_threads_follow_a_cpu_quota(corpora, quota, threads):
+    """The limits of both versions of cgroups lie in a mount that only the program sees."""
+    script = f"""mount -t tmpfs limits /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu
+        echo {quota} 100000 > /sys/fs/cgroup/cpu.max
+        echo {quota} > /sys/fs/cgroup/cpu/cpu.cfs_quota_us
+        echo 100000 > /sys/fs/cgroup/cpu/cpu.cfs_period_us
+        exec "$@" """
+    assert default_threads(through=["unshare", "-rm", "sh", "-ec", script, "sh"]) == threads
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [(["--seq-len", "x"], 2), (["--seq-len", 16, "--data", "none"], 1)]
+)
+def test_an_error_of_all_ranks_is_printed_once(corpora, words, status):
+    result = cli.run("build", "--data", "data", "-o", "out.h5", *words, ranks=3, status=status)
+    assert result.stderr.count("corpuscat: error: ") == 1
+    assert "MPI_ABORT" not in result.stderr
+
+
+def test_a_rank_that_fails_alone_names_itself_and_ends_the_job(corpora):
+    old = cli.build("out.h5", *RUN).read_bytes()
+    build = "corpuscat", "build", *RUN, "-o", "out.h5", "--seed=1"
+    command = *cli.launcher(1), *build, ":", "-n", "1", *build, "--io-threads=0"
+    job = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert job.returncode == 2
+    assert re.search(r"corpuscat: error: rank 1 on \S+: --io-threads", job.stderr)
+    assert Path("out.h5").read_bytes() == old
 
 
 def test_the_demo(demo):

@@ -4,6 +4,28 @@
 #include "cluster/collectives.hpp"
 #include "cluster/mpi.hpp"
 
+static_assert(!std::is_constructible_v<corpuscat::CollectiveError, std::vector<corpuscat::Fault>>);
+
+namespace {
+
+bool refuses_collectives_in_fail_together(const corpuscat::Communicator& comm) try {
+  fail_together(comm, [&] { sum(comm, 0); });
+  return false;
+} catch (const std::logic_error&) {
+  return true;
+}
+
+bool shares_the_error_of_one_rank(const corpuscat::Communicator& comm) try {
+  fail_together(comm, [&] {
+    if (comm.rank() == 1) throw corpuscat::DataError("shard", "", "cut");
+  });
+  return false;
+} catch (const corpuscat::CollectiveError& error) {
+  return error.faults() == std::vector<corpuscat::Fault>{{"shard", "", "cut"}};
+}
+
+}  // namespace
+
 int main() {
   using corpuscat::u64;
   const auto comm = corpuscat::join_job(24);
@@ -25,7 +47,9 @@ int main() {
   const bool sums_agree = sums == std::vector<u64>(11, (ranks << 40) + ranks * (ranks - 1) / 2);
   const bool gathers = all_gather(*comm, std::vector{message(comm->rank(), 0)}) == published;
   const bool exchanges = all_to_all(*comm, outgoing) == addressed;
-  const u64 right = sum(*comm, sums_agree && gathers && exchanges ? 1 : 0);
+  const bool refuses = refuses_collectives_in_fail_together(*comm);
+  const bool shares = shares_the_error_of_one_rank(*comm);
+  const u64 right = sum(*comm, sums_agree && gathers && exchanges && refuses && shares ? 1 : 0);
   if (comm->is_root()) std::cout << right << " ranks are right\n";
   return right == ranks ? 0 : 1;
 }

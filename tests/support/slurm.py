@@ -35,6 +35,7 @@ SlurmctldPidFile={folder}/ctld.pid
 SlurmdPidFile={folder}/d.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+MpiDefault=pmix
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 GresTypes=gpu
