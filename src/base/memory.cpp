@@ -13,6 +13,9 @@
 namespace corpuscat {
 namespace {
 
+/// A process may have only so many mappings, so vectors below this size never spill.
+constexpr u64 kSmallVector = u64{1} << 16;
+
 /// Maps a new file without a name in `folder`. Returns MAP_FAILED and sets `error` if it cannot.
 void* map_new_file(const std::string& folder, u64 bytes, int& error) {
   std::string name = folder + "/corpuscat-XXXXXX";
@@ -68,13 +71,14 @@ Allocation Memory::counted_pages(u64 bytes) {
 }
 
 void* Memory::do_allocate(size_t bytes, size_t /*alignment*/) {
-  // A process may have only so many mappings, so small vectors never spill.
-  Allocation block = bytes < (u64{1} << 16) ? allocate_pages(bytes) : allocate(bytes);
+  if (bytes < kSmallVector) return ::operator new(bytes);
+  Allocation block = allocate(bytes);
   const std::lock_guard lock(mutex_);
   return lent_.emplace(block.get(), std::move(block)).first->first;
 }
 
-void Memory::do_deallocate(void* block, size_t /*bytes*/, size_t /*alignment*/) {
+void Memory::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
+  if (bytes < kSmallVector) return ::operator delete(block);
   const std::lock_guard lock(mutex_);
   lent_.erase(block);
 }

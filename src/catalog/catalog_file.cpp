@@ -77,10 +77,10 @@ void CatalogFile::read_directory(std::string_view text) {
   snapshot_id_ = directory.at("snapshot_id");
   if (directory.contains("layout_checksum")) layout_checksum_ = directory["layout_checksum"];
   manifest_ = std::move(directory.at("manifest"));
-  const std::set<std::string> features = {"format:arrow",     "format:flat",    "format:jsonl",
-                                          "format:megatron",  "format:mosaic",  "format:parquet",
-                                          "format:tar",       "packing:concat", "packing:none",
-                                          "packing:best-fit", "pieces",         "grown-shards"};
+  const std::set<std::string> features = {
+      "format:arrow",   "format:flat",  "format:jsonl",   "format:megatron", "format:mosaic",
+      "format:parquet", "format:tar",   "packing:concat", "packing:none",    "packing:best-fit",
+      "pieces",         "grown-shards", "compression:xz"};
   for (const auto& feature : manifest_.at("features")) {
     if (features.contains(feature)) continue;
     throw DataError(path_, "",

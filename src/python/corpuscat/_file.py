@@ -25,6 +25,7 @@ FEATURES = {
     "packing:best-fit",
     "pieces",
     "grown-shards",
+    "compression:xz",
 }
 
 _FOOTER = struct.Struct("<QII8s")
