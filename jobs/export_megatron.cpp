@@ -7,6 +7,7 @@
 #include "export/megatron_cache.hpp"
 #include "export/megatron_check.hpp"
 #include "export/megatron_flags.hpp"
+#include "storage/draft.hpp"
 #include "support/flags.hpp"
 
 namespace corpuscat {
@@ -81,6 +82,7 @@ int run_export_megatron(const Words& words) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw DataError(folder, "", cat("cannot make the folder: ", error.message()));
+  sweep_drafts(folder + "/");
   const std::string line = write_megatron_flags(run, folder, journal);
   const u64 files = write_megatron_cache(
       run, folder, flags.count("threads", {1, 4097}).value_or(default_threads(1)));

@@ -11,6 +11,9 @@
 //
 // Bad data throws std::runtime_error with the file, the place and the cause. An index or a name
 // that does not exist throws std::out_of_range.
+//
+// A shard that is cut while it is mapped throws too. For that, the first read installs a handler of
+// SIGBUS, which passes all other bus errors to the handler that was there before.
 namespace corpuscat {
 
 struct ReadOptions {

@@ -79,7 +79,19 @@ u64 threads_of(const Communicator& comm, const Flags& flags) {
   for (u64 rank = 0; rank < comm.size(); ++rank) {
     if (nodes[rank] == comm.node()) outgoing[rank] = {mine};
   }
-  return given.value_or(share_of_cores(mine, all_to_all(comm, outgoing)));
+  const u64 wanted = given.value_or(share_of_cores(mine, all_to_all(comm, outgoing)));
+  // TBB ends the process if it cannot start a worker, so leave it room beside the helpers for
+  // signals, progress, the draft and writing.
+  constexpr u64 kHelpers = 5;
+  const u64 spare = spare_threads((wanted - 1 + kHelpers) * comm.local_size()) / comm.local_size();
+  return 1 + spare - least(spare, kHelpers);
+}
+
+u64 io_threads_within_limit(u64 wanted) {
+  constexpr u64 kKeptFree = 16;  // for the draft, the checkpoint and MPI's later connections
+  constexpr u64 kDescriptorsPerThread = 5;
+  const u64 spare = spare_descriptors();
+  return most(1, least(wanted, (spare - least(spare, kKeptFree)) / kDescriptorsPerThread));
 }
 
 int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work) {
@@ -94,7 +106,7 @@ int launch(Flags& flags, const Words& words, const std::function<void(const Job&
         scratch_of(flags), spill_folders_of(flags));
     Journal journal(comm->is_root());
     work({*comm, memory, journal, threads_of(*comm, flags),
-          flags.count("io-threads", {1, 4097}).value_or(256)});
+          io_threads_within_limit(flags.count("io-threads", {1, 4097}).value_or(256))});
     return 0;
   });
 }

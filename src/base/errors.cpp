@@ -1,5 +1,6 @@
 #include "base/errors.hpp"
 
+#include <cerrno>
 #include <system_error>
 
 #include "base/text.hpp"
@@ -20,6 +21,8 @@ void throw_if_any(std::vector<Fault> faults) {
   if (!faults.empty()) throw DataError(std::move(faults));
 }
 
-std::string system_reason(int code) { return std::generic_category().message(code); }
+std::string system_reason(int code) {
+  return std::generic_category().message(code) + (code == EMFILE ? "; raise `ulimit -n`" : "");
+}
 
 }  // namespace corpuscat

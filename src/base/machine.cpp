@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -10,6 +11,9 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
+#include <system_error>
+#include <thread>
 
 #include "base/text.hpp"
 
@@ -95,6 +99,33 @@ u64 available_memory() {
     }
   }
   return limit;
+}
+
+u64 spare_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  std::error_code error;
+  const auto open = static_cast<u64>(
+      std::distance(std::filesystem::directory_iterator("/proc/self/fd", error), {}));
+  return limit.rlim_cur - least(limit.rlim_cur, open);
+}
+
+u64 spare_threads(u64 wanted) {
+  constexpr u64 kAmple = 4096;  // Above this, the trial is not worth its time.
+  rlimit limit{};
+  getrlimit(RLIMIT_NPROC, &limit);
+  if (limit.rlim_cur > kAmple + wanted) return wanted;
+  // The limit covers all of the user's processes, so only a trial can tell.
+  std::mutex gate;
+  std::vector<std::jthread> threads;
+  const std::lock_guard closed(gate);
+  try {
+    while (threads.size() < wanted) threads.emplace_back([&] { const std::lock_guard pass(gate); });
+  } catch (const std::system_error&) {  // That is all of them.
+  }
+  return threads.size();
 }
 
 bool is_on_local_disk(const std::string& folder) {

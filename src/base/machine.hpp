@@ -36,6 +36,13 @@ u64 default_threads(u64 processes);
 /// The node's RAM, or the limit of this process's control group if that is lower.
 u64 available_memory();
 
+/// Raises this process's limit on open files as far as it may, and returns how many more it can
+/// open.
+u64 spare_descriptors();
+
+/// How many of `wanted` more threads `ulimit -u` lets this process start now.
+u64 spare_threads(u64 wanted);
+
 /// Whether `folder` is on a disk of this node, and neither in its RAM nor across a network.
 bool is_on_local_disk(const std::string& folder);
 

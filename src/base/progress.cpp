@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <condition_variable>
 #include <iomanip>
 #include <iostream>
 
+#include "base/periodic.hpp"
 #include "base/text.hpp"
 
 namespace corpuscat {
@@ -40,7 +40,7 @@ void Progress::begin(std::string label, std::string unit, u64 ranks) {
   ranks_ = ranks;
   total_ = done_ = 0;
   start_ = std::chrono::steady_clock::now();
-  if (speaks_) ticker_ = std::jthread([this](const std::stop_token& stop) { tick(stop); });
+  if (speaks_) ticker_ = start_ticker();
 }
 
 void Progress::end() {
@@ -54,17 +54,16 @@ void Progress::print(const std::string& line) const {
   if (speaks_) std::cerr << (is_terminal() ? redrawn("") : "") + line;
 }
 
-void Progress::tick(const std::stop_token& stop) const {
+std::jthread Progress::start_ticker() const {
   const bool draws = is_terminal();
   const char* given = std::getenv("CORPUSCAT_PROGRESS_SECONDS");
   const double seconds =
       given != nullptr && std::strtod(given, nullptr) > 0 ? std::strtod(given, nullptr) : 10;
   const std::chrono::duration<double> interval(draws ? 0.1 : std::min(seconds, 1e6));
-  std::condition_variable_any alarm;
-  std::unique_lock lock(mutex_);
-  while (!alarm.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
+  return run_periodically(interval, [this, draws] {
+    const std::lock_guard lock(mutex_);
     std::cerr << (draws ? redrawn(status(true)) : cat("corpuscat: ", status(false), "\n"));
-  }
+  });
 }
 
 std::string Progress::status(bool has_bar) const {

@@ -29,7 +29,7 @@ class Progress {
   void print(const std::string& line) const;
 
  private:
-  void tick(const std::stop_token& stop) const;
+  std::jthread start_ticker() const;
   std::string status(bool has_bar) const;
 
   bool speaks_;

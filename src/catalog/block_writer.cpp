@@ -48,11 +48,12 @@ void convert(const char* values, u64 from_width, u64 to_width, std::string& byte
 
 }  // namespace
 
-BlockWriter::BlockWriter(const File& file, std::vector<ArrayPlace> arrays, bool flushes, u64 stripe,
-                         Progress& progress)
-    : file_(file, flushes),
-      stripes_(file_, arrays, stripe),
-      progress_(progress),
+BlockWriter::BlockWriter(const Job& job, const File& file, u64 file_bytes,
+                         std::vector<ArrayPlace> arrays, bool flushes, u64 stripe)
+    : comm_(job.comm),
+      file_(file, flushes),
+      stripes_(comm_, file_, file_bytes, stripe),
+      progress_(job.journal.progress),
       arrays_(std::move(arrays)),
       first_blocks_{0} {
   for (const ArrayPlace& array : arrays_) {
@@ -113,22 +114,26 @@ void BlockWriter::write_block(u64 block, std::string bytes) {
   stripes_.write(extent_of(block).begin, std::move(bytes));
 }
 
-std::vector<u64> BlockWriter::finish(const Communicator& comm) {
-  std::vector<std::vector<Part>> outgoing(comm.size());
+std::vector<u64> BlockWriter::close_arrays() {
+  std::vector<std::vector<Part>> outgoing(comm_.size());
   for (const auto& [block, partial] : std::exchange(partials_, {})) {
     for (const Range part : partial.filled) {
-      outgoing[block % comm.size()].push_back(
+      outgoing[block % comm_.size()].push_back(
           {block, part.begin, partial.bytes.substr(part.begin, part.size())});
     }
   }
-  for (const Part& part : all_to_all(comm, outgoing)) add_part(part.block, part.at, part.bytes);
-  stripes_.finish(comm);
-  fail_together(comm, [&] { file_.drain(); });
-  if (sum(comm, written_) != checksums_.size() || !partials_.empty()) {
+  for (const Part& part : all_to_all(comm_, outgoing)) add_part(part.block, part.at, part.bytes);
+  if (sum(comm_, written_) != checksums_.size() || !partials_.empty()) {
     throw std::logic_error("the arrays were not filled exactly once");
   }
-  comm.sum(checksums_);
+  comm_.sum(checksums_);
   return std::move(checksums_);
+}
+
+void BlockWriter::finish() {
+  stripes_.exchange();
+  if (!stripes_.is_done()) throw std::logic_error("the file was not filled exactly once");
+  fail_together(comm_, [&] { file_.drain(); });
 }
 
 }  // namespace corpuscat

@@ -149,7 +149,10 @@ void Dataset::read(std::uint64_t index, Sample& sample) const {
   if (!pieces.empty() && !is_tokens(pieces[0].type)) {
     const auto shard = catalog.shards.open(pieces[0].file);
     sample.tokens.clear();
-    sample.bytes.assign(shard->bytes(pieces[0].bytes, scratch), pieces[0].bytes.size());
+    sample.bytes.resize(pieces[0].bytes.size());
+    shard->read(pieces[0].bytes, scratch, [&](const char* bytes) {
+      std::copy_n(bytes, sample.bytes.size(), sample.bytes.data());
+    });
     if (catalog.files.format_of(pieces[0].file) == Format::kJsonl) {
       sample.bytes.resize(least(sample.bytes.size(), sample.bytes.find('\n')));
       if (sample.bytes.ends_with('\r')) sample.bytes.pop_back();
@@ -169,10 +172,11 @@ void Dataset::read(std::uint64_t index, Sample& sample) const {
     const Piece& piece = pieces[p];
     const OpenShard* shard = shards[p % kAhead].get();
     const u64 filled = sample.boundaries.back();
-    if (!widen_any(piece.type, shard->bytes(piece.bytes, scratch), piece.tokens.size(),
-                   sample.tokens.data() + filled)) {
-      catalog.file.damaged(cat("file ", piece.file), "its token type is unknown");
-    }
+    bool is_known = false;
+    shard->read(piece.bytes, scratch, [&](const char* bytes) {
+      is_known = widen_any(piece.type, bytes, piece.tokens.size(), sample.tokens.data() + filled);
+    });
+    if (!is_known) catalog.file.damaged(cat("file ", piece.file), "its token type is unknown");
     sample.boundaries.push_back(filled + piece.tokens.size());
   }
   std::ranges::fill(std::span(sample.tokens).subspan(sample.boundaries.back()), catalog.padding);

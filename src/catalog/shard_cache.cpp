@@ -1,24 +1,32 @@
 #include "catalog/shard_cache.hpp"
 
+#include <unistd.h>
+
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 
 namespace corpuscat {
 
-OpenShard::OpenShard(File file, bool map) {
-  if (map) {
-    mapping_.emplace(file);
-  } else {
+OpenShard::OpenShard(File file, bool map) : path_(file.path()) {
+  if (!map) {
     file_ = std::move(file);
+    return;
   }
+  const u64 size = mapping_.emplace(file).bytes().size();
+  if (size == 0) return;
+  static const auto page = static_cast<u64>(sysconf(_SC_PAGESIZE));
+  const u64 start = (size - 1) / page * page;
+  std::string last_page(size - start, '\0');
+  file.read(start, last_page.data(), last_page.size());
+  const size_t found = last_page.find_last_not_of('\0');
+  sentinel_at_ = found == std::string::npos ? start : start + found;
+  sentinel_ = last_page[sentinel_at_ - start];
 }
 
-const char* OpenShard::bytes(Range range, std::string& scratch) const {
-  if (mapping_) return mapping_->bytes().data() + range.begin;
-  scratch.resize(range.size());
-  file_->read(range.begin, scratch.data(), scratch.size());
-  return scratch.data();
+void OpenShard::report_cut() const {
+  throw DataError(path_, "",
+                  "the shard was cut or rewritten while it was being read, or its storage failed");
 }
 
 ShardCache::ShardCache(const CatalogFile& catalog, const FileTable& files,

@@ -8,6 +8,7 @@
 #include "catalog/shard_paths.hpp"
 #include "catalog/tables.hpp"
 #include "corpuscat/catalog.hpp"
+#include "storage/bus_error.hpp"
 #include "storage/mapping.hpp"
 
 namespace corpuscat {
@@ -17,8 +18,23 @@ class OpenShard {
  public:
   OpenShard(File file, bool map);
 
-  /// The shard's bytes in `range`. `scratch` may be used to hold them.
-  const char* bytes(Range range, std::string& scratch) const;
+  /// Passes the shard's bytes in `range` to `take`, which must do no more than copy them. `scratch`
+  /// may be used to hold them. Throws DataError if the shard was cut since it was opened.
+  template <class Take>
+  void read(Range range, std::string& scratch, const Take& take) const {
+    if (!mapping_) {
+      scratch.resize(range.size());
+      file_->read(range.begin, scratch.data(), scratch.size());
+      return take(scratch.data());
+    }
+    const std::string_view bytes = mapping_->bytes();
+    bool has_its_end = false;
+    const bool has_the_pages = read_mapped(bytes, [&] {
+      take(bytes.data() + range.begin);
+      has_its_end = bytes.empty() || bytes[sentinel_at_] == sentinel_;
+    });
+    if (!has_the_pages || !has_its_end) report_cut();
+  }
   /// Asks the memory for the start of `range`, if the shard is mapped.
   void prefetch(Range range) const {
     for (u64 at = range.begin; mapping_ && at < least(range.end, range.begin + 1024); at += 64)
@@ -26,8 +42,15 @@ class OpenShard {
   }
 
  private:
+  [[noreturn]] void report_cut() const;
+
+  std::string path_;
   std::optional<File> file_;
   std::optional<Mapping> mapping_;
+  // The page in which a file is cut reads as zeros from there on, with no fault. So each read also
+  // looks at the last byte that is not zero, which any cut that loses data clears or takes away.
+  u64 sentinel_at_ = 0;
+  char sentinel_ = 0;
 };
 
 /// Opens shards on first use, and closes the least recently used. Thread-safe.

@@ -1,9 +1,15 @@
 #include "catalog/stripe_writer.hpp"
 
+#include <numeric>
+#include <utility>
+
+#include "base/hash.hpp"
 #include "cluster/collectives.hpp"
 
 namespace corpuscat {
 namespace {
+
+constexpr u64 kLargestPage = u64{64} << 10;  // Arm and POWER nodes often have these.
 
 struct Parcel {
   u64 offset = 0;
@@ -12,58 +18,54 @@ struct Parcel {
   void fields(auto& archive) { archive(offset, bytes); }
 };
 
-/// Calls `visit` for the part of `range` in each stripe.
-template <class Visit>
-void each_part(Range range, u64 stripe, const Visit& visit) {
-  for (u64 at = range.begin; at < range.end; at = (at / stripe + 1) * stripe)
-    visit(range.clip({at, (at / stripe + 1) * stripe}));
-}
-
 }  // namespace
 
-StripeWriter::StripeWriter(WriteBehind& file, const std::vector<ArrayPlace>& arrays, u64 stripe)
-    : file_(file), stripe_(stripe) {
-  if (stripe == 0) return;
-  for (const ArrayPlace& array : arrays) {
-    each_part({array.offset, array.offset + array.bytes()}, stripe, [&](Range part) {
-      expected_.resize(most(expected_.size(), part.begin / stripe + 1));
-      expected_[part.begin / stripe] += part.size();
-    });
-  }
-}
+StripeWriter::StripeWriter(const Communicator& comm, WriteBehind& file, u64 file_bytes, u64 stripe)
+    : comm_(comm),
+      file_(file),
+      file_bytes_(file_bytes),
+      stripe_(comm.size() == 1 ? stripe : std::lcm(most(stripe, 1), kLargestPage)) {}
 
 void StripeWriter::write(u64 offset, std::string bytes) {
   if (stripe_ == 0) return file_.write(offset, std::move(bytes));
-  each_part({offset, offset + bytes.size()}, stripe_,
-            [&](Range part) { add(part.begin, bytes.substr(part.begin - offset, part.size())); });
+  const u64 end = offset + bytes.size();
+  if (comm_.spans_nodes()) {
+    const Written record{{offset, end}, hash64(bytes.data(), bytes.size())};
+    const std::lock_guard lock(mutex_);
+    written_.push_back(record);
+  }
+  const u64 first = least(end, ceil_div(offset, stripe_) * stripe_);
+  const Range whole{first, most(first, end / stripe_ * stripe_)};
+  for (const Range edge : {Range{offset, whole.begin}, Range{whole.end, end}}) {
+    if (!edge.empty()) hold(edge.begin, bytes.substr(edge.begin - offset, edge.size()));
+  }
+  if (!whole.empty()) file_.write(offset, std::move(bytes), whole);
 }
 
-void StripeWriter::add(u64 offset, std::string bytes) {
+void StripeWriter::hold(u64 offset, std::string bytes) {
+  const u64 start = offset / stripe_ * stripe_;
+  const u64 size = least(stripe_, file_bytes_ - start);
   std::unique_lock lock(mutex_);
   Held& held = held_[offset / stripe_];
   held.bytes += bytes.size();
   held.parts[offset] = std::move(bytes);
-  if (held.bytes < expected_[offset / stripe_]) return;
-  const auto whole = held_.extract(offset / stripe_);
+  if (held.bytes != size) return;
+  const auto complete = held_.extract(offset / stripe_);
   lock.unlock();
-  Parcel run;
-  for (const auto& [at, part] : whole.mapped().parts) {
-    if (!run.bytes.empty() && run.offset + run.bytes.size() != at)
-      file_.write(run.offset, std::exchange(run.bytes, {}));
-    if (run.bytes.empty()) run.offset = at;
-    run.bytes += part;
-  }
-  file_.write(run.offset, std::move(run.bytes));
+  std::string joined = file_.buffer(0);
+  joined.reserve(size);
+  for (const auto& [at, part] : complete.mapped().parts) joined += part;
+  file_.write(start, std::move(joined));
 }
 
-void StripeWriter::finish(const Communicator& comm) {
-  if (stripe_ == 0) return;
-  std::vector<std::vector<Parcel>> outgoing(comm.size());
+void StripeWriter::exchange() {
+  if (comm_.size() == 1) return;
+  std::vector<std::vector<Parcel>> outgoing(comm_.size());
   for (auto& [number, held] : std::exchange(held_, {})) {
     for (auto& [offset, bytes] : held.parts)
-      outgoing[number % comm.size()].push_back({offset, std::move(bytes)});
+      outgoing[number % comm_.size()].push_back({offset, std::move(bytes)});
   }
-  for (Parcel& parcel : all_to_all(comm, outgoing)) add(parcel.offset, std::move(parcel.bytes));
+  for (Parcel& parcel : all_to_all(comm_, outgoing)) hold(parcel.offset, std::move(parcel.bytes));
 }
 
 }  // namespace corpuscat

@@ -2,23 +2,30 @@
 
 #include <map>
 
-#include "catalog/format.hpp"
 #include "cluster/communicator.hpp"
+#include "cluster/shared_draft.hpp"
 #include "storage/write_behind.hpp"
 
 namespace corpuscat {
 
-/// Holds writes back until their stripe of the file is complete, so that each stripe is written by
-/// one rank, at one time. Ranks of a parallel file system then do not contend for its lock.
+/// Writes a file from all ranks, so that each stripe of it is written by one rank, whole. No client
+/// of a network file system then reads a page to change part of it, and ranks do not contend for a
+/// stripe's lock. Between them, the ranks must give every byte of the file exactly once.
 class StripeWriter {
  public:
-  /// A `stripe` of zero holds nothing back. Only the `arrays` are written.
-  StripeWriter(WriteBehind& file, const std::vector<ArrayPlace>& arrays, u64 stripe);
+  /// With several ranks, `stripe` grows to a multiple of the largest page that a node may have.
+  /// With one rank, a `stripe` of zero holds nothing back.
+  StripeWriter(const Communicator& comm, WriteBehind& file, u64 file_bytes, u64 stripe);
 
-  /// Thread-safe.
+  /// Thread-safe. The parts of incomplete stripes wait in memory.
   void write(u64 offset, std::string bytes);
-  /// Collective. Completes the stripes that ranks share.
-  void finish(const Communicator& comm);
+  /// Collective. Brings the waiting parts of each stripe to one rank, which writes it if it is
+  /// complete. Call it after the last write, and earlier to free memory.
+  void exchange();
+  /// Whether no part is waiting on this rank.
+  bool is_done() const { return held_.empty(); }
+  /// What this rank was given, if the ranks span nodes.
+  const std::vector<Written>& written() const { return written_; }
 
  private:
   struct Held {
@@ -26,13 +33,16 @@ class StripeWriter {
     u64 bytes = 0;
   };
 
-  void add(u64 offset, std::string bytes);
+  /// `bytes` lie in one stripe.
+  void hold(u64 offset, std::string bytes);
 
+  const Communicator& comm_;
   WriteBehind& file_;
+  u64 file_bytes_;
   u64 stripe_;
-  std::vector<u64> expected_;  ///< bytes of arrays in each stripe
   std::mutex mutex_;
   std::map<u64, Held> held_;
+  std::vector<Written> written_;
 };
 
 }  // namespace corpuscat

@@ -55,13 +55,15 @@ void CatalogWriter::add_filled(const ArrayPlace& place,
                                std::function<void(ArraySink&, Range)> fill) {
   ArraySink& sink = declare("", 0, 0);
   arrays_.back() = place;
-  // Whole blocks go to the ranks in turn, so small tables need no exchange.
+  // Each rank takes one run of whole blocks, so only the run's ends need an exchange. The shares
+  // rotate, or one rank would get every small table.
   const u64 each = kChecksumBlockBytes / place.width();
   const u64 ranks = job_.comm.size();
-  const u64 first = (job_.comm.rank() + arrays_.size()) % ranks;
+  const Range blocks =
+      share(ceil_div(place.count, each), (job_.comm.rank() + arrays_.size()) % ranks, ranks);
   fills_.emplace_back([=, &sink, fill = std::move(fill)] {
-    for (u64 at = first * each; at < place.count; at += ranks * each)
-      fill(sink, {at, least(place.count, at + each)});
+    for (u64 block = blocks.begin; block < blocks.end; ++block)
+      fill(sink, {block * each, least(place.count, (block + 1) * each)});
   });
 }
 
@@ -132,6 +134,24 @@ u64 CatalogWriter::planned_bytes() const {
   return pages * kPageBytes;
 }
 
+std::vector<std::pair<u64, std::string>> CatalogWriter::place_arrays() {
+  // HDF5 works in a sparse file of its own. Were the draft read here, this node would cache zeros
+  // where other nodes are about to write, and might serve them or write them back.
+  const Draft sketch(draft_->local_target());
+  lay_out_hdf5(sketch.path(), path_, arrays_);
+  const File layout = File::open(sketch.path());
+  directory_offset_ = ceil_div(layout.status().size, kPageBytes) * kPageBytes;
+  std::vector<std::pair<u64, std::string>> gaps;
+  Hasher hasher;
+  for (const Range gap : gaps_between(arrays_, directory_offset_)) {
+    std::string& bytes = gaps.emplace_back(gap.begin, std::string(gap.size(), '\0')).second;
+    layout.read(gap.begin, bytes.data(), gap.clip({0, layout.status().size}).size());
+    hasher.add(bytes);
+  }
+  layout_checksum_ = hasher.digest64();
+  return gaps;
+}
+
 void CatalogWriter::lay_out(nlohmann::ordered_json manifest) {
   manifest_ = std::move(manifest);
   add_text("manifest", manifest_.dump(1));
@@ -141,27 +161,24 @@ void CatalogWriter::lay_out(nlohmann::ordered_json manifest) {
   arrays_.push_back({"checksums", "u8", blocks});
   arrays_.push_back({"snapshot_id", "text", kSnapshotIdBytes});
 
+  std::vector<std::pair<u64, std::string>> gaps;
   std::vector<u64> offsets;
+  u64 file_bytes = 0;
   fail_together(job_.comm, [&] {
     if (!job_.comm.is_root()) return;
-    lay_out_hdf5(draft_->path(), path_, arrays_);
+    gaps = place_arrays();
     for (const ArrayPlace& array : arrays_) offsets.push_back(array.offset);
-    directory_offset_ = ceil_div(status_of(draft_->path()).size, kPageBytes) * kPageBytes;
-    const File layout = File::open(draft_->path());
-    Hasher hasher;
-    for (const Range gap : gaps_between(arrays_, directory_offset_)) {
-      std::string bytes(gap.size(), '\0');
-      layout.read(gap.begin, bytes.data(), gap.clip({0, layout.status().size}).size());
-      hasher.add(bytes);
-    }
-    layout_checksum_ = hasher.digest64();
+    file_bytes =
+        directory_offset_ + directory(std::string(kSnapshotIdBytes, '0')).size() + sizeof(Footer);
   });
   offsets = broadcast(job_.comm, std::move(offsets));
+  file_bytes = broadcast(job_.comm, file_bytes);
   for (u64 i = 0; i < arrays_.size(); ++i) arrays_[i].offset = offsets[i];
-  draft_->share(directory_offset_ + directory(std::string(kSnapshotIdBytes, '0')).size() +
-                sizeof(Footer));
-  blocks_.emplace(file(), std::vector(arrays_.begin(), arrays_.begin() + static_cast<i64>(hashed)),
-                  durable_, stripe_, job_.journal.progress);
+  draft_->share(file_bytes);
+  blocks_.emplace(job_, draft_->file(), file_bytes,
+                  std::vector(arrays_.begin(), arrays_.begin() + static_cast<i64>(hashed)),
+                  durable_, stripe_);
+  for (auto& [offset, bytes] : gaps) blocks_->put_between(offset, std::move(bytes));
   job_.journal.progress.begin("write", "bytes", job_.comm.size());
   job_.journal.progress.expect(planned_bytes() / job_.comm.size());
   parallel_for(fills_.size(), job_.threads, [&](u64 i) { fills_[i](); });
@@ -180,18 +197,19 @@ std::string CatalogWriter::directory(const std::string& snapshot_id) const {
 }
 
 std::string CatalogWriter::seal() {
-  const std::vector<u64> checksums = blocks_->finish(job_.comm);
+  const std::vector<u64> checksums = blocks_->close_arrays();
   std::string snapshot_id = snapshot_id_of(std::span(arrays_).first(arrays_.size() - 2), checksums);
-  fail_together(job_.comm, [&] {
-    if (!job_.comm.is_root()) return;
-    file().write(arrays_[arrays_.size() - 2].offset, checksums.data(),
-                 checksums.size() * sizeof(u64));
-    file().write(arrays_.back().offset, snapshot_id);
-    const std::string text = directory(snapshot_id);
+  if (job_.comm.is_root()) {
+    blocks_->put_between(
+        arrays_[arrays_.size() - 2].offset,
+        {reinterpret_cast<const char*>(checksums.data()), checksums.size() * sizeof(u64)});
+    blocks_->put_between(arrays_.back().offset, snapshot_id);
+    std::string text = directory(snapshot_id);
     const Footer footer{text.size(), crc_of(text)};
-    file().write(directory_offset_, text);
-    file().write(directory_offset_ + text.size(), &footer, sizeof footer);
-  });
+    text.append(reinterpret_cast<const char*>(&footer), sizeof footer);
+    blocks_->put_between(directory_offset_, std::move(text));
+  }
+  blocks_->finish();
   return snapshot_id;
 }
 

@@ -43,14 +43,15 @@ class CatalogWriter {
   /// Collective. Waits for all writes, and returns the snapshot id.
   std::string seal();
   /// Collective.
-  void publish() { draft_->publish(durable_); }
+  void publish() { draft_->publish(durable_, blocks_->written()); }
 
  private:
   class Sink;
 
   void add_filled(const ArrayPlace& place, std::function<void(ArraySink&, Range)> fill);
+  /// Has HDF5 place the arrays, and returns the bytes of each gap between them.
+  std::vector<std::pair<u64, std::string>> place_arrays();
   std::string directory(const std::string& snapshot_id) const;
-  const File& file() const { return draft_->file(); }
 
   const Job& job_;
   std::string path_;

@@ -1,7 +1,6 @@
 #include "scan/checkpoint.hpp"
 
 #include <algorithm>
-#include <condition_variable>
 #include <cstring>
 #include <filesystem>
 #include <random>
@@ -10,6 +9,7 @@
 #include "base/errors.hpp"
 #include "base/hash.hpp"
 #include "base/paths.hpp"
+#include "base/periodic.hpp"
 #include "base/text.hpp"
 #include "storage/folder.hpp"
 
@@ -59,14 +59,7 @@ Checkpoint::Checkpoint(std::string folder)
     if (name.starts_with(kPrefix)) load(join(folder_, name));
   });
   std::ranges::stable_sort(earlier_, {}, &Record::first);
-  timer_ = std::jthread([this](const std::stop_token& stop) {
-    std::mutex own;
-    std::unique_lock lock(own);
-    std::condition_variable_any alarm;
-    while (!alarm.wait_for(lock, stop, std::chrono::seconds(10),
-                           [&] { return stop.stop_requested(); }))
-      save();
-  });
+  timer_ = run_periodically(std::chrono::seconds(10), [this] { save(); });
 }
 
 void Checkpoint::discard(const std::string& folder) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "storage/file.hpp"
@@ -19,6 +20,11 @@ class Draft {
   const std::string& path() const { return path_; }
   const File& file() const { return file_; }
 
+  /// Tells other hosts that the draft is in use. An owner that may not write for long calls it
+  /// at this interval.
+  void touch() const;
+  static constexpr std::chrono::minutes kTouchInterval{1};
+
   /// Closes the file and renames it. With `durable`, both are on disk when this returns.
   void publish(bool durable);
 
@@ -33,8 +39,10 @@ class Draft {
 /// Writes a small file through a draft, and makes its folder if there is none.
 void save_text(const std::string& path, std::string_view text, bool durable = true);
 
-/// Removes the drafts that killed processes left for `target`. Those of live ones are locked. On a
-/// file system without locks, all stay.
+/// Removes the drafts that killed processes left for `target`, or for any file in the folder if
+/// `target` ends in a slash. It needs no file locks, which may be missing, or local to each node.
+/// A draft's name has its owner, so the owner's host knows whether that is alive. Other hosts
+/// wait until the draft has been left alone for an hour.
 void sweep_drafts(const std::string& target);
 
 }  // namespace corpuscat

@@ -23,9 +23,14 @@ std::string WriteBehind::buffer(u64 size) {
 }
 
 void WriteBehind::write(u64 offset, std::string bytes) {
+  const Range all{offset, offset + bytes.size()};
+  write(offset, std::move(bytes), all);
+}
+
+void WriteBehind::write(u64 offset, std::string bytes, Range part) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return waiting_.size() < kMostWaiting; });
-  if (faults_.empty()) waiting_.emplace_back(offset, std::move(bytes));
+  if (faults_.empty()) waiting_.push_back({offset, std::move(bytes), part});
   changed_.notify_all();
 }
 
@@ -51,10 +56,12 @@ void WriteBehind::attempt(std::unique_lock<std::mutex>& lock, const std::functio
 void WriteBehind::keep_writing(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !waiting_.empty(); })) {
-    auto& next = waiting_.front();
-    attempt(lock, [&] { file_.write(next.first, next.second); });
-    if ((unflushed_ += next.second.size()) >= kFlushBytes) has_much_unflushed_.notify_one();
-    spare_.push_back(std::move(next.second));
+    Write& next = waiting_.front();
+    attempt(lock, [&] {
+      file_.write(next.part.begin, &next.bytes[next.part.begin - next.offset], next.part.size());
+    });
+    if ((unflushed_ += next.part.size()) >= kFlushBytes) has_much_unflushed_.notify_one();
+    if (spare_.size() < 2 * kMostWaiting) spare_.push_back(std::move(next.bytes));
     waiting_.pop_front();
     changed_.notify_all();
   }

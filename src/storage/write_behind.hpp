@@ -22,10 +22,18 @@ class WriteBehind {
   std::string buffer(u64 size);
   /// Waits only if many writes are waiting. After a failure, writes are dropped.
   void write(u64 offset, std::string bytes);
+  /// The same, but only what falls in `part` of the file is written.
+  void write(u64 offset, std::string bytes, Range part);
   /// Waits for all writes, and stops flushing. Throws DataError if anything failed.
   void drain();
 
  private:
+  struct Write {
+    u64 offset = 0;
+    std::string bytes;
+    Range part;
+  };
+
   void keep_writing(const std::stop_token& stop);
   void keep_flushing(const std::stop_token& stop);
   /// Runs `call` without the lock, and keeps the first failure.
@@ -35,7 +43,7 @@ class WriteBehind {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::pair<u64, std::string>> waiting_;  ///< the first is being written
+  std::deque<Write> waiting_;  ///< the first is being written
   std::vector<std::string> spare_;
   std::vector<Fault> faults_;
   u64 unflushed_ = 0;
