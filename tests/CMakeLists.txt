@@ -4,7 +4,7 @@ include(GoogleTest)
 # Its own namespace keeps its templates apart from those of the TBB back end.
 corpuscat_kernels(plain ${PROJECT_SOURCE_DIR}/src/index/kernels.cpp THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
                   THRUST_WRAPPED_NAMESPACE=plain_backend)
-add_library(test_support STATIC support/scenario.cpp $<TARGET_OBJECTS:corpuscat_kernels_plain>)
+add_library(test_support STATIC support/scenario.cpp support/simulated_card.cpp $<TARGET_OBJECTS:corpuscat_kernels_plain>)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC corpuscat_core)
 
@@ -28,7 +28,15 @@ add_library(watch_calls MODULE support/watch_calls.cpp)
 target_link_libraries(watch_calls PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(watch_calls PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+# The program with simulated cards. The linker takes simulated_cuda.cpp in place of the library's CUDA code.
+add_executable(corpuscat_simulated support/simulated_cuda.cpp $<TARGET_OBJECTS:corpuscat>)
+get_target_property(program_libraries corpuscat LINK_LIBRARIES)
+target_link_libraries(corpuscat_simulated PRIVATE test_support ${program_libraries})
+add_dependencies(corpuscat_simulated corpuscat)
+
 if(CORPUSCAT_HAS_CUDA)
   add_executable(gpu_check gpu/check.cpp)
   target_link_libraries(gpu_check PRIVATE test_support)
+  add_executable(gpu_check_processes gpu/check_processes.cpp)
+  target_link_libraries(gpu_check_processes PRIVATE test_support)
 endif()

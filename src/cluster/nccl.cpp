@@ -5,11 +5,13 @@
 #include <nccl.h>
 #endif
 
+#include <bit>
 #include <exception>
+#include <stdexcept>
 #include <thread>
+#include <utility>
 
 #include "base/text.hpp"
-#include "cluster/collectives.hpp"
 
 namespace corpuscat {
 namespace {
@@ -64,24 +66,32 @@ void check_cuda(cudaError_t status, const char* what) {
 
 bool NcclGroup::is_available() { return nccl().handle != nullptr; }
 
-NcclGroup::NcclGroup(const Communicator& comm) {
+NcclGroup::Id NcclGroup::new_id() {
   UniqueId id{};
-  if (comm.is_root()) nccl()("ncclGetUniqueId", &id);
-  id = broadcast(comm, id);
-  nccl()("ncclCommInitRank", &group_, static_cast<int>(comm.size()), id,
-         static_cast<int>(comm.rank()));
+  nccl()("ncclGetUniqueId", &id);
+  return std::bit_cast<Id>(id);
+}
+
+void NcclGroup::join(const Id& id, u64 rank, u64 ranks) {
+  ncclComm* group = nullptr;
+  nccl()("ncclCommInitRank", &group, static_cast<int>(ranks), std::bit_cast<UniqueId>(id),
+         static_cast<int>(rank));
+  group_ = group;
 }
 
 NcclGroup::~NcclGroup() {
   // A rank that is failing must not wait for peers that may never come.
-  const char* name = std::uncaught_exceptions() > 0 ? "ncclCommAbort" : "ncclCommDestroy";
-  if (void* function = dlsym(nccl().handle, name)) {
-    reinterpret_cast<int (*)(ncclComm*)>(function)(group_);
-  }
+  leave(is_cancelled_ || std::uncaught_exceptions() > 0 ? "ncclCommAbort" : "ncclCommDestroy");
+}
+
+void NcclGroup::leave(const char* how) {
+  if (group_ == nullptr) return;
+  if (void* function = dlsym(nccl().handle, how))
+    reinterpret_cast<int (*)(ncclComm*)>(function)(std::exchange(group_, nullptr));
 }
 
 void NcclGroup::all_to_all_bytes(const void* send, std::span<const u64> send_sizes, void* receive,
-                                 std::span<const u64> receive_sizes, cudaStream_t stream) const {
+                                 std::span<const u64> receive_sizes, cudaStream_t stream) try {
   const auto* from = static_cast<const char*>(send);
   auto* to = static_cast<char*>(receive);
   nccl()("ncclGroupStart");
@@ -97,12 +107,17 @@ void NcclGroup::all_to_all_bytes(const void* send, std::span<const u64> send_siz
   // A network failure leaves the stream unfinished for ever, so poll for it beside the stream.
   cudaError_t state = cudaSuccess;
   while ((state = cudaStreamQuery(stream)) == cudaErrorNotReady) {
+    if (is_cancelled_) throw std::runtime_error("the NCCL transfer was cancelled");
     int failure = kSuccess;
     nccl()("ncclCommGetAsyncError", group_, &failure);
     nccl().check(failure, "an NCCL transfer");
     std::this_thread::yield();
   }
   check_cuda(state, "an NCCL transfer");
+} catch (...) {
+  // This cannot wait for the destructor: freeing the caller's buffers waits for NCCL's kernels.
+  leave("ncclCommAbort");
+  throw;
 }
 
 }  // namespace corpuscat

@@ -9,8 +9,6 @@
 namespace corpuscat {
 namespace {
 
-constexpr u64 kShortestChunk = 1024;
-
 /// Likely counts before `step`: each source's whole share, and the rest to the largest fractions.
 /// Ties go to the lowest index, which keeps sources of equal weight in their turns.
 void guess(const std::vector<double>& weights, u64 step, std::span<double> counts) {
@@ -29,27 +27,24 @@ void guess(const std::vector<double>& weights, u64 step, std::span<double> count
 
 }  // namespace
 
-Blend::Blend(const Job& job, const Device& device, const std::vector<double>& weights, u64 steps)
+Blend::Blend(const Job& job, const Device& device, const std::vector<double>& weights, u64 steps,
+             std::optional<BlendPlan> plan)
     : sources_(weights), counts_(weights.size()), pick_width_(width_for(weights.size() - 1)) {
   if (steps == 0) return;
-  const u64 each = ceil_div(steps, job.comm.size());
-  // A GPU thread visits every source at every step. Past a few thousand, the CPU's filter wins.
-  const bool suits = width() <= 4096 && device.has_room(each * pick_width_);
-  const Device& runner = suits ? device : device.host();
-  const u64 wanted = runner.kernels().blend_chunks(sources_, job.threads);
-  chunks_ =
-      std::ranges::min(all_gather_one(job.comm, most(1, least(wanted, each / kShortestChunk))));
-  chunk_steps_ = ceil_div(each, chunks_);
+  if (!plan) plan = plan_blend(job, device, {sources_, steps, pick_width_});
+  chunks_ = plan->chunks;
+  chunk_steps_ = ceil_div(ceil_div(steps, job.comm.size()), chunks_);
   first_step_ = job.comm.rank() * chunks_ * chunk_steps_;
-  fail_together(job.comm, [&] { picks_ = {job.memory, chunks_ * chunk_steps_ * pick_width_}; });
-
-  starts_ = {device.host(), chunks_ * width()};
-  ends_ = {device.host(), starts_.size()};
+  fail_together(job.comm, [&] {
+    starts_ = {job.memory, chunks_ * width()};
+    ends_ = {job.memory, starts_.size()};
+    picks_ = {job.memory, chunks_ * chunk_steps_ * pick_width_};
+  });
   parallel_for(chunks_, chunks_ * width() > 16384 ? job.threads : 1, [&](u64 chunk) {
     guess(sources_.weights, first_step_ + chunk * chunk_steps_, start_of(chunk));
     std::ranges::copy(start_of(chunk), end_of(chunk).begin());
   });
-  run(runner);
+  run(plan->is_on_device ? device : device.host());
   prove(job, device.host().kernels());
   cut_at(job.comm, steps);
 }

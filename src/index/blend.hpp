@@ -1,10 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/array_sink.hpp"
 #include "cluster/job.hpp"
-#include "index/device.hpp"
+#include "index/blend_plan.hpp"
 
 namespace corpuscat {
 
@@ -18,8 +19,9 @@ std::vector<double> normalize(std::vector<double> weights);
 /// Every chunk is then proven: its start counts equal the end counts of the chunk before.
 class Blend {
  public:
-  /// Collective. The weights sum to one.
-  Blend(const Job& job, const Device& device, const std::vector<double>& weights, u64 steps);
+  /// Collective. The weights sum to one. Without a `plan`, `plan_blend` makes one.
+  Blend(const Job& job, const Device& device, const std::vector<double>& weights, u64 steps,
+        std::optional<BlendPlan> plan = {});
 
   /// Collective. The longest blend that takes no more than `supply[d]` samples of any source d.
   static Blend until_spent(const Job& job, const Device& device, const std::vector<double>& weights,

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
-#include "index/cuda_device.hpp"
+#include "index/gpu_start.hpp"
 #include "index/simd.hpp"
 
 namespace corpuscat {
@@ -34,26 +34,18 @@ std::unique_ptr<Device> open_cpu_device(const Job& job) {
 
 }  // namespace
 
-#ifndef CORPUSCAT_CUDA
-std::string cuda_problem() { return "this program was built without CUDA"; }
-std::string cuda_version() { return "none"; }
-#endif
-
-std::unique_ptr<Device> choose_device(const Job& job, const std::string& choice) {
+std::unique_ptr<Device> choose_device(const Job& job, const std::string& choice,
+                                      const OpenCard& open_card) {
   std::unique_ptr<Device> host = open_cpu_device(job);
   if (choice == "cpu") return host;
-  const std::string problem = cuda_problem();
-  if (choice == "cuda") {
-    fail_together(job.comm, [&] {
-      if (problem.empty()) return;
-      throw DataError("--device cuda", "", cat("no usable GPU: ", problem, "; try --device cpu"));
-    });
-  }
-#ifdef CORPUSCAT_CUDA
-  if (sum(job.comm, problem.empty() ? 0 : 1) == 0)
-    return open_cuda_device(job.comm, std::move(host));
-#endif
-  return host;
+  GpuStart start = start_gpus(job, std::move(host), open_card);
+  if (start.failure.empty()) return std::move(start.device);
+  fail_together(job.comm, [&] {
+    if (choice == "cuda")
+      throw DataError("--device cuda", "", cat(start.failure, "; try --device cpu"));
+  });
+  if (start.has_cards) job.journal.note(cat("falling back to the CPU: ", start.failure));
+  return std::move(start.device);
 }
 
 }  // namespace corpuscat

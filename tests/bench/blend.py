@@ -43,3 +43,18 @@ def shapes(work):
     )
     yield compare(work, "30,000 Zipf weights", 1 / np.arange(1, 30_001), 1_000_000, 30)
     yield compare(work, "50 weights over six decades", np.logspace(0, -6, 50), 50_000_000, 10)
+
+
+def host_share(work):
+    """What a blend on a card leaves to the host. The CPU plays the card, whose time is taken off."""
+    cases = {
+        "2,419 Dolma weights": data.dolma()[0],
+        "1,000 weights over six decades": np.logspace(0, -6, 1000),
+    }
+    for title, weights in cases.items():
+        (weights / weights.sum()).tofile(work / "weights")
+        command = ["time_blend", work / "weights", "17500000", str(THREADS), "--host-share"]
+        runs = [map(float, subprocess.check_output(command).split()) for _ in range(3)]
+        alone, share, chunks = map(statistics.median, zip(*runs))
+        title = f"the host's share of a card's blend, against the CPU's blend: {title}"
+        yield Row(title, alone, share, 2, f"CPU seconds; {chunks:,.0f} chunks")

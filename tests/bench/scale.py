@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from support import cli
 from support.shards import write_sparse
 
-from . import data
+from . import blend, data
 from .measure import THREADS, Row, in_turns, measured, seconds
 from .megatron import Job
 
@@ -107,22 +107,30 @@ def growth(work):
 
 
 def gpu(work):
-    job = Job(work, "14-100M", data.dolma()[1], 100_000_000, 17_500_000)
-    words = ["build", "--data-list", job.list, "--seq-len", 4096, "--no-sync", "-o", job.catalog]
-    probe = subprocess.run(
-        ["corpuscat", *map(str, words), "--device", "cuda"], capture_output=True, text=True
-    )
-    if "no usable GPU" in probe.stderr:
-        print("There is no GPU, so it is left out.")
-        return
-    snapshots, times = set(), []
-    for device in "cpu", "cuda":
-        stages = measured(*words, "--device", device).stages
-        times.append(sum(stages.get(name, 0) for name in ("split", "blend", "pack", "shuffle")))
-        snapshots.add(cli.info(job.catalog)["snapshot_id"])
-    assert len(snapshots) == 1
-    job.finish()
-    yield Row(f"indexing 100 M documents on the GPU, against {THREADS} cores", *times, 10)
+    """Whole builds, the card's start included. With a card, none may be slower than without."""
+    yield from blend.host_share(work)
+    for weights in data.dolma():
+        job = Job(work, f"{len(weights)}-100M", weights, 100_000_000, 17_500_000)
+        words = ["build", "--data-list", job.list, "--seq-len", 4096, "--samples", 17_500_000]
+        snapshots = set()
+
+        def build(device, words=words, job=job, status=0):
+            return cli.run(*words, "-o", job.catalog, "--device", device, status=status)
+
+        probe = build("cuda", status=None)
+        if "no usable GPU" in probe.stderr:
+            print("There is no GPU, so its builds are left out.")
+            return
+        for device in "cpu", "cuda":
+            build(device)
+            snapshots.add(cli.info(job.catalog)["snapshot_id"])
+        assert len(snapshots) == 1
+        times = in_turns(partial(build, "cpu"), partial(build, "cuda"), job.clear(job.catalog))
+        job.finish()
+        title = (
+            f"build on the GPU, against {THREADS} cores: {len(weights):,} sources, 100 M documents"
+        )
+        yield Row(title, *times, 1)
 
 
 def full_size(work):

@@ -1,20 +1,34 @@
-# Builds check.cpp with a compiler and the CUDA Toolkit alone. `./run gpu-check` calls it.
+# Builds the GPU check with a compiler and the CUDA Toolkit alone. `./run gpu-check` calls it.
+# Where MPI's compiler and headers are there too, it adds the part with real processes.
 NVCC ?= nvcc
+MPICXX ?= mpicxx
 OUT ?= build/gpu-check
 ARCH ?= -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90]
 
 SOURCES := $(addprefix src/base/,errors journal memory parallel progress text) src/cluster/nccl \
-  $(addprefix src/index/,blend blend_sources cuda_device hash_split megatron_order numpy_shuffle outbox pack pool staging) \
-  tests/support/scenario tests/gpu/check
+  $(addprefix src/index/,blend blend_plan blend_sources cuda_device gpu_device gpu_start hash_split \
+    megatron_order numpy_shuffle outbox pack pool self_test staging watchdog) \
+  $(addprefix tests/support/,scenario simulated_card)
 OBJECTS := $(SOURCES:%=$(OUT)/%.o) $(OUT)/plain.o $(OUT)/gpu.o
+MPI_OBJECTS := $(OUT)/src/cluster/launcher.o $(OUT)/src/cluster/mpi.o $(OUT)/tests/gpu/check_processes.o
 HEADERS := $(shell find src tests -name '*.hpp')
 COMPILE = mkdir -p $(@D) && $(NVCC) -std=c++20 -O3 -Isrc -Itests -Xcompiler=-ffp-contract=off -c $< -o $@
+HAS_MPI := $(shell command -v mpirun >/dev/null && $(MPICXX) -E -include mpi.h -x c++ /dev/null >/dev/null 2>&1 && echo yes)
 
-$(OUT)/gpu_check: $(OBJECTS)
+.PHONY: all
+all: $(OUT)/gpu_check $(if $(HAS_MPI),$(OUT)/gpu_check_processes)
+
+$(OUT)/gpu_check: $(OBJECTS) $(OUT)/tests/gpu/check.o
 	$(NVCC) $(ARCH) $^ -o $@ -ldl -lpthread
+
+$(OUT)/gpu_check_processes: $(OBJECTS) $(MPI_OBJECTS)
+	$(NVCC) -ccbin $(MPICXX) $(ARCH) $^ -o $@ -ldl -lpthread
 
 $(OUT)/%.o: %.cpp $(HEADERS)
 	$(COMPILE)
+
+$(OUT)/src/cluster/mpi.o: src/cluster/mpi.cpp $(HEADERS)
+	$(COMPILE) -ccbin $(MPICXX) -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX
 
 # Thrust would take nvcc's mark for a sign that this is compiled as CUDA.
 $(OUT)/plain.o: src/index/kernels.cpp $(HEADERS)

@@ -1,60 +1,137 @@
 // Compares the GPU with the same Thrust source on the CPU, and times each stage. It needs only the
-// CUDA Toolkit: its ranks are threads. Exit status 77 means that there is no card.
+// CUDA Toolkit: its ranks are threads. Where it was built with MPI, it then starts real processes.
+#include <sched.h>
+
 #include <cmath>
+#include <cstdlib>
+#include <filesystem>
 #include <iomanip>
-#include <iostream>
-#include <numeric>
-#include <thread>
 
 #include "base/text.hpp"
-#include "cluster/nccl.hpp"
+#include "gpu/cards.hpp"
 #include "index/blend.hpp"
-#include "index/cuda_device.hpp"
+#include "index/self_test.hpp"
 #include "support/scenario.hpp"
 
 namespace corpuscat::testing {
 namespace {
 
-std::unique_ptr<Device> open_host(const Job& /*job*/) {
-  return std::make_unique<Device>("CPU", plain::kernels(), 1 << 18);
+u64 cores() {
+  cpu_set_t set;
+  return sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
 }
 
-std::unique_ptr<Device> open_card(const Job& job) {
-  return open_cuda_device(job.comm, open_host(job));
+struct Started {
+  std::string failure;
+  std::string name;
+  double seconds = 0;
+};
+
+Started try_start(const OpenCard& open_card, u64 ranks) {
+  Started started;
+  const auto open = [&](const Job& job) {
+    GpuStart start = start_gpus(job, open_host(job), open_card);
+    if (job.comm.is_root()) started = {start.failure, start.device->name()};
+    return std::move(start.device);
+  };
+  const auto stages = on_ranks(ranks, open, [](const Job&, const Device&) {});
+  started.seconds = stages.front().seconds;
+  return started;
 }
 
-bool report(const std::string& what, bool passed) {
-  std::cout << (passed ? "PASS  " : "FAIL  ") << what << std::endl;
+OpenDevice must_start(const OpenCard& open_card) {
+  return [open_card](const Job& job) {
+    GpuStart start = start_gpus(job, open_host(job), open_card);
+    if (!start.failure.empty()) throw std::runtime_error(start.failure);
+    return std::move(start.device);
+  };
+}
+
+bool check_threads(const OpenCard& open_card, u64 ranks) {
+  const Started started = try_start(open_card, ranks);
+  if (!started.failure.empty())
+    return report(cat(counted(ranks, "rank"), ": ", started.failure), false);
+  const bool same = std::ranges::all_of(varied_scenarios(), [&](const Scenario& scenario) {
+    return run_scenario(scenario, ranks, must_start(open_card)).arrays ==
+           run_scenario(scenario, 1, open_host).arrays;
+  });
+  return report(cat("the same bytes on ", counted(ranks, "rank"), " of ", started.name), same);
+}
+
+/// One process for each card, which NCCL connects. Then one more, so that MPI carries the arrays.
+bool check_processes(u64 cards, bool rehearses) {
+  const auto program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("gpu_check_processes");
+  if (std::system("command -v mpirun >/dev/null") != 0 || !std::filesystem::exists(program)) {
+    std::cout << "SKIP  real processes: they need mpirun, mpicxx and MPI's headers" << std::endl;
+    return true;
+  }
+  // Open MPI otherwise refuses root, and more ranks than cores. Others ignore these.
+  setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 0);
+  setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 0);
+  setenv("OMPI_MCA_rmaps_base_oversubscribe", "1", 0);
+  setenv("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe", 0);
+  bool passed = true;
+  for (u64 ranks = most(cards, 2); ranks <= cards + 1; ++ranks) {
+    const std::string command =
+        cat("mpirun -n ", ranks, " ", shell_word(program.string()), rehearses ? " --rehearse" : "");
+    if (std::system(command.c_str()) != 0) passed = report(command, false);
+  }
   return passed;
 }
 
 /// One rank sends to itself, which one card is enough for.
-bool check_nccl_alone() {
-  bool arrived = false;
-  on_ranks(1, open_card, [&](const Job& job, const Device& device) {
-    const Buffer<u64> sent(device, 100'003);
-    const Buffer<u64> received(device, sent.size());
-    std::iota(sent.data(), sent.data() + sent.size(), 7);
-    const std::vector<u64> sizes = {sent.span().size_bytes()};
-    NcclGroup(job.comm).all_to_all_bytes(sent.data(), sizes, received.data(), sizes, nullptr);
-    arrived = std::ranges::equal(sent.span(), received.span());
-  });
-  return report("NCCL carries a device array", arrived);
+bool check_nccl_alone(Card& card) {
+  if (!card.has_nccl()) {
+    std::cout << "SKIP  NCCL: libnccl.so.2 cannot be loaded" << std::endl;
+    return true;
+  }
+  try {
+    card.select();
+    card.join_group(card.new_group(), 0, 1);
+    self_test_group(card, 0, 1);
+  } catch (const std::exception& error) {
+    return report(cat("NCCL on one card: ", error.what()), false);
+  }
+  return report("NCCL carries a device array", true);
 }
 
-bool check_timed(const OpenDevice& open, const Scenario& scenario) {
-  const Outcome host = run_scenario(scenario, 1, open_host);
-  const Outcome card = run_scenario(scenario, 1, open);
+/// The target is that a card, with its `start_seconds`, is never slower than the host's cores.
+bool check_timed(const OpenDevice& open, Scenario scenario, double start_seconds, bool rehearses) {
+  scenario.plans_blend = true;
+  const auto timed = [&](u64 ranks, const OpenDevice& device_of, std::vector<u64>& digests) {
+    const auto work = [&](const Job& job, const Device& device) {
+      const std::vector<u64> all = digest_scenario(job, device, scenario);
+      if (job.comm.is_root()) digests = all;
+    };
+    auto stages = on_ranks(ranks, device_of, work, cores() / ranks);
+    std::erase_if(stages, [](const Journal::Stage& stage) { return stage.label == "generate"; });
+    return stages;
+  };
+  std::vector<u64> of_host;
+  std::vector<u64> of_card;
+  const auto host = timed(cores(), open_host, of_host);
+  auto card = timed(1, open, of_card);
+  card.front().seconds = start_seconds;  // Only a process's first start is a cold one.
   std::cout << cat(with_commas(scenario.corpora), " corpora, ",
                    counted(scenario.documents, "document"), ", ",
-                   counted(scenario.samples, "sample"),
-                   "; seconds on the device, and on one CPU thread without SIMD:\n");
-  for (u64 s = 0; s < card.stages.size(); ++s) {
-    std::cout << cat(std::fixed, std::setprecision(3), std::setw(12), card.stages[s].label,
-                     std::setw(9), card.stages[s].seconds, std::setw(9), host.stages[s].seconds,
-                     "\n");
+                   counted(scenario.samples, "sample"), "; seconds on the card, and on ",
+                   counted(cores(), "core"), " without SIMD:\n");
+  double on_card = 0;
+  double on_host = 0;
+  for (u64 s = 0; s < card.size(); ++s) {
+    std::cout << cat(std::fixed, std::setprecision(3), std::setw(12), card[s].label, std::setw(9),
+                     card[s].seconds, std::setw(9), host[s].seconds, "\n");
+    on_card += card[s].seconds;
+    on_host += host[s].seconds;
   }
-  return report("the same bytes at that size", host.arrays == card.arrays);
+  const bool same = report("the same bytes at that size", of_host == of_card);
+  const std::string target =
+      cat("the card is not slower than the host's cores: ", fixed(on_card, 3), " and ",
+          fixed(on_host, 3), " seconds");
+  if (!rehearses) return report(target, on_card <= on_host) && same;
+  std::cout << "SKIP  " << target << ", but the card is simulated" << std::endl;
+  return same;
 }
 
 /// Keeps a blend's sources, and drops its sample numbers.
@@ -66,7 +143,7 @@ struct SourceSink final : ArraySink {
   std::vector<u16> sources;
 };
 
-/// Times a blend of Dolma's size, and tests the rule at one step in a thousand.
+/// Times a blend of Dolma's size on the card, and tests the rule at one step in a thousand.
 bool check_large_blend(const OpenDevice& open, u64 steps) {
   std::vector<double> weights(2419);
   for (u64 d = 0; d < weights.size(); ++d)
@@ -76,10 +153,11 @@ bool check_large_blend(const OpenDevice& open, u64 steps) {
   const auto stages = on_ranks(
       1, open,
       [&](const Job& job, const Device& device) {
-        Blend(job, device, weights, steps).write(job, 0, sink, sink);
+        const u64 chunks = card_chunks(job, device, {BlendSources(weights), steps, sizeof(u16)});
+        Blend(job, device, weights, steps, BlendPlan{true, chunks}).write(job, 0, sink, sink);
         job.journal.lap("blend");
       },
-      most(1, std::thread::hardware_concurrency()));
+      cores());
   std::vector<double> counts(weights.size());
   bool is_right = true;
   for (u64 step = 0; step < steps; counts[sink.sources[step++]] += 1) {
@@ -96,44 +174,34 @@ bool check_large_blend(const OpenDevice& open, u64 steps) {
                 is_right);
 }
 
-/// `scale` divides the timed runs' sizes.
-bool check_all(const OpenDevice& open, u64 most_ranks, u64 scale) {
-  bool passed = true;
-  for (const u64 ranks : {u64{1}, u64{2}, most(most_ranks, 3)}) {
-    std::string name;
-    on_ranks(ranks, open, [&](const Job& job, const Device& device) {
-      if (job.comm.is_root()) name = device.name();
-    });
-    const bool same = std::ranges::all_of(varied_scenarios(), [&](const Scenario& scenario) {
-      return run_scenario(scenario, ranks, open).arrays ==
-             run_scenario(scenario, 1, open_host).arrays;
-    });
-    passed &= report(cat("the same bytes on ", counted(ranks, "rank"), " of ", name), same);
-  }
-  passed &= check_timed(open, {7, 14, 100'000'000 / scale, 20'000'000 / scale, 4096, 1500, true});
-  passed &= check_timed(open, {8, 2419, 20'000'000 / scale, 3'000'000 / scale, 4096, 1500, false});
-  passed &= check_large_blend(open, 488'281'250 / scale);
-  return passed;
-}
-
 int run(bool rehearses) {
-  // With no card, this at least runs the check itself and the code that feeds a card.
-  if (rehearses)
-    return check_all([](const Job&) { return std::make_unique<StagedDevice>(5000); }, 3, 100) ? 0
-                                                                                              : 1;
-  if (const std::string problem = cuda_problem(); !problem.empty()) {
-    std::cout << "SKIP  no usable GPU: " << problem << "\n";
-    return 77;
+  const OpenCard open_card = cards_for(rehearses);
+  u64 cards = 0;
+  try {
+    cards = open_card(0)->facts().visible_cards;
+  } catch (const std::exception& error) {
+    const bool is_absent = dynamic_cast<const NoCard*>(&error) != nullptr;
+    std::cout << (is_absent ? "SKIP" : "FAIL") << "  no usable GPU: " << error.what() << std::endl;
+    return is_absent ? kSkipped : 1;
   }
-  int cards = 0;
-  check_cuda(cudaGetDeviceCount(&cards), "cudaGetDeviceCount");
-  std::cout << "CUDA " << cuda_version() << ", " << counted(cards, "card") << "\n";
-  bool passed = check_all(open_card, cards, 1);
-  if (NcclGroup::is_available()) {
-    passed &= check_nccl_alone();
-  } else {
-    std::cout << "SKIP  NCCL: libnccl.so.2 cannot be loaded\n";
-  }
+  std::cout << "CUDA " << cuda_version() << ", " << counted(cards, "card") << std::endl;
+  // Processes come first: a card in exclusive mode refuses them once this one has used it.
+  bool passed = check_processes(cards, rehearses);
+  const Started first = try_start(open_card, 1);
+  if (!report(first.failure.empty() ? "the start and its self-test" : first.failure,
+              first.failure.empty()))
+    return 1;
+  for (const u64 ranks : {u64{1}, u64{2}, most(cards, 3)})
+    passed &= check_threads(open_card, ranks);
+  passed &= check_nccl_alone(*open_card(0));
+
+  const OpenDevice open = must_start(open_card);
+  const u64 scale = rehearses ? 100 : 1;
+  passed &= check_timed(open, {7, 14, 100'000'000 / scale, 20'000'000 / scale, 4096, 1500, true},
+                        first.seconds, rehearses);
+  passed &= check_timed(open, {8, 2419, 100'000'000 / scale, 17'500'000 / scale, 4096, 1500, false},
+                        first.seconds, rehearses);
+  passed &= check_large_blend(open, 488'281'250 / scale);
   return passed ? 0 : 1;
 }
 
@@ -141,5 +209,5 @@ int run(bool rehearses) {
 }  // namespace corpuscat::testing
 
 int main(int count, char** words) {
-  return corpuscat::testing::run(count > 1 && std::string_view(words[1]) == "--rehearse");
+  return corpuscat::testing::run(corpuscat::testing::is_rehearsal(count, words));
 }

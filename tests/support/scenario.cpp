@@ -1,5 +1,7 @@
 #include "support/scenario.hpp"
 
+#include <atomic>
+
 #include "index/blend.hpp"
 #include "index/hash_split.hpp"
 #include "index/megatron_order.hpp"
@@ -8,8 +10,21 @@
 namespace corpuscat::testing {
 namespace {
 
+template <class Sink>
 struct Sinks {
-  VectorSink sources, samples, order, positions, offsets, shuffle;
+  Sink sources, samples, order, positions, offsets, shuffle;
+};
+
+/// Adds up a hash of each value and its place, so the order of the puts does not matter.
+struct DigestSink final : ArraySink {
+  void put_values(u64 first, const void* from, u64 width, u64 count) override {
+    u64 part = 0;
+    with_width(width, [&]<class T>(T) {
+      for (u64 i = 0; i < count; ++i) part += absorb(first + i, static_cast<const T*>(from)[i]);
+    });
+    digest += part;
+  }
+  std::atomic<u64> digest = 0;
 };
 
 u32 length_of(const Scenario& scenario, u64 document) {
@@ -26,7 +41,8 @@ std::vector<DocumentRun> corpora_of(const Scenario& scenario) {
   return runs;
 }
 
-void build(const Job& job, const Device& device, const Scenario& scenario, Sinks& sinks) {
+template <class Sink>
+void build(const Job& job, const Device& device, const Scenario& scenario, Sinks<Sink>& sinks) {
   const std::vector<DocumentRun> runs = corpora_of(scenario);
   const u64 total = runs.back().at + runs.back().count;
   DistributedArray<u32> lengths(job.comm, job.memory,
@@ -44,7 +60,8 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
                             : SplitRule());
   const DistributedArray<u64> entries = dealt.pool(0, 20);
   job.journal.lap("split");
-  const Blend blend(job, device, normalize(weights), scenario.samples);
+  const Blend blend(job, device, normalize(weights), scenario.samples,
+                    scenario.plans_blend ? std::nullopt : keep_on(job, device, scenario.samples));
   blend.write(job, 0, sinks.sources, sinks.samples);
   job.journal.lap("blend");
 
@@ -100,8 +117,13 @@ std::vector<Journal::Stage> on_ranks(u64 ranks, const OpenDevice& open,
   return stages;
 }
 
+std::optional<BlendPlan> keep_on(const Job& job, const Device& device, u64 steps) {
+  if (device.is_host()) return std::nullopt;
+  return BlendPlan{true, most(steps / job.comm.size() / 1024, 1)};
+}
+
 Outcome run_scenario(const Scenario& scenario, u64 ranks, const OpenDevice& open) {
-  Sinks sinks;
+  Sinks<VectorSink> sinks;
   Outcome outcome;
   outcome.stages = on_ranks(ranks, open, [&](const Job& job, const Device& device) {
     build(job, device, scenario, sinks);
@@ -113,6 +135,15 @@ Outcome run_scenario(const Scenario& scenario, u64 ranks, const OpenDevice& open
   outcome.arrays["row_offset"] = std::move(sinks.offsets.values);
   outcome.arrays["shuffle"] = std::move(sinks.shuffle.values);
   return outcome;
+}
+
+std::vector<u64> digest_scenario(const Job& job, const Device& device, const Scenario& scenario) {
+  Sinks<DigestSink> sinks;
+  build(job, device, scenario, sinks);
+  std::vector<u64> digests = {sinks.sources.digest,   sinks.samples.digest, sinks.order.digest,
+                              sinks.positions.digest, sinks.offsets.digest, sinks.shuffle.digest};
+  job.comm.sum(digests);
+  return digests;
 }
 
 std::vector<Scenario> varied_scenarios() {

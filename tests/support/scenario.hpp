@@ -2,10 +2,11 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "base/array_sink.hpp"
 #include "cluster/job.hpp"
-#include "index/device.hpp"
+#include "index/blend_plan.hpp"
 
 // Runs the whole index on generated lengths, with no file, so that devices can be compared.
 namespace corpuscat::testing {
@@ -34,6 +35,9 @@ std::vector<Journal::Stage> on_ranks(u64 ranks, const OpenDevice& open,
                                      const std::function<void(const Job&, const Device&)>& work,
                                      u64 threads = 2);
 
+/// A plan that keeps even a small blend on `device`, if that is not the host, in short chunks.
+std::optional<BlendPlan> keep_on(const Job& job, const Device& device, u64 steps);
+
 struct Scenario {
   u64 seed = 0;
   u64 corpora = 3;
@@ -43,7 +47,8 @@ struct Scenario {
   u64 longest = 300;  ///< a tenth of the documents are empty
   bool deals = false;
   bool megatron_order = false;
-  u64 block = 0;  ///< of the shuffle
+  u64 block = 0;             ///< of the shuffle
+  bool plans_blend = false;  ///< as a build does, in place of `keep_on`
 };
 
 struct Outcome {
@@ -52,6 +57,9 @@ struct Outcome {
 };
 
 Outcome run_scenario(const Scenario& scenario, u64 ranks, const OpenDevice& open);
+
+/// Collective. A checksum of each array, for ranks that share no memory and for large scenarios.
+std::vector<u64> digest_scenario(const Job& job, const Device& device, const Scenario& scenario);
 
 /// Small scenarios of every kind.
 std::vector<Scenario> varied_scenarios();

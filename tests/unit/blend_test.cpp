@@ -42,8 +42,9 @@ Picked by_chunks(const std::vector<double>& weights, u64 steps, u64 ranks, const
   VectorSink samples;
   std::vector<u64> counts;
   on_ranks(ranks, open, [&](const Job& job, const Device& device) {
-    const Blend blend = supply.empty() ? Blend(job, device, weights, steps)
-                                       : Blend::until_spent(job, device, weights, supply);
+    const Blend blend = supply.empty()
+                            ? Blend(job, device, weights, steps, keep_on(job, device, steps))
+                            : Blend::until_spent(job, device, weights, supply);
     blend.write(job, 0, sources, samples);
     if (job.comm.rank() == ranks - 1) counts = blend.counts();
   });

@@ -120,8 +120,11 @@ TEST(Index, ShufflesInWindowsThatStayInTheirEpoch) {
 }
 
 TEST(Gpu, GivesTheBytesOfTheCpu) {
-  if (const std::string problem = cuda_problem(); !problem.empty())
-    GTEST_SKIP() << "no usable GPU: " << problem;
+  try {
+    open_cuda_card(0);
+  } catch (const NoCard& error) {
+    GTEST_SKIP() << "no usable GPU: " << error.what();
+  }
   for (const Scenario& scenario : varied_scenarios()) {
     const auto expected = run_scenario(scenario, 1, cpu_device()).arrays;
     for (const u64 ranks : {1, 2}) {

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "cluster/job.hpp"
+#include "index/device.hpp"
+
+namespace corpuscat {
+
+/// How a blend is run. It is the same on every rank, and never changes the result.
+struct BlendPlan {
+  bool is_on_device = false;  ///< and else on the device's host
+  u64 chunks = 1;             ///< on each rank
+};
+
+struct BlendWork {
+  const BlendSources& sources;
+  u64 steps;       ///< of all ranks together
+  u64 pick_width;  ///< in bytes
+};
+
+/// Collective. The most chunks that are worth running on a card. The host has to guess and repair
+/// each one, which must stay a small part of what it would take to blend alone. Their counts must
+/// also fit under the memory cap.
+u64 card_chunks(const Job& job, const Device& card, const BlendWork& work);
+
+/// The seconds that `device` would take for `chunks` chunks of `chunk_steps` steps each.
+using EstimateBlend = std::function<double(const Job&, const Device& device, const BlendWork&,
+                                           u64 chunks, u64 chunk_steps)>;
+
+/// An `EstimateBlend` that times the first few steps of those chunks.
+double time_blend_trial(const Job& job, const Device& device, const BlendWork& work, u64 chunks,
+                        u64 chunk_steps);
+
+/// Collective. Takes the card only where it is clearly quicker than the host, on every rank.
+BlendPlan plan_blend(const Job& job, const Device& device, const BlendWork& work,
+                     const EstimateBlend& estimate = time_blend_trial);
+
+}  // namespace corpuscat

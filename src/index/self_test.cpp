@@ -1,0 +1,183 @@
+#include "index/self_test.hpp"
+
+#include <cmath>
+
+#include "base/text.hpp"
+#include "cluster/collectives.hpp"
+#include "index/blend.hpp"
+#include "index/pack.hpp"
+#include "index/staging.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// Is shown each answer before a later kernel uses it.
+using Inspect = std::function<void(const char* kernel, std::span<const std::byte> answer)>;
+
+/// Takes a small corpus through the steps of a build.
+class Exercise {
+ public:
+  Exercise(const Device& device, Inspect inspect)
+      : device_(device), kernels_(device.kernels()), inspect_(std::move(inspect)) {}
+
+  void run() {
+    split();
+    order();
+    blend();
+  }
+
+ private:
+  static constexpr u64 kRuns = 8;
+  static constexpr u64 kRunDocuments = 250;
+  static constexpr u64 kLengthBits = 20;
+  static constexpr u64 kSamples = 5000;  // more than one epoch
+
+  template <class T>
+  void show(const char* kernel, std::span<T> answer) const {
+    inspect_(kernel, std::as_bytes(answer));
+  }
+
+  /// Reads the device's memory in both ways that a build does: by a copy, and in place.
+  void show(const char* kernel, const Buffer<u64>& answer) const {
+    std::vector<u64> copy(answer.size());
+    Relay(device_).download(copy.data(), answer.data(), answer.span().size_bytes());
+    show(kernel, std::span(copy));
+    show(kernel, answer.span());
+  }
+
+  void split() {
+    std::vector<u32> lengths(kRuns * kRunDocuments);
+    for (u64 i = 0; i < lengths.size(); ++i) lengths[i] = static_cast<u32>(absorb(1, i) % 300);
+    std::vector<DocumentRun> runs;
+    for (u64 at = 0; at < lengths.size(); at += kRunDocuments)
+      runs.push_back({at, kRunDocuments, absorb(2, at), 0, at, 0});
+    const SplitRule rule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7};
+    Staging<u32> staged_lengths(device_);
+    Staging<DocumentRun> staged_runs(device_);
+    const u32* own_lengths = staged_lengths.in(lengths);
+    const DocumentRun* own_runs = staged_runs.in(runs);
+
+    std::vector<Tally> tallies(3 * kRuns);
+    Staging<Tally>(device_).out(
+        tallies, [&](Tally* out) { kernels_.tally(own_runs, kRuns, own_lengths, rule, out); });
+    show("tally", std::span(tallies));
+    std::vector<u64> starts = {0};
+    for (u64 r = 0; r < kRuns; ++r) {
+      starts.push_back(starts.back() + tallies[3 * r].documents);
+      tokens_ += tallies[3 * r].tokens;
+    }
+    pool_ = {device_, starts.back()};
+    kernels_.select(own_runs, kRuns, own_lengths, rule, 0, Staging<u64>(device_).in(starts),
+                    kLengthBits, pool_.data());
+    show("select", pool_);
+  }
+
+  void order() const {
+    Streams streams{.seq_len = 64};
+    streams.add(native_stream({3, pool_.size(), tokens_}, streams.seq_len, kSamples));
+    Staging<Stream> staged(device_);
+    const StreamTable table{staged.in(streams.list), 1, streams.seq_len};
+    const Range positions{0, streams.totals().first_position};
+    const PoolPart part{pool_.data(), sizeof(u64), kLengthBits, 0, pool_.size()};
+    const Buffer<u64> places(device_, positions.size());
+    const Buffer<u64> entries(device_, positions.size());
+    const Buffer<u64> scratch(device_, scratch_for(positions.size(), 3));
+
+    kernels_.order(table, positions, nullptr, places.data());
+    show("order", places);
+    route(places, scratch);
+    kernels_.gather(part, places.data(), places.size(), entries.data());
+    show("gather", entries);
+    kernels_.unpack(table, positions, part, places.data(), entries.data());
+    show("unpack", places);
+    show("unpack", entries);
+    kernels_.accumulate(entries.data(), entries.size(), scratch.span());
+    show("accumulate", entries);
+    const Buffer<u64> rows(device_, kSamples);
+    const Buffer<u64> offsets(device_, kSamples);
+    kernels_.locate(table, positions, entries.data(), 0, {0, kSamples}, rows.data(),
+                    offsets.data());
+    show("locate", rows);
+    show("locate", offsets);
+    kernels_.shuffle(table, {0, kSamples}, rows.data());
+    show("shuffle", rows);
+  }
+
+  /// As the second of three ranks.
+  void route(const Buffer<u64>& places, const Buffer<u64>& scratch) const {
+    const Buffer<u64> requests(device_, places.size());
+    const Buffer<u64> origins(device_, places.size());
+    const Buffer<u64> replies(device_, places.size());
+    for (const Buffer<u64>* buffer : {&requests, &origins, &replies})
+      std::ranges::fill(buffer->span(), 0);
+    const std::vector<u64> counts =
+        kernels_.route(places.data(), places.size(), {0, 100, 700, pool_.size()}, 1,
+                       requests.data(), origins.data(), scratch.span());
+    show("route", std::span(counts));
+    show("route", requests);
+    show("route", origins);
+    kernels_.scatter(requests.data(), origins.data(), total_of(counts), replies.data());
+    show("scatter", replies);
+  }
+
+  /// So late in a blend, doubles round coarsely, and a fused multiply-add changes the winners.
+  void blend() const {
+    constexpr u64 kFirstStep = u64{1} << 50;
+    constexpr u64 kChunks = 4;
+    constexpr u64 kSteps = 500;
+    std::vector<double> weights(100);
+    for (u64 d = 0; d < weights.size(); ++d)
+      weights[d] = static_cast<double>(1 + absorb(4, d) % 500);
+    const BlendSources sources(normalize(weights));
+    std::vector<double> counts;
+    for (u64 chunk = 0; chunk < kChunks; ++chunk) {
+      for (const double weight : sources.weights)
+        counts.push_back(std::round(weight * static_cast<double>(kFirstStep + chunk * kSteps)));
+    }
+    const Buffer<u64> picks(device_, kChunks * kSteps / sizeof(u64));
+    Staging<double>(device_).through(counts, [&](double* own) {
+      kernels_.blend(sources, {kFirstStep, kSteps, kChunks, own, {picks.data(), 1}});
+    });
+    show("blend", picks);
+    show("blend", std::span(counts));
+  }
+
+  const Device& device_;
+  const Kernels& kernels_;
+  Inspect inspect_;
+  Buffer<u64> pool_;
+  u64 tokens_ = 0;
+};
+
+}  // namespace
+
+void self_test(const Device& device) {
+  std::vector<std::vector<std::byte>> known;
+  Exercise(device.host(), [&](const char* /*kernel*/, std::span<const std::byte> answer) {
+    known.emplace_back(answer.begin(), answer.end());
+  }).run();
+  u64 next = 0;
+  Exercise(device, [&](const char* kernel, std::span<const std::byte> answer) {
+    if (!std::ranges::equal(answer, known[next++]))
+      throw std::runtime_error(cat("the kernel '", kernel, "' gave a wrong answer"));
+  }).run();
+}
+
+void self_test_group(Card& card, u64 rank, u64 ranks) {
+  constexpr u64 kEach = 512;
+  std::vector<u64> values(ranks * kEach);
+  const auto value = [](u64 from, u64 to, u64 i) { return absorb(absorb(from, to), i % kEach); };
+  for (u64 i = 0; i < values.size(); ++i) values[i] = value(rank, i / kEach, i);
+  const Buffer<u64> sent(card, values.size());
+  const Buffer<u64> received(card, values.size());
+  const std::vector<u64> sizes(ranks, kEach * sizeof(u64));
+  card.copy(sent.data(), values.data(), total_of(sizes));
+  card.all_to_all_bytes(sent.data(), sizes, received.data(), sizes);
+  card.copy(values.data(), received.data(), total_of(sizes));
+  for (u64 i = 0; i < values.size(); ++i) {
+    if (values[i] != value(i / kEach, rank, i))
+      throw std::runtime_error(cat("wrong values arrived from rank ", i / kEach));
+  }
+}
+
+}  // namespace corpuscat

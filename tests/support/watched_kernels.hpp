@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <string_view>
+
+#include "index/kernels.hpp"
+
+namespace corpuscat::testing {
+
+/// Passes each call on to other kernels through `around`, which can time it or spoil its answer.
+class WatchedKernels final : public Kernels {
+ public:
+  /// `answer` is the first byte that `call` writes, unless it has no work.
+  using Around =
+      std::function<void(std::string_view kernel, const std::function<void()>& call, void* answer)>;
+
+  WatchedKernels(const Kernels& inner, Around around) : inner_(inner), around_(std::move(around)) {}
+
+  u64 grain() const override { return inner_.grain(); }
+  u64 blend_chunks(const BlendSources& sources, u64 threads) const override {
+    return inner_.blend_chunks(sources, threads);
+  }
+
+  void tally(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule,
+             Tally* tallies) const override {
+    around_(
+        "tally", [&] { inner_.tally(runs, count, lengths, rule, tallies); }, tallies);
+  }
+  void select(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule, u64 split,
+              const u64* starts, u64 bits, u64* pool) const override {
+    around_(
+        "select", [&] { inner_.select(runs, count, lengths, rule, split, starts, bits, pool); },
+        pool);
+  }
+  void order(StreamTable table, Range positions, const u32* given, u64* places) const override {
+    around_(
+        "order", [&] { inner_.order(table, positions, given, places); }, places);
+  }
+  void gather(PoolPart pool, const u64* places, u64 count, u64* entries) const override {
+    around_(
+        "gather", [&] { inner_.gather(pool, places, count, entries); }, entries);
+  }
+  std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts, u64 rank,
+                         u64* requests, u64* origins, std::span<u64> scratch) const override {
+    std::vector<u64> counts;
+    around_(
+        "route",
+        [&] { counts = inner_.route(places, count, cuts, rank, requests, origins, scratch); },
+        requests);
+    return counts;
+  }
+  void scatter(const u64* replies, const u64* origins, u64 count, u64* entries) const override {
+    around_(
+        "scatter", [&] { inner_.scatter(replies, origins, count, entries); }, entries);
+  }
+  void unpack(StreamTable table, Range positions, PoolPart pool, u64* places,
+              u64* entries) const override {
+    around_(
+        "unpack", [&] { inner_.unpack(table, positions, pool, places, entries); }, entries);
+  }
+  void accumulate(u64* lengths, u64 count, std::span<u64> scratch) const override {
+    around_(
+        "accumulate", [&] { inner_.accumulate(lengths, count, scratch); }, lengths);
+  }
+  void locate(StreamTable table, Range positions, const u64* ends, u64 before, Range rows,
+              u64* places, u64* offsets) const override {
+    around_(
+        "locate", [&] { inner_.locate(table, positions, ends, before, rows, places, offsets); },
+        offsets);
+  }
+  void shuffle(StreamTable table, Range samples, u64* rows) const override {
+    around_(
+        "shuffle", [&] { inner_.shuffle(table, samples, rows); }, rows);
+  }
+  void blend(const BlendSources& sources, const BlendChunks& work) const override {
+    blend_steps += work.chunks * work.steps;
+    around_(
+        "blend", [&] { inner_.blend(sources, work); }, work.picks.data);
+  }
+
+  mutable std::atomic<u64> blend_steps = 0;  ///< of all calls so far
+
+ private:
+  const Kernels& inner_;
+  Around around_;
+};
+
+}  // namespace corpuscat::testing
