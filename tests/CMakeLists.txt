@@ -40,3 +40,8 @@ if(CORPUSCAT_HAS_CUDA)
   add_executable(gpu_check_processes gpu/check_processes.cpp)
   target_link_libraries(gpu_check_processes PRIVATE test_support)
 endif()
+
+if(CORPUSCAT_HAS_S3)
+  add_executable(s3_route support/s3_route.cpp)
+  target_link_libraries(s3_route PRIVATE corpuscat_s3 corpuscat_core)
+endif()

@@ -2,45 +2,115 @@
 
 #include <algorithm>
 #include <cmath>
-#include <pugixml.hpp>
 #include <random>
 #include <thread>
+#include <utility>
 
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "s3/aws.hpp"
+#include "s3/signer.hpp"
 
 namespace corpuscat {
 namespace {
 
-std::string encoded(std::string_view text, bool keeps_slashes) {
-  constexpr std::string_view kHex = "0123456789ABCDEF";
-  std::string result;
-  for (const char letter : text) {
-    const auto code = static_cast<u8>(letter);
-    if (std::isalnum(code) != 0 ||
-        std::string_view("-_.~").find(letter) != std::string_view::npos ||
-        (letter == '/' && keeps_slashes)) {
-      result += letter;
-    } else {
-      result += {'%', kHex[code >> 4], kHex[code & 15]};
-    }
-  }
-  return result;
+enum class Verdict : u8 {
+  kSuccess,
+  kPassing,     ///< another attempt may succeed
+  kExpired,     ///< new credentials are needed, and may be on their way
+  kUnknownKey,  ///< lasting, unless the credentials have been replaced
+  kLasting,
+};
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
 }
 
 /// A short word of an error's XML. The rest is never shown, as it may repeat a key or a token.
-std::string error_field(const HttpResponse& response, const char* name) {
-  pugi::xml_document document;
-  document.load_buffer(response.body.data(), response.body.size());
-  return std::string(document.child("Error").child_value(name)).substr(0, 60);
+std::string error_field(const S3Response& response, const char* name) {
+  return std::string(response.xml.child("Error").child_value(name)).substr(0, 60);
 }
 
-bool is_passing(const HttpResponse& response, const std::string& code) {
-  if (!response.failure.empty()) return !response.is_hopeless;
-  return (response.status >= 500 && response.status != 501) || response.status == 408 ||
-         response.status == 429 || code == "RequestTimeout" || code == "SlowDown" ||
-         code == "InternalError";
+/// The bucket's region, if the reply says that it is not ours.
+std::string other_region(const S3Response& response, const S3Settings& settings) {
+  std::string region = response.header("x-amz-bucket-region");
+  if (region.empty()) region = error_field(response, "Region");
+  return region != settings.region && response.status <= 400 ? region : "";
+}
+
+/// S3 can fail after it has sent status 200, so only the rest of a reply shows a success. Sets
+/// `failure` if that is missing. Takes a whole object that was sent in place of a range.
+void check_success(const S3Request& request, S3Response& response) {
+  const bool has_etag = response.headers.contains("etag");
+  if (!request.into.empty() && response.status != 206) {
+    if (response.body.size() == request.into.size() && (has_etag || !response.xml.child("Error"))) {
+      response.received = response.body.copy(request.into.data(), request.into.size());
+      response.xml.reset();
+    } else if (has_etag && response.body.size() > request.into.size() &&
+               !response.xml.child("Error")) {
+      response.failure = kTooLong;
+      response.is_hopeless = true;
+      return;
+    }
+  }
+  if (!response.xml.child("Error").empty()) return;
+  if (response.received < request.into.size()) {
+    response.failure = "the body is cut short";
+  } else if (request.xml_root != nullptr && !response.xml.child(request.xml_root)) {
+    response.failure = cat("the server's reply is not S3's ", request.xml_root);
+  } else if (request.needs_etag && !has_etag) {
+    response.failure = "the server's reply has no ETag";
+  }
+}
+
+Verdict verdict_on(const S3Request& request, const S3Response& response,
+                   const S3Settings& settings) {
+  if (!response.failure.empty())
+    return response.is_hopeless ? Verdict::kLasting : Verdict::kPassing;
+  const u64 status = response.status;
+  if ((status / 100 == 2 && !response.xml.child("Error")) || (status == 404 && request.accepts_404))
+    return Verdict::kSuccess;
+  const std::string code = error_field(response, "Code");
+  // The reply to a HEAD has no body, so its status must stand for the code.
+  const bool is_mute = request.method == "HEAD" && other_region(response, settings).empty();
+  if (is_among(code, {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"}) ||
+      (is_mute && status == 400))
+    return Verdict::kExpired;
+  if (is_among(code, {"InvalidAccessKeyId", "InvalidToken", "InvalidTokenId"}) ||
+      (is_mute && status == 403))
+    return Verdict::kUnknownKey;
+  const bool is_passing =
+      status / 100 == 2 || (status >= 500 && status != 501) || status == 408 || status == 429 ||
+      is_among(code, {"RequestTimeout", "SlowDown", "InternalError", "OperationAborted",
+                      "BadDigest", "XAmzContentSHA256Mismatch", "IncompleteBody"});
+  return is_passing ? Verdict::kPassing : Verdict::kLasting;
+}
+
+std::string cause_of(const S3Response& response, Verdict verdict, const S3Settings& settings,
+                     bool was_signed) {
+  if (!response.failure.empty()) return response.failure;
+  const std::string code = error_field(response, "Code");
+  std::string status = cat("HTTP ", response.status, code.empty() ? "" : " ", code);
+  if (verdict == Verdict::kExpired && was_signed)
+    return cat("the credentials ", code.empty() ? "may " : "",
+               "have expired, and were not renewed (", status, ")");
+  if (const std::string region = other_region(response, settings); !region.empty())
+    return cat("wrong region: the bucket is in ", region, ", not ", settings.region,
+               "; set AWS_REGION (", status, ")");
+  if (response.status == 301 || response.status == 307)
+    return cat("wrong region or endpoint (", status, ")");
+  if (response.status == 401 || response.status == 403) {
+    const bool may_need_payer =
+        was_signed && !settings.requester_pays && is_among(code, {"", "AccessDenied"});
+    return cat("access denied", was_signed ? "" : " to a request without credentials", " (", status,
+               ")",
+               may_need_payer ? "; a requester-pays bucket needs AWS_REQUEST_PAYER=requester" : "");
+  }
+  if (response.status == 404)
+    return cat(code == "NoSuchBucket" ? "no such bucket (" : "not found (", status, ")");
+  if (response.status == 412 || response.status == 416) return cat(kReplaced, " (", status, ")");
+  return status;
 }
 
 void back_off(u64 attempt) {
@@ -52,71 +122,70 @@ void back_off(u64 attempt) {
 
 }  // namespace
 
-HttpRequest S3Client::addressed(const S3Request& request) const {
-  const std::string bucket = encoded(top_of(request.path).substr(5), false);
-  const std::string key = encoded(below(request.path, top_of(request.path)), true);
-  // AWS's certificates do not cover a bucket with a dot in its name.
-  const bool in_path = settings_.has_path_style || bucket.find('.') != std::string::npos;
+HttpRequest S3Client::addressed(const S3Request& request) {
+  const std::string bucket(top_of(request.path).substr(5));
+  std::unique_lock lock(mutex_);
+  if (!routes_.contains(bucket)) routes_.emplace(bucket, route_to(bucket, settings_));
+  const Route& route = routes_.at(bucket);
+  lock.unlock();
+
+  const std::string key = encoded_path(below(request.path, top_of(request.path)));
   HttpRequest result{request.method,
-                     in_path ? settings_.host : bucket + "." + settings_.host,
-                     settings_.base + "/" + (in_path ? join(bucket, key) : key),
+                     route,
+                     key.empty() && !route.path.empty() ? route.path : route.path + "/" + key,
                      request.headers,
                      request.body,
                      request.into};
   char separator = '?';
   for (const auto& [name, value] : request.query)
-    result.target += std::exchange(separator, '&') + name + "=" + encoded(value, false);
-  result.headers.emplace_back("Host", result.host);
+    result.target += std::exchange(separator, '&') + name + "=" + encoded_parameter(value);
+  result.headers.emplace_back("Host", route.host);
+  if (settings_.requester_pays) result.headers.emplace_back("x-amz-request-payer", "requester");
   return result;
 }
 
-std::string S3Client::cause_of(const HttpResponse& response, const std::string& code,
-                               bool was_signed) const {
-  if (!response.failure.empty()) return response.failure;
-  std::string status = cat("HTTP ", response.status, code.empty() ? "" : " ", code);
-  std::string region = response.header("x-amz-bucket-region");
-  if (region.empty()) region = error_field(response, "Region");
-  if (!region.empty() && region != settings_.region && response.status <= 400)
-    return cat("wrong region: the bucket is in ", region, ", not ", settings_.region,
-               "; set AWS_REGION (", status, ")");
-  if (response.status == 301 || response.status == 307)
-    return cat("wrong region or endpoint (", status, ")");
-  if (response.status == 401 || response.status == 403)
-    return cat("access denied", was_signed ? "" : " to a request without credentials", " (", status,
-               ")");
-  if (response.status == 404)
-    return cat(code == "NoSuchBucket" ? "no such bucket (" : "not found (", status, ")");
-  if (response.status == 412 || response.status == 416) return cat(kReplaced, " (", status, ")");
-  return status;
+S3Response S3Client::attempt(const S3Request& request, const Credentials& credentials) {
+  HttpRequest http = addressed(request);
+  if (credentials) sign(http, credentials, settings_.region);
+  S3Response response{http_.send(http), {}};
+  if (!response.failure.empty()) return response;
+  if (!response.body.empty() &&
+      !response.xml.load_buffer(
+          response.body.data(), response.body.size(),
+          pugi::parse_escapes | pugi::parse_cdata | pugi::parse_ws_pcdata_single) &&
+      !response.xml.child("Error"))
+    response.xml.reset();
+  if (response.status / 100 == 2) check_success(request, response);
+  if (response.status / 100 == 2 && error_field(response, "Code") == "NoSuchUpload")
+    response.status = 404;
+  return response;
 }
 
-HttpResponse S3Client::send(const S3Request& request) {
+S3Response S3Client::send(const S3Request& request) {
   // The job will fail, and must not first spend all attempts on each of a million objects.
   if (has_given_up_ && request.method != "DELETE")
     throw DataError(std::string(top_of(request.path)), "",
                     "other requests were not tried, as one failed all its attempts");
-  for (u64 attempt = 1;; ++attempt) {
-    HttpRequest http = addressed(request);
-    const bool is_signed = !settings_.is_anonymous && signer_.sign(http, settings_.region);
-    HttpResponse response = http_.send(http);
-    // The end of an upload can fail after it has sent the status 200.
-    const bool is_success = response.status / 100 == 2;
-    const std::string code =
-        !is_success || request.method == "POST" ? error_field(response, "Code") : "";
-    if (is_success && response.failure.empty() && response.received < request.into.size())
-      response.failure = "the body is cut short";
-    if (response.failure.empty() &&
-        ((is_success && code.empty()) || (response.status == 404 && request.accepts_404)))
-      return response;
+  bool has_renewed = false;
+  for (u64 attempts = 1;;) {
+    const Credentials credentials = credentials_.current();
+    S3Response response = attempt(request, credentials);
+    const Verdict verdict = verdict_on(request, response, settings_);
+    if (verdict == Verdict::kSuccess) return response;
 
-    std::string cause = cause_of(response, code, is_signed);
-    if (is_passing(response, code)) {
-      if (attempt < settings_.attempts && !has_given_up_) {
-        back_off(attempt);
+    const bool is_expired = credentials && verdict == Verdict::kExpired;
+    const bool is_stale = is_expired || (credentials && verdict == Verdict::kUnknownKey);
+    // The first try with new credentials does not count as an attempt.
+    if (is_stale && credentials_.renew(credentials) && !std::exchange(has_renewed, true)) continue;
+
+    std::string cause = cause_of(response, verdict, settings_, credentials != nullptr);
+    if (is_expired || verdict == Verdict::kPassing) {
+      if (attempts < settings_.attempts && !has_given_up_) {
+        back_off(attempts++);
         continue;
       }
       has_given_up_ = true;
-      cause += cat(", after ", counted(attempt, "attempt"));
+      cause += cat(", after ", counted(attempts, "attempt"));
     }
     throw DataError(request.shown.empty() ? request.path : request.shown, "", cause);
   }

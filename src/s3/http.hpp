@@ -1,21 +1,22 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
-#include "s3/settings.hpp"
+#include "s3/route.hpp"
 
 namespace corpuscat {
 
 struct HttpRequest {
   std::string method;
-  std::string host;
+  const Route& route;
   std::string target;  ///< the path and the query, encoded
   std::vector<std::pair<std::string, std::string>> headers;
   std::string_view body;
-  std::span<char> into;  ///< takes the body of a success, unless it is empty
+  std::span<char> into;  ///< takes the body that comes with status 206, unless it is empty
 };
 
 struct HttpResponse {
@@ -31,7 +32,10 @@ struct HttpResponse {
   }
 };
 
-/// Makes one attempt at a request, on a connection that is kept alive. Thread-safe.
+inline constexpr const char* kTooLong = "the server sent more than was asked for";
+
+/// Makes one attempt at a request, on a connection that is kept alive. It gives up when no byte has
+/// moved either way for the settings' timeout, however slowly they moved before. Thread-safe.
 class Http {
  public:
   explicit Http(const S3Settings& settings);
@@ -40,11 +44,13 @@ class Http {
   HttpResponse send(const HttpRequest& request);
 
  private:
-  void* take_handle();
+  struct Handle;
+
+  std::unique_ptr<Handle> take_handle();
 
   const S3Settings& settings_;
   std::mutex mutex_;
-  std::vector<void*> idle_;
+  std::vector<std::unique_ptr<Handle>> idle_;
 };
 
 }  // namespace corpuscat

@@ -3,11 +3,16 @@
 #include <aws/common/string.h>
 #include <aws/sdkutils/aws_profile.h>
 
+#include <algorithm>
+#include <cctype>
 #include <charconv>
+#include <cstdlib>
 #include <memory>
+#include <type_traits>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "s3/aws.hpp"
 
 namespace corpuscat {
 namespace {
@@ -19,11 +24,6 @@ AwsString aws_text(const std::string& text) {
   return owned(aws_string_new_from_c_str(aws_default_allocator(), text.c_str()));
 }
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 std::string first_of(std::initializer_list<std::string> values) {
   for (const std::string& value : values) {
     if (!value.empty()) return value;
@@ -33,7 +33,8 @@ std::string first_of(std::initializer_list<std::string> values) {
 
 class Profile {
  public:
-  Profile() : all_(nullptr, aws_profile_collection_release) {
+  /// `name` is empty for the default profile, which need not exist.
+  explicit Profile(const std::string& name) : all_(nullptr, aws_profile_collection_release) {
     aws_allocator* allocator = aws_default_allocator();
     const auto load = [&](const AwsString& path, aws_profile_source_type kind) {
       return Collection(
@@ -45,7 +46,6 @@ class Profile {
     const Collection keys =
         load(owned(aws_get_credentials_file_path(allocator, nullptr)), AWS_PST_CREDENTIALS);
     all_.reset(aws_profile_collection_new_from_merge(allocator, config.get(), keys.get()));
-    const std::string name = variable("AWS_PROFILE");
     if (all_)
       own_ = aws_profile_collection_get_profile(all_.get(),
                                                 aws_text(first_of({name, "default"})).get());
@@ -57,12 +57,19 @@ class Profile {
     return value_in(own_, key, inner);
   }
 
-  std::string service_endpoint() const {
+  /// A variable outranks the profile's key.
+  std::string setting(const char* variable, const char* key) const {
+    return first_of({first_variable({variable}), (*this)(key)});
+  }
+
+  std::string endpoint() const {
     const std::string name = (*this)("services");
-    if (name.empty()) return "";
-    return value_in(aws_profile_collection_get_section(
-                        all_.get(), AWS_PROFILE_SECTION_TYPE_SERVICES, aws_text(name).get()),
-                    "s3", "endpoint_url");
+    if (name.empty()) return (*this)("endpoint_url");
+    const aws_profile* services = aws_profile_collection_get_section(
+        all_.get(), AWS_PROFILE_SECTION_TYPE_SERVICES, aws_text(name).get());
+    if (services == nullptr)
+      throw DataError("AWS_PROFILE", "", cat("there is no services section '", name, "'"));
+    return first_of({value_in(services, "s3", "endpoint_url"), (*this)("endpoint_url")});
   }
 
  private:
@@ -83,45 +90,72 @@ class Profile {
   const aws_profile* own_ = nullptr;
 };
 
-u64 count_in(const char* name, const std::string& text, u64 otherwise) {
+template <class Number>
+Number positive(const char* name, const std::string& text, Number otherwise) {
+  constexpr Number kLargest = 1'000'000'000;
   if (text.empty()) return otherwise;
-  u64 value = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), value).ptr ==
-          text.data() + text.size() &&
-      value > 0)
-    return value;
-  throw DataError(name, "", cat("'", text, "' is not a positive whole number"));
+  Number value = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr == end && value > 0)
+    return std::min(value, kLargest);
+  throw DataError(
+      name, "",
+      cat("'", text, "' is not a positive ", std::is_integral_v<Number> ? "whole " : "", "number"));
+}
+
+bool is_true(const std::string& text) { return lower_case(text) == "true"; }
+
+/// GDAL spells it `requester`, and Apache's object_store `true`.
+bool read_requester_pays() {
+  const std::string text = lower_case(first_variable({"AWS_REQUEST_PAYER"}));
+  if (text == "requester" || text == "true" || text == "1") return true;
+  if (text.empty() || text == "false" || text == "0") return false;
+  throw DataError("AWS_REQUEST_PAYER", "", cat("'", text, "' is not 'requester'"));
 }
 
 }  // namespace
 
-S3Settings::S3Settings() {
-  const Profile profile;
-  region = first_of(
-      {variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile("region"), "us-east-1"});
-  ca_bundle = first_of({variable("AWS_CA_BUNDLE"), profile("ca_bundle")});
-  attempts = count_in("AWS_MAX_ATTEMPTS",
-                      first_of({variable("AWS_MAX_ATTEMPTS"), profile("max_attempts")}), attempts);
-  timeout_seconds =
-      count_in("CORPUSCAT_S3_TIMEOUT", variable("CORPUSCAT_S3_TIMEOUT"), timeout_seconds);
-  is_anonymous =
-      std::string_view("1yYtT").find(variable("AWS_NO_SIGN_REQUEST")[0]) != std::string_view::npos;
+std::string first_variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+  }
+  return "";
+}
 
-  const std::string endpoint =
-      first_of({variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL"),
-                profile.service_endpoint(), profile("endpoint_url")});
-  const std::string style = profile("s3", "addressing_style");
-  has_path_style = style == "path" || (!endpoint.empty() && style != "virtual");
-  host = cat("s3.", region, ".amazonaws.com", region.starts_with("cn-") ? ".cn" : "");
-  if (endpoint.empty()) return;
-  scheme = endpoint.substr(0, endpoint.find("://"));
-  if ((scheme != "http" && scheme != "https") || scheme == endpoint ||
-      endpoint.find('@') != std::string::npos)
-    throw DataError("AWS_ENDPOINT_URL", "",
-                    "an endpoint is http://HOST or https://HOST, with no user or password");
-  const std::string rest = endpoint.substr(scheme.size() + 3);
-  host = rest.substr(0, rest.find('/'));
-  base = rest.substr(host.size(), rest.find_last_not_of('/') + 1 - host.size());
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](u8 letter) { return std::tolower(letter); });
+  return text;
+}
+
+S3Settings::S3Settings() {
+  start_aws_libraries();
+  const std::string named = first_variable({"AWS_DEFAULT_PROFILE", "AWS_PROFILE"});
+  const Profile config(named);
+  profile = first_of({named, "default"});
+  region = first_of({first_variable({"AWS_REGION", "AWS_DEFAULT_REGION"}), config("region")});
+  if (region.empty() || region == "aws-global") region = "us-east-1";
+  if (!std::ranges::all_of(region, [](u8 letter) {
+        return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
+      }))
+    throw DataError("AWS_REGION", "", cat("'", region, "' is not the name of a region"));
+
+  if (!is_true(config.setting("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS",
+                              "ignore_configured_endpoint_urls"))) {
+    endpoint = first_variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
+    if (endpoint.empty()) endpoint = config.endpoint();
+  }
+  addressing_style = config("s3", "addressing_style");
+  uses_fips = is_true(config.setting("AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint"));
+  uses_dualstack = is_true(config("s3", "use_dualstack_endpoint")) ||
+                   is_true(config.setting("AWS_USE_DUALSTACK_ENDPOINT", "use_dualstack_endpoint"));
+  ca_bundle = config.setting("AWS_CA_BUNDLE", "ca_bundle");
+
+  attempts =
+      positive("AWS_MAX_ATTEMPTS", config.setting("AWS_MAX_ATTEMPTS", "max_attempts"), attempts);
+  timeout_seconds =
+      positive("CORPUSCAT_S3_TIMEOUT", first_variable({"CORPUSCAT_S3_TIMEOUT"}), timeout_seconds);
+  is_anonymous = first_variable({"AWS_NO_SIGN_REQUEST"}).find_first_of("1yYtT") == 0;
+  requester_pays = read_requester_pays();
 }
 
 }  // namespace corpuscat

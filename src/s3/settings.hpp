@@ -1,25 +1,33 @@
 #pragma once
 
+#include <initializer_list>
 #include <string>
 
 #include "base/types.hpp"
 
 namespace corpuscat {
 
-/// Where requests go, from AWS's variables and the profile. docs/s3.md lists them.
+/// AWS's variables and the profile, read as botocore reads them. docs/s3.md lists them.
 struct S3Settings {
   /// Throws DataError for a profile that does not exist, or a bad value.
   S3Settings();
 
+  std::string profile;
   std::string region;
-  std::string scheme = "https";
-  std::string host;  ///< with any port
-  std::string base;  ///< a path that the endpoint has
+  std::string endpoint;  ///< empty for AWS
+  std::string addressing_style;
   std::string ca_bundle;
-  bool has_path_style = false;
+  bool uses_fips = false;
+  bool uses_dualstack = false;
   bool is_anonymous = false;
+  bool requester_pays = false;
   u64 attempts = 10;
-  u64 timeout_seconds = 30;
+  double timeout_seconds = 30;
 };
+
+/// The first of these environment variables that is set and not empty, or an empty string.
+std::string first_variable(std::initializer_list<const char*> names);
+
+std::string lower_case(std::string text);
 
 }  // namespace corpuscat

@@ -2,15 +2,15 @@
 
 #include <openssl/evp.h>
 
-#include <array>
 #include <charconv>
-#include <iomanip>
+#include <mutex>
 #include <optional>
 #include <pugixml.hpp>
 
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "s3/aws.hpp"
 #include "s3/client.hpp"
 
 namespace corpuscat {
@@ -36,28 +36,34 @@ std::string unquoted(std::string etag) {
   return etag;
 }
 
-pugi::xml_node parse(pugi::xml_document& document, std::string& body, const char* root,
-                     const std::string& path) {
-  const bool is_whole = document.load_buffer_inplace(
-      body.data(), body.size(),
-      pugi::parse_escapes | pugi::parse_cdata | pugi::parse_ws_pcdata_single);
-  if (!is_whole || !document.child(root))
-    throw DataError(path, "", cat("the server's reply is not S3's ", root));
-  return document.child(root);
+/// Empty where OpenSSL offers no MD5, as in FIPS mode.
+std::string md5_of(std::string_view bytes) {
+  std::string digest(16, '\0');
+  const bool is_done = EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<u8*>(digest.data()),
+                                  nullptr, EVP_md5(), nullptr) == 1;
+  return is_done ? digest : "";
+}
+
+/// The server refuses bytes that do not match. A bucket with Object Lock demands a checksum, and
+/// this is the one that all servers know: several refuse `x-amz-checksum-*`.
+S3Request checked_put(const std::string& path, std::string_view bytes) {
+  S3Request request{.method = "PUT", .path = path, .body = bytes, .needs_etag = true};
+  if (const std::string digest = md5_of(bytes); !digest.empty())
+    request.headers.emplace_back("Content-MD5", base64_of(digest));
+  return request;
 }
 
 /// The ETag that S3 gives an object of these parts.
 std::string etag_of_parts(const std::vector<std::string>& etags) {
-  std::vector<u8> digests;
+  std::string digests;
   for (const std::string& etag : etags) {
-    for (u64 i = 0; i + 1 < etag.size(); i += 2)
-      std::from_chars(&etag[i], &etag[i + 1] + 1, digests.emplace_back(), 16);
+    for (u64 i = 0; i + 1 < etag.size(); i += 2) {
+      u8 byte = 0;
+      std::from_chars(&etag[i], &etag[i + 1] + 1, byte, 16);
+      digests += static_cast<char>(byte);
+    }
   }
-  std::array<u8, 16> digest{};
-  EVP_Digest(digests.data(), digests.size(), digest.data(), nullptr, EVP_md5(), nullptr);
-  std::string text;
-  for (const u8 byte : digest) text += cat(std::hex, std::setw(2), std::setfill('0'), u64{byte});
-  return cat(text, "-", etags.size());
+  return cat(hex_of(md5_of(digests)), "-", etags.size());
 }
 
 class S3Store final : public ObjectStore {
@@ -79,9 +85,9 @@ class S3Store final : public ObjectStore {
     } else if (!wanted.after.empty()) {
       request.query.emplace_back("start-after", folder + wanted.after);
     }
-    HttpResponse response = client().send(request);
-    pugi::xml_document document;
-    const pugi::xml_node result = parse(document, response.body, "ListBucketResult", request.shown);
+    request.xml_root = "ListBucketResult";
+    const S3Response response = client().send(request);
+    const pugi::xml_node result = response.xml.child(request.xml_root);
     const bool is_encoded = std::string_view(result.child_value("EncodingType")) == "url";
     Page page;
     for (const pugi::xml_node& node : result) {
@@ -103,9 +109,11 @@ class S3Store final : public ObjectStore {
   }
 
   std::optional<Object> head(const std::string& path) override {
-    const HttpResponse response =
+    const S3Response response =
         client().send({.method = "HEAD", .path = path, .accepts_404 = true});
     if (response.status == 404) return std::nullopt;
+    if (!response.headers.contains("etag") || !response.headers.contains("content-length"))
+      return listed(path);  // The status may hide a failure, and a HEAD has no body to tell.
     return Object{std::string(name_of(path)),
                   std::strtoull(response.header("content-length").c_str(), nullptr, 10),
                   unquoted(response.header("etag"))};
@@ -117,7 +125,7 @@ class S3Store final : public ObjectStore {
     S3Request request{
         .method = "GET", .path = path, .headers = {{"Range", "bytes=" + range}}, .into = into};
     if (!etag.empty()) request.headers.emplace_back("If-Match", '"' + etag + '"');
-    const HttpResponse response = client().send(request);
+    const S3Response response = client().send(request);
     const std::string found = unquoted(response.header("etag"));
     if (!found.empty() && !etag.empty() && found != etag) throw DataError(path, "", kReplaced);
     if (response.status == 206
@@ -128,25 +136,24 @@ class S3Store final : public ObjectStore {
   }
 
   void put(const std::string& path, std::string_view bytes) override {
-    client().send({.method = "PUT", .path = path, .body = bytes});
+    client().send(checked_put(path, bytes));
   }
 
   std::string begin_upload(const std::string& path) override {
-    HttpResponse response = client().send({"POST", path, {{"uploads", ""}}});
-    pugi::xml_document document;
-    return parse(document, response.body, "InitiateMultipartUploadResult", path)
-        .child_value("UploadId");
+    const S3Request request{.method = "POST",
+                            .path = path,
+                            .query = {{"uploads", ""}},
+                            .xml_root = "InitiateMultipartUploadResult"};
+    std::string upload = client().send(request).xml.child(request.xml_root).child_value("UploadId");
+    if (upload.empty()) throw DataError(path, "", "the server gives the upload no id");
+    return upload;
   }
 
   std::string put_part(const std::string& path, const std::string& upload, u64 number,
                        std::string_view bytes) override {
-    return unquoted(client()
-                        .send({"PUT",
-                               path,
-                               {{"partNumber", std::to_string(number + 1)}, {"uploadId", upload}},
-                               {},
-                               bytes})
-                        .header("etag"));
+    S3Request request = checked_put(path, bytes);
+    request.query = {{"partNumber", std::to_string(number + 1)}, {"uploadId", upload}};
+    return unquoted(client().send(request).header("etag"));
   }
 
   void finish_upload(const std::string& path, const std::string& upload,
@@ -156,13 +163,13 @@ class S3Store final : public ObjectStore {
       body +=
           cat("<Part><PartNumber>", i + 1, "</PartNumber><ETag>\"", etags[i], "\"</ETag></Part>");
     body += "</CompleteMultipartUpload>";
-    HttpResponse response = client().send({.method = "POST",
-                                           .path = path,
-                                           .query = {{"uploadId", upload}},
-                                           .body = body,
-                                           .accepts_404 = true});
-    if (pugi::xml_document document; response.status != 404)
-      return void(parse(document, response.body, "CompleteMultipartUploadResult", path));
+    const S3Response response = client().send({.method = "POST",
+                                               .path = path,
+                                               .query = {{"uploadId", upload}},
+                                               .body = body,
+                                               .xml_root = "CompleteMultipartUploadResult",
+                                               .accepts_404 = true});
+    if (response.status != 404) return;
     // An attempt whose reply was lost may have finished it.
     const auto object = head(path);
     if (!object || object->etag != etag_of_parts(etags))
@@ -175,6 +182,15 @@ class S3Store final : public ObjectStore {
   }
 
  private:
+  std::optional<Object> listed(const std::string& path) {
+    const std::string name(name_of(path));
+    const std::string folder = path.substr(0, path.rfind('/'));
+    for (Object& object : list({.folder = folder, .prefix = name}).objects) {
+      if (object.name == name) return std::move(object);
+    }
+    return std::nullopt;
+  }
+
   S3Client& client() {
     const std::lock_guard lock(mutex_);
     return client_ ? *client_ : client_.emplace();

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -125,6 +126,35 @@ def streaming(work):
                     target,
                     note,
                 )
+
+
+def requests(work):
+    """Why the reader signs and sends its requests itself, and leaves only settings to botocore."""
+    with server(work) as running, ThreadPoolExecutor(8) as threads:
+        running.control()
+        running.put("s3://data/blob", blob := os.urandom(4 << 20), ContentType="application/zstd")
+
+        def theirs(size):
+            reply = running.client.get_object(
+                Bucket="data", Key="blob", Range=f"bytes=0-{size - 1}"
+            )
+            return reply["Body"].read()
+
+        def processor_seconds(read, size, count):
+            start = time.process_time()
+            assert all(found == blob[:size] for found in threads.map(read, [size] * count))
+            return (time.process_time() - start) / count
+
+        ours = partial(corpuscat._s3.client().read, "s3://data/blob", "", len(blob), 0)
+        for size, count in (8 << 10, 800), (4 << 20, 48):
+            turns = [
+                [processor_seconds(one, size, count) for one in (theirs, ours)] for _ in range(3)
+            ]
+            yield Row(
+                f"S3: processor time of a read of {size >> 10} KiB, against botocore's get_object",
+                *np.median(turns, axis=0).tolist(),
+                None,
+            )
 
 
 def tokens(work):

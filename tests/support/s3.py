@@ -94,6 +94,12 @@ class Server:
         connection.request("POST", "/_control", json.dumps({"latency": latency, "faults": faults}))
         return json.load(connection.getresponse())
 
+    def requests(self):
+        """The requests since the last `control`, whose faults stay set."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.proxy_port)
+        connection.request("GET", "/_log")
+        return json.load(connection.getresponse())
+
     def put(self, url, content, **options):
         bucket, _, key = url[5:].partition("/")
         self.client.put_object(Bucket=bucket, Key=key, Body=content, **options)
@@ -162,8 +168,12 @@ def server(kind="seaweedfs"):
         yield running
 
 
+def is_setting(variable):
+    return variable.startswith(("AWS_", "SSL_CERT_")) or variable.lower().endswith("_proxy")
+
+
 def use(running, environment, folder):
     """Points this process and its children at the server, and at nothing else."""
-    for name in [name for name in environment if name.startswith("AWS_")]:
+    for name in [name for name in environment if is_setting(name)]:
         del environment[name]
     environment.update(running.env, CORPUSCAT_CACHE=str(folder))

@@ -3,8 +3,20 @@
     python s3_proxy.py PORT SERVER_PORT
 
 A POST of {"latency": seconds, "faults": [[pattern, kind, times], ...]} to /_control sets them, and
-returns the log so far. A pattern is searched for in "METHOD TARGET". /_role serves credentials as a
-container's role does.
+returns the log since the last such POST; /_log only returns it. A pattern is searched for in
+"METHOD TARGET". /_role serves credentials as a container's role does, with a new key each time.
+
+The kinds of fault are those of ERRORS and BLANKS, and:
+
+    reset, stall   no reply comes
+    short          half of the reply comes
+    lost-reply     the server does the work, and its reply is lost
+    expire         the request's key has expired, now and for good
+    revoke         the same, but the server no longer knows the key
+    corrupt        one bit of the request's body is flipped
+    slow-link      the request's body is taken in slowly
+    keep-alive     spaces come before the reply's body, at less than a byte a second
+    no-range       the server does not see the Range header
 """
 
 import fcntl
@@ -17,6 +29,7 @@ import struct
 import sys
 import threading
 import time
+import uuid
 from contextlib import suppress
 
 ERRORS = {
@@ -25,7 +38,13 @@ ERRORS = {
     "denied": (403, "AccessDenied", ""),
     "region": (301, "PermanentRedirect", "x-amz-bucket-region: eu-north-1\r\n"),
     "late-error": (200, "InternalError", ""),
+    "late-unavailable": (200, "ServiceUnavailable", ""),
+    "expire": (400, "ExpiredToken", ""),
+    "revoke": (403, "InvalidAccessKeyId", ""),
 }
+# Failures with status 200 and no error code.
+BLANKS = {"empty": "", "cut-xml": "<ListBucketResult><Contents><Key>"}
+LOGGED = "range if-match authorization x-amz-security-token x-amz-request-payer content-md5"
 settings = {"latency": 0, "faults": []}
 log = []
 lock = threading.Lock()
@@ -44,17 +63,24 @@ def own_reply(target, body):
     global settings, log
     if target == "/_role":
         log.append({"request": "GET /_role"})
-        keys = {"AccessKeyId": "testkey", "SecretAccessKey": "testsecret", "Token": "role-token"}
+        keys = {"AccessKeyId": uuid.uuid4().hex, "SecretAccessKey": "secret", "Token": "role-token"}
         return reply(200, json.dumps(keys | {"Expiration": "2099-01-01T00:00:00Z"}))
+    if target == "/_log":
+        return reply(200, json.dumps(log))
     settings, past, log = json.loads(body), log, []
     return reply(200, json.dumps(past))
 
 
-def fault_for(request):
+def fault_for(request, authorization):
+    key = authorization and authorization.partition("/")[0]
     with lock:
+        if key in settings.setdefault("refused", {}):
+            return settings["refused"][key]
         for fault in settings["faults"]:
             if fault[2] > 0 and re.search(fault[0], request):
                 fault[2] -= 1
+                if fault[1] in ("expire", "revoke"):
+                    settings["refused"][key] = fault[1]
                 return fault[1]
     return None
 
@@ -75,6 +101,13 @@ class Peer:
         taken = bytes(self.held[:count])
         del self.held[:count]
         return taken
+
+    def take_slowly(self, count):
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+        while len(self.held) < count:
+            time.sleep(0.15)
+            self._fill()
+        return self.take(count)
 
     def take_through(self, mark):
         while (at := self.held.find(mark)) < 0:
@@ -119,7 +152,15 @@ def relay(server, client, method, fault, entry):
     if fault == "short":
         client.sendall(head + server.take(size // 2) if size else head[:-20])
         raise ConnectionError
-    server.pass_on(head, size, client)
+    if fault == "keep-alive":
+        body = server.take(size).rpartition(b"?>")[2]
+        client.sendall(re.sub(rb"(?i)(content-length:) \d+", rb"\1 %d" % (len(body) + 4), head))
+        for _ in range(4):
+            time.sleep(1.2)
+            client.sendall(b" ")
+        client.sendall(body)
+    else:
+        server.pass_on(head, size, client)
     return headers.get("connection") != "close"
 
 
@@ -138,16 +179,14 @@ class Handler(socketserver.BaseRequestHandler):
         headers = headers_of(head)
         if "expect" in headers:
             self.request.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = client.take(int(headers.get("content-length", 0)))
+        size = int(headers.get("content-length", 0))
         if target.startswith("/_"):
-            return self.request.sendall(own_reply(target, body))
-        entry = {
-            name: headers.get(name)
-            for name in ("range", "if-match", "authorization", "x-amz-security-token")
-        }
+            return self.request.sendall(own_reply(target, client.take(size)))
+        entry = {name: headers.get(name) for name in LOGGED.split()}
         entry |= {"request": f"{method} {target}", "port": self.client_address[1], "bytes": 0}
+        entry["fault"] = fault = fault_for(entry["request"], entry["authorization"])
+        body = client.take_slowly(size) if fault == "slow-link" else client.take(size)
         log.append(entry)
-        fault = fault_for(entry["request"])
         time.sleep(60 if fault == "stall" else settings["latency"])
         if fault in ("reset", "stall"):
             self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -157,6 +196,12 @@ class Handler(socketserver.BaseRequestHandler):
             # S3 repeats what it was sent, and clients must not.
             error = f"<Error><Code>{code}</Code><Message>{headers.get('authorization')}</Message></Error>"
             return self.request.sendall(reply(status, "" if method == "HEAD" else error, more))
+        if fault in BLANKS:
+            return self.request.sendall(reply(200, "" if method == "HEAD" else BLANKS[fault]))
+        if fault == "corrupt":
+            body = body[:-1] + bytes([body[-1] ^ 1])
+        if fault == "no-range":
+            head = re.sub(rb"(?i)\r\nrange:[^\r]*", b"", head)
         self.upstream = self.upstream or Peer(
             socket.create_connection(("127.0.0.1", int(sys.argv[2])))
         )

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <aws/common/byte_buf.h>
+
+#include <string>
+
+/// Small adapters between C++ strings and AWS's C libraries.
+namespace corpuscat {
+
+inline aws_byte_cursor cursor_of(std::string_view text) {
+  return aws_byte_cursor_from_array(text.data(), text.size());
+}
+
+inline std::string text_of(aws_byte_cursor cursor) {
+  return {reinterpret_cast<const char*>(cursor.ptr), cursor.len};
+}
+
+/// Call it before anything else of those libraries. Further calls do nothing.
+void start_aws_libraries();
+
+/// Throws DataError, with the library's own reason, unless the call `succeeded`.
+void check_aws(bool succeeded, const char* what);
+
+/// Percent-encoding as a signature needs it. A path keeps its slashes.
+std::string encoded_path(std::string_view text);
+std::string encoded_parameter(std::string_view text);
+
+std::string hex_of(std::string_view bytes);
+std::string base64_of(std::string_view bytes);
+
+}  // namespace corpuscat
