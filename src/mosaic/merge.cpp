@@ -9,6 +9,7 @@
 #include "base/parallel.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/stripe_writer.hpp"
 #include "cluster/shared_draft.hpp"
 #include "mosaic/index_reader.hpp"
 #include "scan/spread.hpp"
@@ -19,6 +20,7 @@ namespace {
 
 constexpr u64 kPiece = u64{1} << 18;
 constexpr u64 kMostKept = u64{96} << 20;
+constexpr u64 kPartitionsPerRound = 512;  ///< of each rank
 constexpr std::string_view kSeparator = ", ";
 
 struct Survey {
@@ -77,16 +79,24 @@ class Merger {
 
     SharedDraft draft(job_, target_);
     draft.share(end + kIndexEnd.size());
-    fail_together(job_.comm, [&] {
-      WriteBehind out(draft.file(), true);
-      if (job_.comm.is_root()) out.write(0, std::string(kIndexStart));
-      if (job_.comm.is_root()) out.write(end, std::string(kIndexEnd));
-      parallel_for(indices_.size(), few.io_threads, [&](u64 i) {
-        if (i % job_.comm.size() == job_.comm.rank()) write(i, surveys[i], starts[i], out);
+    WriteBehind file(draft.file(), true);
+    StripeWriter out(job_.comm, file, end + kIndexEnd.size(), 0);
+    if (job_.comm.is_root()) out.write(0, std::string(kIndexStart));
+    if (job_.comm.is_root()) out.write(end, std::string(kIndexEnd));
+    // The pages that partitions share wait for an exchange, so a round bounds their memory.
+    const u64 round = kPartitionsPerRound * job_.comm.size();
+    for (u64 first = 0; first < indices_.size(); first += round) {
+      fail_together(job_.comm, [&] {
+        parallel_for(least(round, indices_.size() - first), few.io_threads, [&](u64 k) {
+          const u64 i = first + k;
+          if (i % job_.comm.size() == job_.comm.rank()) write(i, surveys[i], starts[i], file, out);
+        });
       });
-      out.drain();
-    });
-    draft.publish(true);
+      out.exchange();
+    }
+    fail_together(job_.comm, [&] { file.drain(); });
+    if (!out.is_done()) throw std::logic_error("the index was not filled exactly once");
+    draft.publish(true, out.written());
     return shards;
   }
 
@@ -157,12 +167,12 @@ class Merger {
     throw_if_any(std::move(faults));
   }
 
-  void write(u64 number, const Survey& expected, u64 start, WriteBehind& out) {
+  void write(u64 number, const Survey& expected, u64 start, WriteBehind& file, StripeWriter& out) {
     const auto put = [&](std::string& piece) {
       const u64 cut = start == 0 ? kSeparator.size() : 0;  // The first shard of all has none.
       const u64 offset = kIndexStart.size() + start + cut - kSeparator.size();
       start += piece.size();
-      out.write(offset, std::exchange(piece.erase(0, cut), out.buffer(0)));
+      out.write(offset, std::exchange(piece.erase(0, cut), file.buffer(0)));
     };
     if (!kept_[number].empty())
       return void(std::ranges::for_each(std::exchange(kept_[number], {}), put));

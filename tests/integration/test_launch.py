@@ -141,6 +141,25 @@ def test_default_threads_follow_a_cpu_quota(corpora, quota, threads):
     assert default_threads(through=["unshare", "-rm", "sh", "-ec", script, "sh"]) == threads
 
 
+def test_a_low_limit_on_open_files_means_fewer_threads():
+    for number in range(200):
+        write_random(f"data/a/{number}", number)
+    through = "prlimit", "--nofile=24", *cli.watched("data", delay=1000)
+    assert cli.info(cli.build("out.h5", *RUN, through=through))["files"] == 200
+    result = cli.run("build", *RUN, "-o", "out.h5", through=["prlimit", "--nofile=5"], status=1)
+    assert "raise `ulimit -n`" in result.stderr
+
+
+def test_a_low_limit_on_processes_means_fewer_threads_or_names_the_remedy(corpora):
+    """Root knows no such limit. So the job's real user is one that has no other process."""
+    user = ["setpriv", "--ruid=54321", "--bounding-set=-sys_resource,-sys_admin"]
+    alone = user if os.getuid() == 0 else ["unshare", "-r"]
+    build = "build", *RUN, "-o", "out.h5", "--threads=32", "--device=cpu"
+    assert "of 3 threads" in cli.run(*build, through=[*alone, "prlimit", "--nproc=8"]).stderr
+    result = cli.run(*build, through=[*alone, "prlimit", "--nproc=1"], status=1)
+    assert "raise `ulimit -u`" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("words", "status"), [(["--seq-len", "x"], 2), (["--seq-len", 16, "--data", "none"], 1)]
 )

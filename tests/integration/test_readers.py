@@ -3,7 +3,9 @@
 import json
 import os
 import pickle
+import re
 import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -19,7 +21,7 @@ import xxhash
 
 import corpuscat
 from support import cli
-from support.shards import write_random, write_sparse
+from support.shards import write_random, write_shard, write_sparse
 
 
 @pytest.fixture
@@ -194,6 +196,102 @@ def assert_both_refuse(path, message):
 def test_a_changed_shard_is_refused(path):
     os.truncate("data/code/z.bin", 10)
     assert_both_refuse(path, "z.bin: the shard has changed")
+
+
+CUT = "data/a/0.bin: the shard was cut or rewritten while it was being read"
+
+
+@pytest.fixture(params=[0, 100, -5000, -3], ids=lambda size: f"cut at {size}")
+def cut_size(request):
+    """Where to cut data/a/0.bin. Only whole pages fault; the rest of the last reads as zeros."""
+    for name in "01":
+        write_shard(f"data/a/{name}", np.arange(1, 60_001).reshape(-1, 50))
+    return request.param % 120_000
+
+
+def run_python(script):
+    return subprocess.run(
+        [sys.executable, "-c", f"import corpuscat, os\n{script}"],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+@pytest.mark.parametrize("packing", ["concat", "none"])
+def test_a_shard_cut_under_the_python_reader_is_named(cut_size, packing):
+    cli.build("out.h5", "--data", "data", "--seq-len", 64, "--packing", packing)
+    result = run_python(f"""
+train = corpuscat.open("out.h5")["train"]
+whole = list(train)
+os.truncate("data/a/0.bin", {cut_size})
+refused = 0
+for number, tokens in enumerate(whole):
+    try:
+        assert (train[number] == tokens).all() and (train[number : number + 1][0] == tokens).all()
+    except corpuscat.CatalogError as error:
+        assert {CUT!r} in str(error)
+        refused += 1
+assert 0 < refused < len(whole)""")
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_shard_cut_during_a_copy_gives_no_zeros():
+    write_shard("data/a/0", np.arange(1, 60_001).reshape(-1, 50))
+    cli.build("out.h5", "--data", "data", "--seq-len", 64)
+    result = run_python("""
+import faulthandler
+train = corpuscat.open("out.h5")["train"]
+parts, make = train._plan(0)
+faulthandler.enable()
+os.truncate("data/a/0.bin", 0)
+make(parts)""")
+    assert result.returncode == 1
+    assert re.search(f"CatalogError: .*{CUT}", result.stderr)
+
+
+def test_a_shard_cut_under_a_forked_worker_is_named():
+    write_shard("data/a/0", np.arange(1, 60_001).reshape(-1, 50))
+    train = corpuscat.open(cli.build("out.h5", "--data", "data", "--seq-len", 64))["train"]
+    train[0]
+
+    def cut_after(batch):
+        os.truncate("data/a/0.bin", 0)
+        return batch
+
+    loader = torch.utils.data.DataLoader(
+        train, num_workers=1, collate_fn=cut_after, multiprocessing_context="fork"
+    )
+    with pytest.raises(corpuscat.CatalogError, match=CUT):
+        list(loader)
+
+
+def test_other_bus_errors_still_end_the_process(path):
+    result = run_python("""
+import mmap
+corpuscat.open("out.h5")["train"][0]
+with open("other", "w+b") as file:
+    file.truncate(10_000)
+    pages = mmap.mmap(file.fileno(), 0)
+    file.truncate(0)
+pages[5000]""")
+    assert result.returncode == -signal.SIGBUS
+
+
+def test_a_shard_cut_under_the_cpp_reader_is_named(cut_size):
+    train = corpuscat.open(cli.build("out.h5", "--data", "data", "--seq-len", 64))["train"]
+    expected = [" ".join(map(str, tokens)) for tokens in train]
+    command = [cli.program("read_samples"), "out.h5", "train", "map"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as reader:
+        lines = [reader.stdout.readline() for _ in range(100)]  # Then the full pipe holds it up.
+        os.truncate("data/a/0.bin", cut_size)
+        lines += reader.stdout.readlines()
+        assert CUT in reader.stderr.read()
+    assert reader.returncode == 1
+    assert [line.strip() for line in lines[1::2]] == expected[: len(lines) // 2]
 
 
 def test_newer_catalogs_are_refused_by_name(path):

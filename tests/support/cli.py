@@ -59,9 +59,12 @@ def read_in_cpp(catalog, split, *more, mode="map"):
     return list(zip(lines[::2], lines[1::2]))
 
 
-def watched(root, log=None, delay=None):
-    """A prefix for a command: it logs each call on a path below `root`, or adds microseconds."""
-    settings = {"ROOT": os.path.abspath(root), "LOG": log, "DELAY_US": delay}
+def watched(root, log=None, delay=None, **more):
+    """A prefix for a command: it logs each call on a path below `root`, or adds microseconds.
+
+    watch_calls.cpp lists the other settings.
+    """
+    settings = {"ROOT": os.path.abspath(root), "LOG": log, "DELAY_US": delay, **more}
     shim = Path(program("corpuscat")).with_name("watch_calls.so")
     return [
         "env",

@@ -1,12 +1,18 @@
 // For LD_PRELOAD. It watches the file system calls on paths below WATCH_ROOT.
 //   WATCH_LOG       a file that gets a line for each: the process, the calls in flight, what, where
 //   WATCH_DELAY_US  latency to add to each
+//   WATCH_BYTES     also watch pread and pwrite. What is logged is "read OFFSET SIZE", or "write"
+//   WATCH_LOSE      drop the first such write of this many bytes or more, and report success
+//   WATCH_LOCKS     "none" refuses file locks, and "local" grants each, as to a node on its own
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -14,12 +20,13 @@
 
 namespace {
 
-void watch(const char* call, const char* path) {
+/// Returns whether the path is watched.
+bool watch(const char* call, const char* path) {
   static const char* const root = std::getenv("WATCH_ROOT");
   static const char* const delay = std::getenv("WATCH_DELAY_US");
   static const char* const log_path = std::getenv("WATCH_LOG");
   static std::atomic<int> in_flight = 0;
-  if (root == nullptr || !std::string_view(path).starts_with(root)) return;
+  if (root == nullptr || !std::string_view(path).starts_with(root)) return false;
   const int count = ++in_flight;
   if (log_path != nullptr) {
     static FILE* const log = std::fopen(log_path, "ae");
@@ -29,6 +36,23 @@ void watch(const char* call, const char* path) {
   }
   if (delay != nullptr) usleep(std::strtoul(delay, nullptr, 10));
   --in_flight;
+  return true;
+}
+
+bool watch_bytes(const std::string& call, int descriptor, off_t offset, size_t size) {
+  static const bool is_on = std::getenv("WATCH_BYTES") != nullptr;
+  std::array<char, 4096> path{};
+  const std::string link = "/proc/self/fd/" + std::to_string(descriptor);
+  if (!is_on || readlink(link.c_str(), path.data(), path.size() - 1) < 0) return false;
+  return watch((call + ' ' + std::to_string(offset) + ' ' + std::to_string(size)).c_str(),
+               path.data());
+}
+
+bool loses(size_t size) {
+  static const char* const smallest = std::getenv("WATCH_LOSE");
+  static std::atomic<bool> has_lost = false;
+  return smallest != nullptr && size >= std::strtoul(smallest, nullptr, 10) &&
+         !has_lost.exchange(true);
 }
 
 /// `Name` is a type of its own for each function, so that each is looked up once.
@@ -68,4 +92,33 @@ WATCH_OPEN(open64)
 DIR* watched_opendir(const char* path) __asm__("opendir");
 DIR* watched_opendir(const char* path) {
   return pass_on<DIR*>([] { return "opendir"; }, "list", path);
+}
+
+ssize_t watched_pread(int descriptor, void* bytes, size_t size, off_t offset) __asm__("pread");
+ssize_t watched_pread(int descriptor, void* bytes, size_t size, off_t offset) {
+  watch_bytes("read", descriptor, offset, size);
+  return syscall(SYS_pread64, descriptor, bytes, size, offset);
+}
+
+ssize_t watched_pwrite(int descriptor, const void* bytes, size_t size,
+                       off_t offset) __asm__("pwrite");
+ssize_t watched_pwrite(int descriptor, const void* bytes, size_t size, off_t offset) {
+  if (watch_bytes("write", descriptor, offset, size) && loses(size))
+    return static_cast<ssize_t>(size);
+  return syscall(SYS_pwrite64, descriptor, bytes, size, offset);
+}
+
+int watched_fcntl(int descriptor, int command, ...) __asm__("fcntl");
+int watched_fcntl(int descriptor, int command, ...) {
+  static const char* const locks = std::getenv("WATCH_LOCKS");
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  if (locks == nullptr || command < F_OFD_GETLK || command > F_OFD_SETLKW)
+    return static_cast<int>(syscall(SYS_fcntl, descriptor, command, argument));
+  errno = ENOLCK;
+  if (std::string_view(locks) == "none") return -1;
+  if (command == F_OFD_GETLK) static_cast<struct flock*>(argument)->l_type = F_UNLCK;
+  return 0;
 }

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ._catalog import Catalog
 from ._documents import Format, jsonl_line
+from ._mapping import Sentinel
 from ._prefetch import LARGEST_REQUEST, Plan, read_ahead
 
 _CHUNK_BYTES = 256 << 10  # It stays in the cache while it is cut into lines.
@@ -43,6 +44,12 @@ def _lines(ends: NDArray[np.int64], parts: list[Any]) -> list[str]:
     return [str(data[start:stop], "utf-8", "surrogateescape") for start, stop in spans]
 
 
+def _checked_lines(sentinel: Sentinel, ends: NDArray[np.int64], parts: list[Any]) -> list[str]:
+    lines = _lines(ends, parts)
+    sentinel.check()
+    return lines
+
+
 def _stretches(catalog: Catalog, row: int, documents: range) -> Iterator[tuple[int, Plan]]:
     """Plans for lists of neighbouring documents, each with the number of its first."""
     shards, file = catalog._shards, catalog._file
@@ -58,7 +65,8 @@ def _stretches(catalog: Catalog, row: int, documents: range) -> Iterator[tuple[i
         at, size = shards.span(row, some)
         own = np.array(ends[some.start : some.stop].tolist())
         own = (own - own[-1] + size) % 2**32
-        yield some.start, ([shards[row][0][at : at + size]], partial(_lines, own))
+        data, *_, sentinel = shards[row]
+        yield some.start, ([data[at : at + size]], partial(_checked_lines, sentinel, own))
 
 
 def read_files(

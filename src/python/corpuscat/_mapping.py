@@ -1,16 +1,62 @@
-"""Memory mappings that hold no file descriptor. Those of the `mmap` module keep one each."""
+"""Memory mappings that hold no file descriptor, and that show when their file has been cut."""
 
 import ctypes
 import mmap
 import os
+from typing import NamedTuple
 
 import numpy as np
+
+from ._bus_errors import BusErrorHandler
+from ._errors import CatalogError
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _FAILED = ctypes.c_void_p(-1).value
+_MAP_FIXED = 0x10
+_CAUSE = "the shard was cut or rewritten while it was being read, or its storage failed"
+
+
+class Sentinel(NamedTuple):
+    """The last byte of a mapped file that is not zero. A cut that loses any data changes it.
+
+    A fault alone would not do: the page in which a file is cut reads as zeros, with no fault.
+    """
+
+    path: str
+    found: memoryview
+    expected: bytearray
+
+    def check(self) -> None:
+        if self.found[0] != self.expected[0]:
+            raise CatalogError(f"{self.path}: {_CAUSE}")
+
+
+#: For what is not mapped.
+NO_SENTINEL = Sentinel("", memoryview(b"\0"), bytearray(1))
+
+#: The files that have had a fault. While there is none, no sentinel needs a second look.
+faulted: list[str] = []
+
+# By address: the size, the path and the sentinel's expected byte.
+_mappings: dict[int, tuple[int, str, bytearray]] = {}
+
+
+def _replace_with_zeros(address: int) -> bool:
+    """Lets the read that faulted finish. Its sentinel then refuses the result."""
+    for start, (size, path, expected) in _mappings.copy().items():
+        if start <= address < start + size:
+            expected[0] = 1
+            faulted.append(path)
+            os.write(2, os.fsencode(f"corpuscat: {path}: {_CAUSE}\n"))
+            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED
+            return bool(_libc.mmap(start, size, mmap.PROT_READ, flags, -1, 0) == start)
+    return False
+
+
+_bus_errors = BusErrorHandler(_replace_with_zeros)
 
 
 class _Pages:
@@ -24,18 +70,33 @@ class _Pages:
             "data": (address, True),
         }
         self._unmap = _libc.munmap
+        self._forget = _mappings.pop
         self._extent = address, size
 
     def __del__(self) -> None:
+        self._forget(self._extent[0])
         self._unmap(*self._extent)
 
 
-def map_file(descriptor: int, size: int) -> memoryview:
-    """The file's first `size` bytes, read-only. The descriptor may be closed afterwards."""
+def map_file(path: str, descriptor: int, size: int) -> tuple[memoryview, Sentinel]:
+    """The file's first `size` bytes, read-only. The descriptor may be closed afterwards.
+
+    Once the file is cut, its bytes may read as zeros. So check the sentinel after a copy, or
+    before it and, if anything has `faulted`, again afterwards.
+    """
     if size == 0:
-        return memoryview(b"")
+        return memoryview(b""), NO_SENTINEL
+    start = (size - 1) // mmap.PAGESIZE * mmap.PAGESIZE
+    last_page = os.pread(descriptor, size - start, start)
+    if len(last_page) != size - start:
+        raise CatalogError(f"{path}: {_CAUSE}")
+    at = max(len(last_page.rstrip(b"\0")) - 1, 0)
+    expected = bytearray(last_page[at : at + 1])
+    _bus_errors.install()
     address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
     if address == _FAILED:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))
-    return np.asarray(_Pages(address, size)).data
+    _mappings[address] = size, path, expected
+    data = np.asarray(_Pages(address, size)).data
+    return data, Sentinel(path, data[start + at : start + at + 1], expected)

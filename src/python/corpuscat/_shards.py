@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from ._decoding import ROW_BITS, TOKEN_TYPES, Blocks, Rows, Sliceable, Unpacked, Widened
 from ._documents import BYTES, TEXT, Document, Format, untokenised
 from ._file import CatalogError, CatalogFile, Strings
-from ._mapping import map_file
+from ._mapping import NO_SENTINEL, Sentinel, map_file
 from ._prefetch import Plan
 from ._remote import DecodedShard, RawShard, RemoteFile, RemoteObject
 from ._s3 import is_remote
@@ -44,9 +45,21 @@ class _PlainFile:
 
 
 # A tuple, as the reader unpacks one for each piece of each sample: the bytes, the token type and
-# its width, the first document's number, where the first token or each document starts, and the
-# documents at which the count of tokens wraps.
-Shard = tuple[Sliceable, np.dtype[Any], int, int, int, Sequence[int] | None, memoryview]
+# its width, the first document's number, where the first token or each document starts, the
+# documents at which the count of tokens wraps, and what shows whether the file has been cut.
+Shard = tuple[Sliceable, np.dtype[Any], int, int, int, Sequence[int] | None, memoryview, Sentinel]
+
+_mapping_shards: "WeakValueDictionary[int, Shards]" = WeakValueDictionary()
+
+
+def _unmap_all() -> None:
+    """A forked worker may take SIGBUS over. Mapping its shards anew takes that back."""
+    for shards in list(_mapping_shards.values()):
+        shards.clear()
+        shards._ages.clear()
+
+
+os.register_at_fork(after_in_child=_unmap_all)
 
 
 class Shards(dict[int, Shard]):
@@ -85,6 +98,8 @@ class Shards(dict[int, Shard]):
         self._ends = file.view("documents/end")
         self._offsets = file.view("documents/offset")
         self._wraps = file.view("documents/wrap")
+        if use_mmap and not all(map(is_remote, roots)):
+            _mapping_shards[id(self)] = self
 
     def path(self, number: int) -> str:
         path = self._paths[number]
@@ -101,7 +116,7 @@ class Shards(dict[int, Shard]):
         with suppress(IndexError):  # Another thread was faster.
             while len(self._ages) >= self._limit:
                 self.pop(self._ages.popleft(), None)
-        data, offsets = self._decoded(number, dtype)
+        data, offsets, sentinel = self._decoded(number, dtype)
         shard = self[number] = (
             data,
             dtype,
@@ -110,6 +125,7 @@ class Shards(dict[int, Shard]):
             table["data_offset"][number],
             offsets,
             self._wraps[table["first_wrap"][number] : table["first_wrap"][number + 1]],
+            sentinel,
         )
         self._ages.append(number)
         return shard
@@ -127,7 +143,9 @@ class Shards(dict[int, Shard]):
             self._table["bytes"][number],
         )
 
-    def _decoded(self, number: int, dtype: np.dtype[Any]) -> tuple[Sliceable, Sequence[int] | None]:
+    def _decoded(
+        self, number: int, dtype: np.dtype[Any]
+    ) -> tuple[Sliceable, Sequence[int] | None, Sentinel]:
         """The shard's plain bytes, and where its documents start unless it is packed."""
         table = self._table
         path, size = self.path(number), table["bytes"][number]
@@ -143,8 +161,8 @@ class Shards(dict[int, Shard]):
             plain = json.loads(entry)["raw_data"]
             name = os.path.basename(plain["basename"])
             path, size, compression = os.path.join(os.path.dirname(path), name), plain["bytes"], 0
-        stored: Sliceable = RemoteFile(source) if source else self._open(path, size)
-        data = stored
+        stored, sentinel = (RemoteFile(source), NO_SENTINEL) if source else self._open(path, size)
+        data: Sliceable = stored
         extents = self._offsets[table["first_extent"][number] : table["first_extent"][number + 1]]
         offsets: Sequence[int] | None = extents or None
         by_rows = range(0, 1 << 100, 1 << ROW_BITS)
@@ -163,11 +181,12 @@ class Shards(dict[int, Shard]):
             data, offsets = Widened(data, extents), by_rows
         if source:
             data = RawShard(source) if data is stored else DecodedShard(data)
-        return data, offsets
+        return data, offsets, sentinel
 
     def span(self, number: int, documents: range) -> tuple[int, int]:
         """The first byte and the size of one document, or of neighbours in a packed file."""
-        _, _, width, first, origin, offsets, wraps = self[number]
+        _, _, width, first, origin, offsets, wraps, sentinel = self[number]
+        sentinel.check()
 
         def tokens_before(document: int) -> int:
             low = self._ends[document - 1] if document != first else 0
@@ -179,17 +198,23 @@ class Shards(dict[int, Shard]):
 
     def document(self, number: int, document: int) -> Plan:
         """A whole document of a file, by its number among all documents."""
-        data, dtype = self[number][:2]
+        data, dtype, *_, sentinel = self[number]
         at, size = self.span(number, range(document, document + 1))
         kind, form = self._table["token_type"][number], self._table["format"][number]
 
         def make(parts: list[Any]) -> Document:
             if not 0 <= size <= len(parts[0]):
                 raise self._file.damaged(f"document {document}", "it does not lie in its shard")
-            if kind not in (BYTES, TEXT):
-                return np.frombuffer(parts[0], dtype).astype(np.int64)
+            copy = (
+                bytes(parts[0])
+                if kind in (BYTES, TEXT)
+                else np.frombuffer(parts[0], dtype).astype(np.int64)
+            )
+            sentinel.check()
+            if not isinstance(copy, bytes):
+                return copy
             return untokenised(
-                bytes(parts[0]),
+                copy,
                 form,
                 kind,
                 self._string("column", number),
@@ -213,7 +238,7 @@ class Shards(dict[int, Shard]):
             np.clip(documents * manifest["bytes"] // max(manifest["documents"], 1), 4096, 1 << 20)
         )
 
-    def _open(self, path: str, size: int) -> memoryview | _PlainFile:
+    def _open(self, path: str, size: int) -> tuple[Sliceable, Sentinel]:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         plain = _PlainFile(path, descriptor)
         if (found := os.fstat(descriptor).st_size) != size:
@@ -221,9 +246,9 @@ class Shards(dict[int, Shard]):
                 f"{path}: the shard has changed: it has {found:,} bytes, and the catalog says {size:,}"
             )
         if not self._use_mmap:
-            return plain
+            return plain, NO_SENTINEL
         try:
-            return map_file(descriptor, size)
+            return map_file(path, descriptor, size)
         except OSError as error:
             cause = f"{error.strerror}; open the catalog with mmap=False"
             raise OSError(error.errno, cause, path) from None

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._file import CatalogFile
+from ._mapping import faulted
 from ._prefetch import Plan, fetch
 from ._shards import Shards
 
@@ -98,7 +99,14 @@ class Split:
             parts, dtypes, missing = self._gather(corpus, sample, None)
         except (IndexError, OverflowError) as error:
             raise self._damaged(corpus, sample, error) from None
-        return parts, lambda fetched: _join(fetched, dtypes, missing, padding)
+
+        def make(fetched: list[Any]) -> NDArray[np.int64]:
+            tokens = _join(fetched, dtypes, missing, padding)
+            if faulted:
+                self._gather(corpus, sample, None)
+            return tokens
+
+        return parts, make
 
     def read(
         self, corpus: int, sample: int, padding: int, boundaries: list[int] | None = None
@@ -110,7 +118,10 @@ class Split:
             raise self._damaged(corpus, sample, error) from None
         if self._shards.has_remote:
             [parts] = fetch([(parts, list)])
-        return _join(parts, dtypes, missing, padding)
+        tokens = _join(parts, dtypes, missing, padding)
+        if faulted:  # Gathering again raises if one of these shards was cut during the copy.
+            self._gather(corpus, sample, None)
+        return tokens
 
     def _gather(
         self, corpus: int, sample: int, boundaries: list[int] | None
@@ -139,14 +150,17 @@ class Split:
         base = first_document[low]
         several_files = high - low > 1
         if not several_files:
-            data, dtype, width, first, origin, offsets, wraps = shards[low]
+            data, dtype, width, first, origin, offsets, wraps, sentinel = shards[low]
+            sentinel.check()
         parts: list[memoryview | bytes] = []
         dtypes = []
         for document in segment.order[start:stop]:
             document += base
             if several_files:
                 file = bisect_right(first_document, document, low, high) - 1
-                data, dtype, width, first, origin, offsets, wraps = shards[file]
+                data, dtype, width, first, origin, offsets, wraps, sentinel = shards[file]
+                if sentinel[1][0] != sentinel[2][0]:  # A call for each piece would show.
+                    sentinel.check()
             before = ends[document - 1] if document != first else 0
             count = ends[document] - before - skip
             if wraps:
