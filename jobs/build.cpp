@@ -2,6 +2,7 @@
 #include "pipeline/warnings.hpp"
 #include "support/build_request.hpp"
 #include "support/launch.hpp"
+#include "support/strict.hpp"
 
 namespace corpuscat {
 
@@ -11,6 +12,7 @@ int run_build(const Words& words) {
               "the recipe.");
   BuildRequest::add_flags(flags);
   add_output_flags(flags);
+  add_strict_flag(flags);
   return launch(flags, words, [&](const Job& job) {
     const Output output = output_of(flags);
     BuildRequest request(job, flags);
@@ -19,6 +21,7 @@ int run_build(const Words& words) {
       Build build(job, request.recipe, request.device, output, request.lineage);
       std::vector<std::string> warnings;
       if (job.comm.is_root() && request.device) warnings = warnings_of(request.recipe, build);
+      check_strictly(job, flags, warnings);
       for (const std::string& warning : first_warnings(warnings))
         job.journal.note("warning: " + warning);
       more["warnings"] = all_warnings(job.journal, warnings);

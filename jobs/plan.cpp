@@ -7,6 +7,7 @@
 #include "pipeline/warnings.hpp"
 #include "support/build_request.hpp"
 #include "support/launch.hpp"
+#include "support/strict.hpp"
 
 namespace corpuscat {
 
@@ -16,6 +17,7 @@ int run_plan(const Words& words) {
       "Say what `build` would do with the same arguments, and what it needs. Nothing is written.");
   BuildRequest::add_flags(flags);
   add_output_flags(flags);
+  add_strict_flag(flags);
   return launch(flags, words, [&](const Job& job) {
     BuildRequest request(job, flags);
     const Build build(job, request.recipe, request.device, {}, request.lineage);
@@ -25,6 +27,7 @@ int run_plan(const Words& words) {
       arguments += word == "--json" ? "" : " " + shell_word(word);
     auto facts = forecast(job, request.recipe, build,
                           arguments + (flags.has("output") ? "" : " -o catalog.h5"));
+    check_strictly(job, flags, job.comm.is_root() ? facts["warnings"].get<Words>() : Words());
     if (!job.comm.is_root()) return;
     if (flags.is_on("json")) facts["warnings"] = all_warnings(job.journal, facts["warnings"]);
     std::cout << (flags.is_on("json") ? json_text(facts) : forecast_text(facts));

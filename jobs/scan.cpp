@@ -1,5 +1,6 @@
 #include "support/launch.hpp"
 #include "support/recipe_flags.hpp"
+#include "support/strict.hpp"
 
 namespace corpuscat {
 
@@ -9,10 +10,15 @@ int run_scan(const Words& words) {
       "Write a catalog that holds the file table alone. Each PATH is a tree, as for --data.");
   add_data_flags(flags);
   add_output_flags(flags);
+  add_strict_flag(flags);
   return launch(flags, words, [&](const Job& job) {
     const Output output = output_of(flags);
     Recipe recipe = recipe_from(job, flags, "", flags.positional());
-    Build(job, recipe, std::nullopt, output, {}).write();
+    {
+      Build build(job, recipe, std::nullopt, output, {});
+      check_strictly(job, flags);
+      build.write();
+    }
     sum_up(job, flags, output, nlohmann::ordered_json::object());
   });
 }

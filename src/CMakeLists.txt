@@ -37,9 +37,10 @@ target_link_libraries(corpuscat_kernels_cpu PRIVATE TBB::tbb)
 
 corpuscat_sources(core_sources cluster/*.cpp export/*.cpp formats/*.cpp formats/detail/*.cpp mosaic/*.cpp index/*.cpp pipeline/*.cpp plan/*.cpp
                   inspect/*.cpp lineage/*.cpp report/*.cpp recipe/*.cpp scan/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl|parquet_module)\\.cpp$")
+list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl)\\.cpp$")
 add_library(corpuscat_core STATIC ${core_sources} ${writer_sources} $<TARGET_OBJECTS:corpuscat_kernels_cpu>)
 target_include_directories(corpuscat_core PUBLIC .)
+target_include_directories(corpuscat_core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
 target_link_libraries(corpuscat_core
   PUBLIC corpuscat_reader nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE MPI::MPI_CXX HDF5::HDF5 TBB::tbb hwy::hwy yaml-cpp::yaml-cpp OpenSSL::Crypto
@@ -54,8 +55,8 @@ if(CORPUSCAT_HAS_S3)
 endif()
 
 if(TARGET corpuscat::parquet)
-  add_library(corpuscat_parquet MODULE formats/parquet_module.cpp formats/detail/bytes.cpp formats/detail/columns.cpp
-              formats/content_sample.cpp formats/detail/extents.cpp)
+  add_library(corpuscat_parquet MODULE formats/module/parquet.cpp formats/module/encoded_arrow.cpp
+              formats/detail/bytes.cpp formats/detail/columns.cpp formats/content_sample.cpp formats/detail/extents.cpp)
   target_include_directories(corpuscat_parquet PRIVATE .)
   target_link_libraries(corpuscat_parquet PRIVATE corpuscat_reader corpuscat::parquet)
   set_target_properties(corpuscat_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}

@@ -46,16 +46,17 @@ void Flags::add_alias(const std::string& alias, const std::string& name, const c
   aliases_[alias] = name;
 }
 
-void Flags::warn_of_repeats() const {
+Words Flags::warnings() const {
+  Words warnings;
   for (const auto& [name, values] : values_) {
     if (std::ranges::count(repeatable_, name) != 0) continue;
     for (const std::string& value : values) {
       if (value == values.back()) continue;
-      std::cerr << printable(cat("corpuscat: warning: --", name, " is given more than once; '",
-                                 values.back(), "' counts, and '", value, "' does not"))
-                << "\n";
+      warnings.push_back(cat("--", name, " is given more than once; '", values.back(),
+                             "' counts, and '", value, "' does not"));
     }
   }
+  return warnings;
 }
 
 /// Repeats a list's flag before each of its words, and names the nearest flag for an unknown one.
@@ -109,7 +110,8 @@ bool Flags::parse(const Words& words, bool speaks) {
   } catch (const std::exception& error) {  // Its own types differ from version to version.
     throw UsageError(error.what());
   }
-  if (speaks) warn_of_repeats();
+  for (const std::string& warning : speaks ? warnings() : Words())
+    std::cerr << cat("corpuscat: warning: ", printable(warning), "\n");
   if (has("help") && speaks) std::cout << options_->help(groups_);
   return !has("help");
 }

@@ -34,6 +34,9 @@ class Flags {
   /// Returns false if help was asked for, and prints it if `speaks`.
   bool parse(const Words& words, bool speaks = true);
 
+  /// Those that `parse` has printed.
+  Words warnings() const;
+
   const Words& positional() const { return positional_; }
   /// The one word that is no flag.
   const std::string& only_positional(const char* what) const;
@@ -60,7 +63,6 @@ class Flags {
 
  private:
   Words spell_out(const Words& words) const;
-  void warn_of_repeats() const;
 
   std::string command_;
   std::unique_ptr<cxxopts::Options> options_;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <iomanip>
 #include <numeric>
+#include <utility>
 
 namespace corpuscat {
 namespace {
@@ -131,22 +132,29 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
   return best == nullptr ? "" : cat(" (did you mean '", *best, "'?)");
 }
 
-bool is_utf8(std::string_view text) {
-  constexpr std::array<u32, 4> kSmallest = {0, 0x80, 0x800, 0x10000};
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<u8>(text[at++]);
-    if (lead < 0x80) continue;
-    if (lead < 0xc0 || lead >= 0xf8) return false;
-    const size_t more = lead < 0xe0 ? 1 : (lead < 0xf0 ? 2 : 3);
-    u32 code = lead & (0x3fU >> more);
-    for (size_t i = 0; i < more; ++i) {
-      if (at == text.size() || (static_cast<u8>(text[at]) & 0xc0) != 0x80) return false;
-      code = code << 6 | (static_cast<u8>(text[at++]) & 0x3fU);
-    }
-    if (code < kSmallest[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-      return false;
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<u8>(letter)));
+  return lower;
+}
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+bool ends_in(std::string_view text, std::initializer_list<std::string_view> endings) {
+  return std::ranges::any_of(endings,
+                             [&](std::string_view ending) { return text.ends_with(ending); });
+}
+
+std::vector<std::string> words_in(std::string_view name) {
+  std::vector<std::string> words;
+  bool is_in_word = false;
+  for (const char letter : lower_case(name)) {
+    const bool was_in_word = std::exchange(is_in_word, letter >= 'a' && letter <= 'z');
+    if (is_in_word) (was_in_word ? words.back() : words.emplace_back()) += letter;
   }
-  return true;
+  return words;
 }
 
 }  // namespace corpuscat

@@ -9,6 +9,8 @@
 
 namespace corpuscat {
 
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  ///< of UTF-8
+
 template <class... Parts>
 std::string cat(const Parts&... parts) {
   std::ostringstream out;
@@ -39,6 +41,11 @@ std::string float_repr(double value);
 std::string shell_word(std::string_view text);
 /// " (did you mean 'x'?)" for the known word nearest to `word`, or nothing if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);
-bool is_utf8(std::string_view text);
+/// Only the letters of ASCII change.
+std::string lower_case(std::string_view text);
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
+bool ends_in(std::string_view text, std::initializer_list<std::string_view> endings);
+/// The runs of letters in a name, in lower case: "Val_01.npy" has "val" and "npy".
+std::vector<std::string> words_in(std::string_view name);
 
 }  // namespace corpuscat

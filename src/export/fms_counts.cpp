@@ -5,6 +5,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "catalog/tables.hpp"
 #include "storage/folder.hpp"
 

@@ -1,6 +1,9 @@
 // Arrow IPC, in the file and in the stream format. Only headers and list offsets are read. Arrow's
-// library would do more, and does not tell where in the file a buffer lies.
+// library would do more, and does not tell where in the file a buffer lies. It decodes only the
+// columns whose rows are no plain runs of bytes.
 #include "base/text.hpp"
+#include "formats/arrow_library.hpp"
+#include "formats/content_sample.hpp"
 #include "formats/detail/arrow_schema.hpp"
 #include "formats/detail/bytes.hpp"
 #include "formats/detail/codecs.hpp"
@@ -21,7 +24,11 @@ enum FooterPart { kFooterSchema = 1, kFooterBatches = 3 };
 class ArrowProbe {
  public:
   ArrowProbe(const File& file, const ProbeContext& context)
-      : file_(file), context_(context), bytes_(file), extents_(file) {}
+      : file_(file),
+        context_(context),
+        bytes_(file),
+        extents_(file, context.store),
+        ids_(context.options) {}
 
   Probed run() {
     if (bytes_.size() == 0) bytes_.fail(0, "the file is empty");
@@ -30,11 +37,13 @@ class ArrowProbe {
     } catch (const Malformed& error) {
       bytes_.fail(at_, cat("not Arrow IPC, or damaged: ", error.what()));
     }
-    return extents_.finish(
-        {.format = column_.is_flat ? Format::kArrowBatches : Format::kArrowRows,
-         .token_type = column_.type,
-         .compression = is_compressed_ ? Compression::kByRows : Compression::kNone},
-        context_.store, column_.name);
+    if (column_.is_encoded) return arrow_library(file_).probe_encoded(file_, column_, context_);
+    ShardFacts facts{.format = column_.is_flat ? Format::kArrowBatches : Format::kArrowRows,
+                     .token_type = column_.type,
+                     .compression = is_compressed_ ? Compression::kByRows : Compression::kNone,
+                     .label_column = column_.label_column};
+    ids_.report(facts);
+    return extents_.finish(facts, column_.name);
   }
 
  private:
@@ -51,6 +60,7 @@ class ArrowProbe {
     const std::string text(bytes_.at(at_, footer_bytes));
     const FlatTable footer = FlatTable::root_of(text);
     column_ = find_arrow_column(file_.path(), footer.table(kFooterSchema), context_.options);
+    if (column_.is_encoded) return;
     const std::string_view blocks = footer.vector(kFooterBatches, 24);
     for (u64 i = 0; i < blocks.size(); i += 24) {
       at_ = number_in<u64>(blocks, i);
@@ -67,6 +77,7 @@ class ArrowProbe {
     if (!message || message->number<u8>(kHeaderKind) != kSchema)
       throw Malformed("it does not begin with a schema");
     column_ = find_arrow_column(file_.path(), message->table(kHeader), context_.options);
+    if (column_.is_encoded) return;
     while ((at_ = body_.end) < bytes_.size() && (message = read_message())) {
       if (message->number<u8>(kHeaderKind) == kRecordBatch) add_batch(message->table(kHeader));
     }
@@ -140,6 +151,10 @@ class ArrowProbe {
         context_.visit && capacity != 0 ? content_of(batch, values_number, capacity * width) : "";
     const auto add = [&](Range extent) {
       extents_.add(values.begin + extent.begin * width, extent.size());
+      // The content sample of a compressed file has no tokens, so the first document stands in.
+      if (is_compressed_ && is_tokens(column_.type) && !extent.empty() && ids_.awaits_tokens())
+        ids_.add(content_of(batch, values_number, extent.end * width).substr(extent.begin * width),
+                 column_.type);
       if (!context_.visit) return;
       context_.visit(std::string_view(content).substr(extent.begin * width, extent.size() * width),
                      column_.type);
@@ -152,6 +167,7 @@ class ArrowProbe {
     if (rows.length == 0) return;
     if (rows.length > INT32_MAX || (column_.offset_width == 0 && column_.fixed_size == 0))
       throw Malformed("a batch has an odd size");
+    extents_.expect(rows.length);
     const Node items = is_list ? node_of(batch, 1) : Node{};
     const std::string present =
         rows.nulls == 0 ? "" : content_of(batch, 0, ceil_div(rows.length, 8));
@@ -188,6 +204,7 @@ class ArrowProbe {
   const ProbeContext& context_;
   Bytes bytes_;
   Extents extents_;
+  IdCheck ids_;
   ArrowColumn column_;
   bool is_compressed_ = false;
   u64 at_ = 0;

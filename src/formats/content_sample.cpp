@@ -27,19 +27,22 @@ std::vector<Range> windows_in(u64 tokens, u64 width) {
   return windows;
 }
 
-ContentSample sample_packed(const File& data, u64 offset, u64 tokens, TokenType type) {
+ContentSample sample_packed(const File& data, u64 offset, u64 tokens, TokenType type,
+                            IdCheck& ids) {
   const u64 width = width_of(type);
   ContentSampler sampler;
   std::array<char, kMostWholeBytes> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   for (const Range window : windows_in(tokens, width)) {
     data.peek(offset + window.begin * width, buffer.data(), window.size() * width);
-    sampler.add({buffer.data(), window.size() * width}, type);
+    const std::string_view content(buffer.data(), window.size() * width);
+    sampler.add(content, type);
+    ids.add(content, type);
   }
   return sampler.finish();
 }
 
 /// Gives what `sample_packed` would, if the documents lay end to end.
-ContentSample sample_scattered(const File& data, const Probed& probed, u64 tokens) {
+ContentSample sample_scattered(const File& data, const Probed& probed, u64 tokens, IdCheck& ids) {
   const TokenType type = probed.facts.token_type;
   const auto lengths = probed.documents.lengths;
   ContentSampler sampler;
@@ -60,7 +63,9 @@ ContentSample sample_scattered(const File& data, const Probed& probed, u64 token
         held = {at, most(at + count * width, least(at + ahead, data.status().size))};
         data.peek(at, buffer.data(), held.size());
       }
-      sampler.add({&buffer.at(at - held.begin), count * width}, extent.type);
+      const std::string_view content(&buffer.at(at - held.begin), count * width);
+      sampler.add(content, extent.type);
+      ids.add(content, extent.type);
       window.begin += count;
     }
   }
@@ -82,6 +87,28 @@ void append_widened(std::string_view content, TokenType type, std::vector<i64>& 
   with_width(width_of(type), [&]<class T>(T) {
     type == integer_type(sizeof(T), true) ? widen(std::make_signed_t<T>()) : widen(T());
   });
+}
+
+void IdCheck::add(std::string_view content, TokenType type) {
+  if (!(vocab_size_ > 0 || eod_id_) || !is_tokens(type) || content.empty()) return;
+  has_tokens_ = true;
+  thread_local std::vector<i64> ids;
+  const u64 eod = eod_id_.value_or(0);
+  // A negative id is a very large one here.
+  const u64 bound = vocab_size_ > 0 ? *vocab_size_ : u64{1} << 63;
+  for (u64 at = 0; at < content.size(); at += kMostWholeBytes) {
+    ids.clear();
+    append_widened(content.substr(at, kMostWholeBytes), type, ids);
+    has_eod_ = has_eod_ || std::ranges::find(ids, static_cast<i64>(eod)) != ids.end();
+    has_foreign_id_ =
+        has_foreign_id_ || std::ranges::any_of(ids, [&](u64 id) { return id >= bound; });
+  }
+}
+
+void IdCheck::report(ShardFacts& facts) const {
+  if (!has_tokens_) return;
+  facts.has_foreign_id = has_foreign_id_;
+  facts.lacks_eod = eod_id_ && !has_eod_;
 }
 
 void ContentSampler::add(std::string_view content, TokenType type) {
@@ -114,15 +141,21 @@ bool is_sampled_whole(const ShardFacts& facts) {
              : facts.format == Format::kJsonl && facts.compression != Compression::kNone;
 }
 
-ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size) {
+u64 sample_bytes(const File& file) {
+  IdCheck none({});
+  return sample_packed(file, 0, file.status().size, TokenType::kBytes, none).whole;
+}
+
+ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size,
+                             IdCheck& ids) {
   const ShardFacts& facts = probed.facts;
   // Files of one writer often begin with the same header, so their first bytes tell nothing.
   if (facts.compression != Compression::kNone)
-    return {sample_packed(data, 0, least(facts.bytes, size.bytes), TokenType::kBytes).whole};
+    return {sample_packed(data, 0, least(facts.bytes, size.bytes), TokenType::kBytes, ids).whole};
   const u64 tokens = least(facts.tokens, size.tokens);
   const ContentSample sample =
-      facts.is_packed ? sample_packed(data, facts.data_offset, tokens, facts.token_type)
-                      : sample_scattered(data, probed, tokens);
+      facts.is_packed ? sample_packed(data, facts.data_offset, tokens, facts.token_type, ids)
+                      : sample_scattered(data, probed, tokens, ids);
   return {sample.whole, facts.format == Format::kTar ? 0 : sample.head};
 }
 

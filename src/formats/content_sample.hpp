@@ -9,6 +9,26 @@ namespace corpuscat {
 /// Appends tokens of `type`, or bytes of text, to `values`.
 void append_widened(std::string_view content, TokenType type, std::vector<i64>& values);
 
+/// Compares sampled tokens with the tokenizer that was declared.
+class IdCheck {
+ public:
+  explicit IdCheck(const ShardOptions& options)
+      : vocab_size_(options.vocab_size), eod_id_(options.eod_id) {}
+
+  /// Whether it has something to compare with, and has seen no token yet.
+  bool awaits_tokens() const { return (vocab_size_ > 0 || eod_id_) && !has_tokens_; }
+  void add(std::string_view content, TokenType type);
+  /// Sets `has_foreign_id` and `lacks_eod`, if it has seen a token.
+  void report(ShardFacts& facts) const;
+
+ private:
+  std::optional<u64> vocab_size_;
+  std::optional<u64> eod_id_;
+  bool has_tokens_ = false;
+  bool has_foreign_id_ = false;
+  bool has_eod_ = false;
+};
+
 /// Makes a content sample of what it is given. A probe that decodes a whole shard gives it all.
 class ContentSampler {
  public:
@@ -32,7 +52,12 @@ bool grows_at_its_end(const ShardFacts& facts);
 /// Whether its sample covers every token, as its probe decodes them all.
 bool is_sampled_whole(const ShardFacts& facts);
 
+/// A hash of a few places of any file.
+u64 sample_bytes(const File& file);
+
 /// Reads a few places of a probed shard: of its documents if they are stored raw, else of its file.
-ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size);
+/// `ids` gets the tokens among them.
+ContentSample sample_content(const File& data, const Probed& probed, EarlierSize size,
+                             IdCheck& ids);
 
 }  // namespace corpuscat

@@ -1,14 +1,17 @@
 // Arrays of tokens: NumPy's `.npy`, OLMo's `.npy` without a header, and datatrove's `.ds`.
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <charconv>
 
+#include "base/csv.hpp"
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "formats/detail/bytes.hpp"
 #include "formats/detail/codecs.hpp"
 #include "formats/detail/extents.hpp"
+#include "formats/detail/impostors.hpp"
 #include "formats/formats.hpp"
 
 namespace corpuscat {
@@ -22,42 +25,65 @@ std::optional<u64> take_number(std::string_view& text) {
   return status == std::errc() ? std::optional(value) : std::nullopt;
 }
 
+/// Nothing unless the number is all of `text`.
+std::optional<u64> whole_number(std::string_view text) {
+  text = trim(text);
+  const std::optional<u64> value = take_number(text);
+  return text.empty() ? value : std::nullopt;
+}
+
+/// Any failure but its absence is an error, as the array would be read in another way without it.
+std::optional<File> open_side_file(const std::string& path) {
+  if (status_of(path, false).error == ENOENT) return std::nullopt;
+  return File::open(path);
+}
+
 class FlatProbe {
  public:
   FlatProbe(const File& file, const ProbeContext& context)
-      : file_(file), context_(context), bytes_(file), data_{0, bytes_.size()} {}
+      : file_(file),
+        context_(context),
+        bytes_(file),
+        data_{0, bytes_.size()},
+        documents_(file, context.store) {}
 
   Probed run() {
     const bool is_numpy = file_.path().ends_with(".npy");
-    if (is_numpy && bytes_.at(0, least(6, bytes_.size())) == "\x93NUMPY") read_numpy_header();
-    const std::string side = side_file_of(file_.path());
-    const bool can_search = context_.options.eod_id && (type_ || context_.options.token_type);
-    if (!is_numpy && status_of(side).error == 0) {
-      read_ends(File::open(side));
-    } else if (is_numpy && !can_search && status_of(side).error == 0) {
-      read_table(File::open(side));
+    const std::string_view start = bytes_.at(0, least(64, bytes_.size()));
+    refuse_impostor(file_.path(), start);
+    if (is_numpy && start.starts_with("\x93NUMPY")) read_numpy_header();
+    const std::vector<std::string> sides = side_files_of(file_.path());
+    if (const auto side = open_side_file(sides[0])) {
+      is_numpy ? read_table(*side) : read_ends(*side);
+      settle_type(side->path());
     } else if (!data_.empty()) {
+      if (const auto metadata = is_numpy ? std::nullopt : open_side_file(sides[1]))
+        read_metadata(*metadata);
       search();
     }
     const TokenType type = type_.value_or(TokenType::kU8);
-    Extents extents(file_);
-    for (const Range document : documents_)
-      extents.add(data_.begin + document.begin * width_of(type), document.size());
-    const bool has_loose_end = last_end() * width_of(type) < data_.size();
-    return extents.finish(
-        {.format = Format::kFlat, .token_type = type, .has_loose_end = has_loose_end},
-        context_.store);
+    documents_.place(data_.begin, width_of(type));
+    // A second array may follow the one that a NumPy header describes.
+    const bool has_loose_end = data_.begin + last_end_ * width_of(type) < bytes_.size();
+    return documents_.finish(
+        {.format = Format::kFlat, .token_type = type, .has_loose_end = has_loose_end});
   }
 
  private:
-  u64 last_end() const { return documents_.empty() ? 0 : documents_.back().end; }
+  /// In tokens, as their width may not be known yet.
+  void add(Range document) {
+    documents_.add(document.begin, document.size());
+    last_end_ = document.end;
+  }
 
   void read_numpy_header() {
     const bool is_version_1 = bytes_.number_at<u8>(6) == 1;
     const u64 start = is_version_1 ? 10 : 12;
     const u64 size = is_version_1 ? bytes_.number_at<u16>(8) : bytes_.number_at<u32>(8);
     std::string header(bytes_.at(start, least(size, 1 << 16)));
-    std::erase_if(header, [](char c) { return c == ' ' || c == '\'' || c == '"'; });
+    std::erase_if(header, [](char c) {
+      return std::isspace(static_cast<u8>(c)) != 0 || c == '\'' || c == '"';
+    });
     const auto value_of = [&](const std::string& key) {
       const size_t at = header.find(key + ":");
       if (at == std::string::npos) bytes_.fail(start, cat("the NumPy header lacks '", key, "'"));
@@ -65,21 +91,25 @@ class FlatProbe {
     };
     const std::string_view code =
         value_of("descr").substr(0, value_of("descr").find_first_of(",}"));
-    if (code.size() != 3 || (code[0] != '<' && code[0] != '|') ||
+    if (code.size() != 3 || (code[0] != '<' && code[0] != '|' && code[0] != '=') ||
         (code[1] != 'u' && code[1] != 'i') ||
         std::string_view("1248").find(code[2]) == std::string_view::npos) {
       bytes_.fail(start, cat("the type '", code.substr(0, 20), "' is not a little-endian integer"));
     }
     type_ = integer_type(code[2] - '0', code[1] == 'i');
-    if (value_of("fortran_order").starts_with("True"))
-      bytes_.fail(start, "the array is in Fortran order");
     u64 claimed = width_of(*type_);
-    for (std::string_view shape = value_of("shape");
-         shape.starts_with('(') || shape.starts_with(',');) {
-      shape.remove_prefix(1);
-      if (__builtin_mul_overflow(claimed, take_number(shape).value_or(1), &claimed))
-        claimed = UINT64_MAX;
+    u64 long_axes = 0;
+    const std::string_view shape = value_of("shape").substr(0, value_of("shape").find(')'));
+    for (std::string_view axis : split_at(shape.substr(least(1, shape.size())), ',')) {
+      if (axis.ends_with('L')) axis.remove_suffix(1);  // as Python 2 wrote it
+      const std::optional<u64> length = axis.empty() ? 1 : whole_number(axis);
+      if (!length || !shape.starts_with('('))
+        bytes_.fail(start, "the shape in the NumPy header is not a tuple of numbers");
+      long_axes += *length > 1 ? 1 : 0;
+      if (__builtin_mul_overflow(claimed, *length, &claimed)) claimed = UINT64_MAX;
     }
+    if (long_axes > 1 && value_of("fortran_order").starts_with("True"))
+      bytes_.fail(start, "the array is in Fortran order");
     if (start + size > bytes_.size() || claimed > bytes_.size() - start - size) {
       bytes_.fail(bytes_.size(),
                   "truncated: the NumPy header promises more tokens than the file holds");
@@ -90,42 +120,53 @@ class FlatProbe {
   void read_ends(const File& index) {
     Bytes ends(index);
     for (u64 at = 0; at < ends.size(); at += 8) {
-      const Range document{last_end(), ends.number_at<u64>(at)};
+      const Range document{last_end_, ends.number_at<u64>(at)};
       if (document.end < document.begin) ends.fail(at, "a document ends before the one before it");
-      documents_.push_back(document);
+      add(document);
     }
-    settle_type(index.path());
   }
 
+  /// Dolma's table is CSV, and the later fields of a row hold any text.
   void read_table(const File& table) {
-    const std::string text = unpack_whole(table, Compression::kGzip, u64{1} << 32);
-    u64 number = 0;
-    for (std::string_view line : split_at(text, '\n')) {
-      ++number;
-      if (trim(line).empty()) continue;
-      const auto start = take_number(line);
-      const bool has_comma = line.starts_with(',');
-      if (has_comma) line.remove_prefix(1);
-      const auto end = take_number(line);
-      if (!start || !has_comma || !end || *start < last_end() || *end < *start) {
-        throw DataError(table.path(), cat("line ", number),
+    CsvReader reader(table.path(), ',', [&](const std::vector<std::string>& fields, u64 line) {
+      const auto start = whole_number(fields[0]);
+      const auto end = fields.size() < 2 ? std::nullopt : whole_number(fields[1]);
+      if (!start || !end || *start < last_end_ || *end < *start) {
+        throw DataError(table.path(), cat("line ", line),
                         "expected `start,end` in tokens, after those of the line before");
       }
-      documents_.push_back({*start, *end});
-    }
-    settle_type(table.path());
+      add({*start, *end});
+    });
+    Unpacker unpacker(table, Compression::kGzip);
+    for (std::string_view piece; !(piece = unpacker.next()).empty();) reader.feed(piece);
+    reader.finish();
   }
 
-  /// A side file covers all tokens, so it gives their width.
+  /// datatrove's first line is `tokenizer|bytes of a token`. Its early versions had only the name.
+  void read_metadata(const File& metadata) {
+    Bytes text(metadata);
+    const std::string_view line = split_at(text.at(0, least(text.size(), 4096)), '\n')[0];
+    const size_t bar = line.rfind('|');
+    if (bar == std::string_view::npos) return;
+    const u64 width = whole_number(line.substr(bar + 1)).value_or(0);
+    if (!std::has_single_bit(width) || width > 8)
+      throw DataError(metadata.path(), "line 1", "expected `tokenizer|bytes of a token`");
+    set_width(width);
+  }
+
+  /// A flag then says only whether the tokens are signed.
+  void set_width(u64 width) {
+    const auto given = context_.options.token_type;
+    type_ = given && width_of(*given) == width ? *given : integer_type(width, false);
+  }
+
+  /// A side file that covers all tokens gives their width.
   void settle_type(const std::string& side_path) {
-    const u64 tokens = last_end();
+    const u64 tokens = last_end_;
     const u64 width = tokens == 0 ? 0 : data_.size() / tokens;
-    const bool is_exact =
-        std::has_single_bit(width) && width <= 8 && width * tokens == data_.size();
-    if (!type_ && is_exact) {
-      const auto given = context_.options.token_type;
-      type_ = given && width_of(*given) == width ? *given : integer_type(width, false);
-    }
+    if (!type_ && std::has_single_bit(width) && width <= 8 && width * tokens == data_.size())
+      set_width(width);
+    if (!type_ && !context_.options.is_type_inferred) type_ = context_.options.token_type;
     if (tokens == 0 ? data_.empty() : type_ && width >= width_of(*type_)) return;
     bytes_.fail(bytes_.size(), cat("its size does not fit the ", counted(tokens, "token"), " that ",
                                    side_path, " promises"));
@@ -145,17 +186,20 @@ class FlatProbe {
       bytes_.fail(bytes_.size(), cat("the size is not a multiple of a token's ", width, " bytes"));
     constexpr u64 kPart = u64{1} << 22;
     const u64 tokens = data_.size() / width;
-    std::vector<std::vector<u64>> parts(
-        width_for(*options.eod_id) > width ? 0 : ceil_div(tokens, kPart));
-    parallel_for(parts.size(), context_.threads, [&](u64 i) {
-      parts[i] = with_width(width, [&]<class T>(T) {
-        return ends_in<T>({i * kPart, least(tokens, (i + 1) * kPart)}, tokens);
+    // A round of parts at a time bounds the ends that wait, even if every token is one.
+    const u64 round = kPart * context_.threads;
+    for (u64 at = 0; at < tokens && width_for(*options.eod_id) <= width; at += round) {
+      std::vector<std::vector<u64>> parts(ceil_div(least(round, tokens - at), kPart));
+      parallel_for(parts.size(), context_.threads, [&](u64 i) {
+        parts[i] = with_width(width, [&]<class T>(T) {
+          return find_ends<T>({at + i * kPart, least(tokens, at + (i + 1) * kPart)}, tokens);
+        });
       });
-    });
-    for (const auto& ends : parts) {
-      for (const u64 end : ends) documents_.push_back({last_end(), end});
+      for (const auto& ends : parts) {
+        for (const u64 end : ends) add({last_end_, end});
+      }
     }
-    if (documents_.empty()) {
+    if (documents_.size() == 0) {
       throw DataError(file_.path(), "",
                       cat("no token is the end-of-document id ", *options.eod_id,
                           "; check --eod-id and --token-type"));
@@ -163,7 +207,7 @@ class FlatProbe {
   }
 
   template <class T>
-  std::vector<u64> ends_in(Range part, u64 tokens) const {
+  std::vector<u64> find_ends(Range part, u64 tokens) const {
     constexpr u64 kBatch = u64{1} << 15;
     const auto eod = static_cast<T>(*context_.options.eod_id);
     const auto bos = context_.options.bos_id;
@@ -187,7 +231,8 @@ class FlatProbe {
   Bytes bytes_;
   Range data_;
   std::optional<TokenType> type_;
-  std::vector<Range> documents_;
+  Extents documents_;
+  u64 last_end_ = 0;
 };
 
 }  // namespace

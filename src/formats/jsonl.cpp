@@ -1,111 +1,166 @@
 // A document is a line that is not blank. Its extent runs on to the next one, so the file is
 // packed.
-#include <cstring>
-
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
+#include "base/text.hpp"
 #include "formats/content_sample.hpp"
 #include "formats/detail/codecs.hpp"
 #include "formats/detail/extents.hpp"
+#include "formats/detail/json_lines.hpp"
 #include "formats/formats.hpp"
 
 namespace corpuscat {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+constexpr u64 kPiece = u64{1} << 17;
+
+constexpr bool is_blank(char c) { return c == '\n' || c == '\r' || c == ' ' || c == '\t'; }
 
 /// Finds the lines that follow the line ends in `part`, and the first line if `part` starts at 0.
+/// It reads each to its end, and stops at one that cannot be JSON.
 class LineFinder {
  public:
-  explicit LineFinder(Range part) : at(part.begin), end_(part.end), is_in_line_(part.begin != 0) {}
+  LineFinder(Range part, DocumentStore& store)
+      : at(part.begin), starts(store.scratch()), end_(part.end), is_in_line_(part.begin != 0) {}
 
-  bool is_done() const { return is_in_line_ ? at >= end_ : start_ > end_; }
+  bool is_done() const {
+    return has_failed || (is_in_line_ ? !is_own_line_ && at >= end_ : start_ > end_);
+  }
 
   /// Takes the bytes from `at` on.
   void feed(std::string_view bytes) {
     const u64 origin = at;
     if (origin == 0 && bytes.starts_with(kByteOrderMark)) start_ = at = kByteOrderMark.size();
     while (at < origin + bytes.size() && !is_done()) {
-      const char* next = &bytes[at - origin];
+      const std::string_view rest = bytes.substr(at - origin);
       if (is_in_line_) {
-        const auto* line_end =
-            static_cast<const char*>(std::memchr(next, '\n', origin + bytes.size() - at));
-        is_in_line_ = line_end == nullptr;
-        start_ = at = origin + (is_in_line_ ? bytes.size() : line_end + 1 - bytes.data());
+        const u64 size = least(rest.find('\n'), rest.size());
+        u64 filled = size;
+        while (filled > 0 && is_blank(rest[filled - 1])) --filled;
+        if (filled > 0) last_ = rest[filled - 1];
+        at += size;
+        if (size == rest.size()) return;
+        end_line();
+        start_ = ++at;
         continue;
       }
       ++at;
-      if (*next == '\n') start_ = at;
-      is_in_line_ = *next != '\n' && *next != '\r' && *next != ' ' && *next != '\t';
-      if (is_in_line_) starts.push_back(start_);
+      if (rest[0] == '\n') start_ = at;
+      if (is_blank(rest[0])) continue;
+      is_in_line_ = is_own_line_ = true;
+      first_ = last_ = rest[0];
+      starts.push_back(start_);
     }
   }
 
+  /// Call it at the end of the file too.
+  void end_line() {
+    has_failed = has_failed || (is_own_line_ && !can_be_json(first_, last_));
+    is_in_line_ = is_own_line_ = false;
+  }
+
   u64 at;
-  std::vector<u64> starts;
+  std::pmr::vector<u64> starts;
+  bool has_failed = false;  ///< at the last of `starts`
 
  private:
   u64 end_;
   bool is_in_line_;
+  bool is_own_line_ = false;  ///< and not one that began in the part before
   u64 start_ = 0;
+  char first_ = 0;  ///< of the line's characters that are not blank
+  char last_ = 0;
 };
 
-std::vector<u64> lines_in(const File& file, Range part) {
-  const u64 size = file.status().size;
-  LineFinder finder(part);
-  std::string buffer(least(size, u64{1} << 17), '\0');
-  while (!finder.is_done() && finder.at < size) {
-    const u64 count = least(buffer.size(), size - finder.at);
-    file.read(finder.at, buffer.data(), count);
-    finder.feed({buffer.data(), count});
+class JsonlProbe {
+ public:
+  JsonlProbe(const File& file, const ProbeContext& context)
+      : file_(file), context_(context), extents_(file, context.store) {}
+
+  Probed run() {
+    ShardFacts facts{.format = Format::kJsonl,
+                     .token_type = TokenType::kText,
+                     .compression = sniff_compression(file_)};
+    const u64 size = facts.compression == Compression::kNone ? read_plain() : read_packed(facts);
+    if (last_start_) extents_.add(*last_start_, size - *last_start_);
+    if (extents_.size() == 1 && begins_with_list_) refuse_array(file_.path());
+    return extents_.finish(facts, "", size);
   }
-  return std::move(finder.starts);
-}
+
+ private:
+  u64 read_plain() {
+    constexpr u64 kPart = u64{16} << 20;
+    const u64 size = file_.status().size;
+    if (size > 0 && !ends_in(file_.path(), {".jsonl", ".ndjson"}))
+      throw DataError(file_.path(), "byte 0", "not gzip, zstd, bzip2 or xz, as its name says");
+    std::vector<LineFinder> parts;
+    for (u64 at = 0; at < size; at += kPart)
+      parts.emplace_back(Range{at, at + kPart}, context_.store);
+    parallel_for(parts.size(), context_.threads, [&](u64 i) {
+      LineFinder& finder = parts[i];
+      std::string buffer(least(size, kPiece), '\0');
+      while (!finder.is_done() && finder.at < size) {
+        const std::string_view piece(buffer.data(), least(buffer.size(), size - finder.at));
+        file_.read(finder.at, buffer.data(), piece.size());
+        if (finder.at == 0) begin_with(piece, piece.size() == size);
+        finder.feed(piece);
+      }
+      if (finder.at == size) finder.end_line();
+    });
+    for (LineFinder& finder : parts) take_lines(finder);
+    return size;
+  }
+
+  u64 read_packed(ShardFacts& facts) {
+    LineFinder finder({0, UINT64_MAX}, context_.store);
+    Unpacker unpacker(file_, facts.compression, context_.store.scratch());
+    ContentSampler sampler(context_.sampled.tokens);
+    std::string start;
+    std::string_view piece;
+    while (start.size() < kPiece && !(piece = unpacker.next()).empty()) start += piece;
+    begin_with(start, piece.empty());
+    for (piece = start; !piece.empty(); piece = unpacker.next()) {
+      const u64 offset = finder.at;
+      finder.feed(piece);
+      if (last_start_ || !finder.starts.empty())
+        sampler.add(piece.substr(last_start_ ? 0 : most(finder.starts[0], offset) - offset),
+                    TokenType::kText);
+      take_lines(finder);
+    }
+    finder.end_line();
+    take_lines(finder);
+    facts.sample = sampler.finish();
+    return finder.at;
+  }
+
+  void begin_with(std::string_view piece, bool is_whole) {
+    check_first_line(file_.path(), piece, is_whole);
+    begins_with_list_ = begins_with_list(piece);
+  }
+
+  void take_lines(LineFinder& finder) {
+    for (const u64 start : finder.starts) {
+      if (last_start_) extents_.add(*last_start_, start - *last_start_);
+      last_start_ = start;
+    }
+    finder.starts.clear();
+    if (!finder.has_failed) return;
+    throw DataError(file_.path(), cat("byte ", *last_start_),
+                    cat("not JSON Lines: the line of document ", extents_.size(),
+                        " is cut short, or is not a JSON value"));
+  }
+
+  const File& file_;
+  const ProbeContext& context_;
+  Extents extents_;
+  std::optional<u64> last_start_;
+  bool begins_with_list_ = false;
+};
 
 }  // namespace
 
 Probed probe_jsonl(const File& file, const ProbeContext& context) {
-  constexpr u64 kPart = u64{16} << 20;
-  const Compression compression = sniff_compression(file);
-  u64 size = file.status().size;
-  std::vector<std::vector<u64>> parts;
-  ContentSample sample;
-  if (compression == Compression::kNone) {
-    if (size > 0 && !file.path().ends_with(".jsonl") && !file.path().ends_with(".ndjson")) {
-      throw DataError(file.path(), "byte 0", "not gzip, zstd or bzip2, as its name says");
-    }
-    parts.resize(ceil_div(size, kPart));
-    parallel_for(parts.size(), context.threads, [&](u64 i) {
-      parts[i] = lines_in(file, {i * kPart, (i + 1) * kPart});
-    });
-  } else {
-    LineFinder finder({0, UINT64_MAX});
-    Unpacker unpacker(file, compression);
-    ContentSampler sampler(context.sampled.tokens);
-    for (std::string_view piece; !(piece = unpacker.next()).empty();) {
-      const u64 offset = finder.at;
-      finder.feed(piece);
-      if (!finder.starts.empty())
-        sampler.add(piece.substr(most(finder.starts[0], offset) - offset), TokenType::kText);
-    }
-    sample = sampler.finish();
-    size = finder.at;
-    parts.push_back(std::move(finder.starts));
-  }
-  parts.push_back({size});
-  Extents extents(file);
-  std::optional<u64> before;
-  for (const auto& starts : parts) {
-    for (const u64 start : starts) {
-      if (before) extents.add(*before, start - *before);
-      before = start;
-    }
-  }
-  return extents.finish({.sample = sample,
-                         .format = Format::kJsonl,
-                         .token_type = TokenType::kText,
-                         .compression = compression},
-                        context.store, "", size);
+  return JsonlProbe(file, context).run();
 }
 
 }  // namespace corpuscat

@@ -1,8 +1,7 @@
-
-
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <cstring>
 
 #include "base/errors.hpp"
@@ -14,6 +13,7 @@ namespace corpuscat {
 namespace {
 
 constexpr std::string_view kMagic("MMIDIDX\0\0", 9);
+constexpr std::string_view kOlderMagic = "TNTIDX";
 constexpr u64 kHeaderBytes = 34;
 constexpr u64 kBatch = u64{1} << 13;
 
@@ -68,19 +68,25 @@ class Probe {
     std::array<char, kHeaderBytes> header{};
     read(0, header.data(), least(size, kHeaderBytes));
     const std::string_view start(header.data(), least(size, kMagic.size()));
-    if (start.starts_with("TNTIDX")) {
+    if (start.starts_with(kOlderMagic)) {
       fail(0,
            "a fairseq or GPT-NeoX index (TNTIDX), not a Megatron one; write it again in the mmap "
            "format");
     }
     if (!kMagic.starts_with(start)) fail(0, "not a Megatron index: it lacks the magic MMIDIDX");
-    if (size < kHeaderBytes) fail(size, "truncated: the file ends inside its 34-byte header");
 
     const auto number_at = [&](u64 offset) {
       u64 value = 0;
       std::memcpy(&value, &header.at(offset), sizeof value);
       return value;
     };
+    // fairseq has the same magic, but neither document boundaries nor their count.
+    if (size > kHeaderBytes && (size - 26) % 12 == 0 && number_at(18) == (size - 26) / 12) {
+      fail(26,
+           "a fairseq index, which lacks Megatron's document boundaries; write the data again with "
+           "Megatron's tools");
+    }
+    if (size < kHeaderBytes) fail(size, "truncated: the file ends inside its 34-byte header");
     if (number_at(9) != 1)
       fail(9, cat("index version ", number_at(9), "; only version 1 is known"));
     facts_.token_type = token_type(static_cast<u8>(header[17]));
@@ -165,6 +171,16 @@ class Probe {
 };
 
 }  // namespace
+
+bool is_foreign_index(const std::string& path) try {
+  if (status_of(path.substr(0, path.size() - 4) + ".bin", false).error != ENOENT) return false;
+  const File index = File::open(path);
+  std::string start(least(kMagic.size(), index.status().size), '\0');
+  index.peek(0, start.data(), start.size());
+  return !kMagic.starts_with(start) && !start.starts_with(kOlderMagic);
+} catch (const DataError&) {
+  return false;
+}
 
 Probed probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
                       const ProbeContext& context) {

@@ -5,6 +5,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/content_sample.hpp"
 #include "formats/detail/bytes.hpp"
 #include "formats/detail/codecs.hpp"
 #include "formats/detail/columns.hpp"
@@ -20,7 +21,10 @@ Column::Kind kind_of(const std::string& encoding) {
   const auto parts = split_at(encoding, ':');
   if (parts[0] == "ndarray" && (parts.size() == 1 || integer_type_named(parts[1])))
     return Column::Kind::kTokens;
-  if (encoding == "bytes") return Column::Kind::kPerhapsTokens;
+  if (encoding == "bytes") return Column::Kind::kBytes;
+  if (integer_type_named(encoding) ||
+      is_one_of(encoding, {"int", "str_int", "float", "float32", "float64"}))
+    return Column::Kind::kNumber;
   return encoding == "str" ? Column::Kind::kText : Column::Kind::kOther;
 }
 
@@ -30,7 +34,7 @@ class MosaicProbe {
       : file_(file),
         entry_(Json::parse(entry)),
         context_(context),
-        extents_(file),
+        extents_(file, context.store),
         size_(entry_.at("raw_data").at("bytes")) {}
 
   Probed run() {
@@ -46,7 +50,7 @@ class MosaicProbe {
     } else {
       throw DataError(file_.path(), "", cat("its index gives the unknown format '", format, "'"));
     }
-    return extents_.finish(facts_, context_.store, column_, size_);
+    return extents_.finish(facts_, column_, size_);
   }
 
  private:
@@ -81,6 +85,9 @@ class MosaicProbe {
     }
     choice_ = choose_column(file_.path(), columns, context_.options);
     column_ = columns[choice_.number].name;
+    if (format != "mds" && choice_.is_tokens)
+      throw DataError(file_.path(), "", cat("the column '", column_, "' holds tokens as text"));
+    facts_.label_column = choice_.label_column;
     facts_.token_type = columns[choice_.number].kind == Column::Kind::kText || format != "mds"
                             ? TokenType::kText
                             : TokenType::kBytes;
@@ -92,6 +99,7 @@ class MosaicProbe {
     if (count != entry_.at("samples"))
       bytes.fail(0, cat("the shard holds ", counted(count, "sample"), ", but its index promises ",
                         entry_["samples"].dump()));
+    extents_.expect(count);
     std::vector<u64> offsets = {bytes.number_at<u32>(4)};
     for (u64 i = 1; i <= count; ++i) {
       offsets.push_back(offsets.back() +
@@ -167,6 +175,7 @@ class MosaicProbe {
     }
 
     std::vector<TokenType> types;
+    IdCheck ids(context_.options);  // The content sample of a compressed file has no tokens.
     for (u64 i = 1; i < offsets.size(); ++i) {
       Range value = value_in(bytes, {offsets[i - 1], offsets[i]}, sizes);
       if (has_type) {
@@ -184,7 +193,10 @@ class MosaicProbe {
         bytes.fail(offsets[i - 1],
                    cat("sample ", i - 1, " is not whole tokens of ", width, " bytes"));
       extents_.add(value.begin, value.size() / width);
+      if (facts_.compression != Compression::kNone && ids.awaits_tokens())
+        ids.add(bytes.at(value.begin, value.size()), facts_.token_type);
     }
+    ids.report(facts_);
     if (std::ranges::adjacent_find(types, std::not_equal_to()) == types.end()) return;
     facts_.token_type = TokenType::kPerDocument;
     extents_.set_types(types);

@@ -1,13 +1,14 @@
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "formats/formats.hpp"
 
 namespace corpuscat {
 namespace {
 
-bool ends_in(std::string_view name, std::initializer_list<std::string_view> endings) {
-  return std::ranges::any_of(endings,
-                             [&](std::string_view ending) { return name.ends_with(ending); });
+bool is_index_cache(std::string_view name) {
+  return ends_in(name, {"_index.npy", "_idx.npy", "-description.txt", ".dsc"}) ||
+         (name.ends_with(".npy") && name.find("_indexmap_") != std::string_view::npos);
 }
 
 bool is_mosaic_data(std::string_view name) {
@@ -19,18 +20,49 @@ bool is_mosaic_data(std::string_view name) {
 
 }  // namespace
 
+std::string_view unpacked_name(std::string_view name) {
+  return ends_in(name, {".gz", ".zst", ".zstd", ".bz2", ".xz"}) ? name.substr(0, name.rfind('.'))
+                                                                : name;
+}
+
 FileProbe probe_for(std::string_view name) {
-  // Hugging Face keeps the results of later transforms beside the shards, and Megatron its indices.
+  // Hugging Face keeps the results of later transforms beside the shards.
   if (ends_in(name, {".arrow", ".arrows"}))
     return name.starts_with("cache-") ? nullptr : probe_arrow;
   if (name.ends_with(".parquet")) return probe_parquet;
-  if (ends_in(name, {"_index.npy", "_idx.npy"}) || is_mosaic_data(name)) return nullptr;
+  // NeMo keeps the line ends of `x.jsonl` in `x.jsonl.idx.npy`.
+  if (is_index_cache(name) || name.ends_with(".idx.npy") || is_mosaic_data(name)) return nullptr;
   if (ends_in(name, {".npy", ".ds"})) return probe_flat;
-  const bool is_zipped = ends_in(name, {".gz", ".zst", ".zstd", ".bz2"});
-  if (is_zipped) name = name.substr(0, name.rfind('.'));
-  if (ends_in(name, {".jsonl", ".ndjson"}) || (is_zipped && name.ends_with(".json")))
+  const std::string_view plain = unpacked_name(name);
+  if (ends_in(plain, {".jsonl", ".ndjson"}) || (plain != name && plain.ends_with(".json")))
     return probe_jsonl;
-  return ends_in(name, {".tar", ".tgz"}) ? probe_tar : nullptr;
+  return ends_in(plain, {".tar", ".tgz", ".txz"}) ? probe_tar : nullptr;
+}
+
+std::string_view kind_of_file(std::string_view name) {
+  if (is_index_cache(name)) return kIndexCache;
+  const size_t last = name.rfind('.');
+  if (last == std::string_view::npos || last == 0) return name;
+  const size_t before = name.rfind('.', last - 1);
+  const bool has_two = before != std::string_view::npos && last - before <= 8 &&
+                       std::isalpha(static_cast<u8>(name[before + 1])) != 0;
+  return name.substr(has_two ? before : last);
+}
+
+bool resembles_shard(std::string_view name) {
+  const std::string lower = lower_case(name);
+  std::string_view stem = lower;
+  while (ends_in(
+      stem, {".gz",   ".gzip", ".zst",        ".zstd",       ".bz2",      ".xz",     ".lz4",
+             ".lzma", ".br",   ".snappy",     ".zip",        ".7z",       ".part",   ".partial",
+             ".tmp",  ".temp", ".incomplete", ".crdownload", ".download", "_.gstmp", "._copying_"}))
+    stem = stem.substr(
+        0, least(stem.rfind('.'), stem.ends_with("_.gstmp") ? stem.size() - 7 : stem.size()));
+  if (stem != name && (probe_for(stem) != nullptr || ends_in(stem, {".bin", ".json"}))) return true;
+  // Spark and Hugging Face write JSON Lines as `part-0001.json`.
+  const bool is_numbered =
+      stem.size() > 5 && std::isdigit(static_cast<u8>(stem[stem.size() - 6])) != 0;
+  return (is_numbered && stem.ends_with(".json")) || ends_in(stem, {".pq", ".parq", ".feather"});
 }
 
 Role role_of(std::string_view name) {
@@ -41,9 +73,10 @@ Role role_of(std::string_view name) {
   return probe_for(name) == nullptr ? Role::kStray : Role::kShard;
 }
 
-std::string side_file_of(const std::string& path) {
-  if (path.ends_with(".ds")) return path + ".index";
-  return path.ends_with(".npy") ? path.substr(0, path.size() - 4) + ".csv.gz" : "";
+std::vector<std::string> side_files_of(const std::string& path) {
+  if (path.ends_with(".ds")) return {path + ".index", path + ".metadata"};
+  if (path.ends_with(".npy")) return {path.substr(0, path.size() - 4) + ".csv.gz"};
+  return {};
 }
 
 bool is_taken_by_fms(std::string_view name) {

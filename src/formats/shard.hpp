@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <functional>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <string>
@@ -90,6 +92,7 @@ enum class Compression : u8 {
   kBzip2,
   kSnappy,
   kByRows,  ///< There are no extents. Arrow's library finds a document by its number.
+  kXz,      ///< of the whole file
 };
 
 /// What a file may not say about itself.
@@ -99,6 +102,7 @@ struct ShardOptions {
   std::optional<TokenType> token_type;
   std::optional<u64> eod_id;
   std::optional<u64> bos_id;
+  std::optional<u64> vocab_size;
   bool is_type_inferred = false;  ///< from the vocabulary, which tells only for flat arrays
 
   bool operator==(const ShardOptions&) const = default;
@@ -110,6 +114,11 @@ struct ContentSample {
   u64 whole = 0;  ///< of places from its first token to its last; zero if no sample was taken
   u64 head = 0;   ///< of its first tokens, so appending keeps it; zero if those would tell nothing
 };
+
+/// Columns that say which tokens count for the loss. A catalog serves none of them.
+inline constexpr std::array<std::string_view, 7> kLabelColumns = {
+    "labels",          "loss_mask",       "label_mask",  "labels_mask",
+    "assistant_masks", "completion_mask", "loss_weights"};
 
 /// What a probe learns of a shard as a whole.
 struct ShardFacts {
@@ -126,8 +135,13 @@ struct ShardFacts {
   Format format = Format::kMegatron;
   TokenType token_type = TokenType::kU8;
   Compression compression = Compression::kNone;
-  bool is_packed : 1 = true;       ///< each document starts where the one before ends
-  bool has_loose_end : 1 = false;  ///< tokens follow the last document
+  bool is_packed : 1 = true;  ///< each document starts where the one before ends
+
+  // What looks wrong in a shard that can be read all the same. No catalog stores these.
+  bool has_loose_end : 1 = false;   ///< tokens follow the last document
+  bool has_foreign_id : 1 = false;  ///< a sampled id is negative, or past the vocabulary
+  bool lacks_eod : 1 = false;       ///< no sampled id ends a document
+  u8 label_column : 3 = 0;          ///< one more than its place in `kLabelColumns`, or zero
 };
 
 /// What a probe learns of each document.
@@ -153,6 +167,9 @@ class DocumentStore {
   std::span<T> take(u64 count) {
     return {static_cast<T*>(take_bytes(count * sizeof(T))), count};
   }
+
+  /// For what a probe needs only while it runs, and may be large.
+  virtual std::pmr::memory_resource* scratch() { return std::pmr::get_default_resource(); }
 
  private:
   virtual void* take_bytes(u64 bytes) = 0;

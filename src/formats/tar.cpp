@@ -2,7 +2,6 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include <algorithm>
 #include <set>
 
 #include "base/errors.hpp"
@@ -25,9 +24,9 @@ struct Member {
 /// libarchive, on a file that is already open.
 class TarReader {
  public:
-  TarReader(const File& file, Compression compression)
+  TarReader(const File& file, Compression compression, std::pmr::memory_resource* memory)
       : bytes_(file), archive_(archive_read_new(), archive_read_free) {
-    if (compression != Compression::kNone) unpacker_.emplace(file, compression);
+    if (compression != Compression::kNone) unpacker_.emplace(file, compression, memory);
     archive_read_support_format_tar(archive_.get());
     check(archive_read_open2(archive_.get(), this, nullptr, read, unpacker_ ? nullptr : skip,
                              nullptr));
@@ -121,8 +120,8 @@ std::optional<u64> key_size(std::string_view path) {
 Probed probe_tar(const File& file, const ProbeContext& context) {
   if (file.status().size == 0) throw DataError(file.path(), "byte 0", "the file is empty");
   const Compression compression = sniff_compression(file);
-  TarReader reader(file, compression);
-  Extents extents(file);
+  TarReader reader(file, compression, context.store.scratch());
+  Extents extents(file, context.store);
   std::string key;
   std::set<std::string> fields;
   Range sample;
@@ -143,8 +142,7 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
     }
     sample.end = member->bytes.end;
     content += member->content;
-    std::string field = member->name.substr(*size);
-    std::ranges::transform(field, field.begin(), [](u8 letter) { return std::tolower(letter); });
+    const std::string field = lower_case(member->name.substr(*size));
     if (!fields.insert(field).second) {
       throw DataError(file.path(), cat("byte ", member->bytes.begin),
                       cat("the sample '", key, "' has a second '", field.substr(1), "'"));
@@ -152,8 +150,8 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
   }
   add_sample();
   return extents.finish(
-      {.format = Format::kTar, .token_type = TokenType::kBytes, .compression = compression},
-      context.store, "", reader.position());
+      {.format = Format::kTar, .token_type = TokenType::kBytes, .compression = compression}, "",
+      reader.position());
 }
 
 }  // namespace corpuscat

@@ -1,10 +1,11 @@
 #include "mosaic/json_copier.hpp"
 
+#include <algorithm>
 #include <array>
-#include <bit>
 #include <cctype>
 
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 
 namespace corpuscat {
 namespace {
@@ -99,14 +100,13 @@ void JsonCopier::escape() {
 }
 
 void JsonCopier::non_ascii() {
-  const auto lead = static_cast<u8>(*at_);
-  const u64 size = lead < 0x80 ? 1 : least(4, std::countl_one(lead));
-  if (size > static_cast<u64>(end_ - at_)) throw Short();
-  if (!is_utf8({at_, size})) fail("the text is not UTF-8");
-  u32 code = size == 1 ? lead : lead & (0xffU >> (size + 1));
-  for (u64 i = 1; i < size; ++i) code = code << 6 | (static_cast<u8>(at_[i]) & 0x3fU);
-  replace(size, code < 0x10000 ? escaped(code)
-                               : escaped(0xd7c0 + (code >> 10)) + escaped(0xdc00 + (code & 0x3ff)));
+  const char* stop = std::find_if(at_ + 1, end_, [](u8 byte) { return byte < 0x80; });
+  if (stop == end_) throw Short();
+  const std::string_view run(at_, stop);
+  if (!is_utf8(run)) fail("the text is not UTF-8");
+  std::string spelled;
+  for (const char16_t unit : utf8::utf8to16(run)) spelled += escaped(unit);
+  replace(run.size(), spelled);
 }
 
 void JsonCopier::digits() {

@@ -9,6 +9,7 @@
 #include "base/parallel.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "catalog/stripe_writer.hpp"
 #include "cluster/shared_draft.hpp"
 #include "mosaic/index_reader.hpp"

@@ -9,6 +9,7 @@
 #include "scan/prelist.hpp"
 #include "scan/spread.hpp"
 #include "scan/task_queue.hpp"
+#include "scan/views.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
@@ -28,13 +29,19 @@ std::vector<Folder> list_all(const Job& job, const std::string& root) {
   std::vector<Folder> found;
   TaskQueue<std::string> queue(job, [&](const std::string& path) {
     Folder folder{path};
-    folder.error = list_folder(path, [&](std::string_view name, std::optional<Status::Kind> kind) {
-      if (!kind) kind = status_of(join(path, name), false).kind;
-      if (name == "." || name == "..") return;  // Only a key can have such a part.
-      if (kind == Status::Kind::kFolder) return queue.push(join(path, name), false);
-      folder.has_index = folder.has_index || name == "index.json";
-      folder.has_shards = folder.has_shards || role_of(name) == Role::kMosaicData;
-    });
+    const int error =
+        list_folder(path, [&](std::string_view name, std::optional<Status::Kind> kind) {
+          if (!kind) {
+            const Status status = status_of(join(path, name), false);
+            if (status.error != 0 && status.error != ENOENT) folder.error = status.error;
+            kind = status.kind;
+          }
+          if (name == "." || name == "..") return;  // Only a key can have such a part.
+          if (kind == Status::Kind::kFolder) return queue.push(join(path, name), false);
+          folder.has_index = folder.has_index || name == "index.json";
+          folder.has_shards = folder.has_shards || role_of(name) == Role::kMosaicData;
+        });
+    if (error != 0) folder.error = error;
     const std::lock_guard lock(mutex);
     if (folder.has_index || folder.has_shards || folder.error != 0)
       found.push_back(std::move(folder));
@@ -49,6 +56,12 @@ std::vector<Folder> list_all(const Job& job, const std::string& root) {
 std::vector<std::string> find_partitions(const Job& job, const std::string& root) {
   if (is_remote(root)) prelist(job, {{root}});
   const std::vector<Folder> folders = list_all(job, root);
+  std::set<std::string> mounted;
+  for (const std::string& mount : uneven_mounts(job)) {
+    if (is_within(mount, root) || is_within(root, mount))
+      mounted.insert(is_within(mount, root) ? mount : root);
+  }
+  compare_views(job, mounted);
   std::set<std::string> indices;
   for (const Folder& folder : folders) {
     if (folder.has_index && folder.path != root) indices.insert(join(folder.path, "index.json"));

@@ -154,6 +154,9 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
   std::set<std::string> formats;
   for (const Format format : seen) formats.insert(name_of(format));
   for (const std::string& format : formats) manifest["features"].push_back("format:" + format);
+  if (std::ranges::any_of(
+          shards, [](const Shard& shard) { return shard.facts().compression == Compression::kXz; }))
+    manifest["features"].push_back("compression:xz");
   if (formats != std::set<std::string>{"megatron"}) {
     add_fact("files/compression", &ShardFacts::compression);
     add_format_strings(writer, inventory, formats.contains("arrow") || formats.contains("parquet"));

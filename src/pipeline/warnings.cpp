@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
+#include "pipeline/data_warnings.hpp"
 
 namespace corpuscat {
 namespace {
@@ -32,9 +33,7 @@ void warn_of_splits(const Json& splits, const Inventory& inventory,
     if (!std::ranges::all_of(inventory.shards_of(corpus), &Shard::is_retired))
       live.insert(corpus.name);
   }
-  if (splits.size() == 1 && splits.contains("train"))
-    warnings.emplace_back(
-        "the validation split is empty; --split 99,1 would set some documents aside");
+  if (splits.size() == 1 && splits.contains("train")) warnings.emplace_back(kNoValidation);
   for (const auto& [name, split] : splits.items()) {
     if (split["samples"] == 0) warnings.push_back(cat("the ", name, " split is empty"));
     for (const Json& corpus : split["corpora"]) {
@@ -146,6 +145,9 @@ Json planned_splits(const Build& build) {
 
 std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build) {
   std::vector<std::string> warnings;
+  warn_of_names(recipe, build.inventory(), warnings);
+  warn_of_contents(recipe, build.inventory(), warnings);
+  warn_of_merges(build.inventory(), warnings);
   warn_of_splits(planned_splits(build), build.inventory(), warnings);
   const std::vector<Likeness> likenesses = likenesses_of(build.inventory());
   if (recipe.divides() && build.splits_by_position())

@@ -4,6 +4,10 @@
 
 namespace corpuscat {
 
+/// The one warning that `--strict` lets pass: to have no validation data is a choice.
+inline constexpr std::string_view kNoValidation =
+    "the validation split is empty; --split 99,1 would set some documents aside";
+
 /// What `info --json` would print as `splits`.
 nlohmann::ordered_json planned_splits(const Build& build);
 

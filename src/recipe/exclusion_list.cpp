@@ -1,11 +1,13 @@
 #include "recipe/exclusion_list.hpp"
 
-#include <strings.h>
-
+#include <algorithm>
+#include <optional>
 #include <utility>
 
+#include "base/csv.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "recipe/text_file.hpp"
 #include "recipe/values.hpp"
 
@@ -36,6 +38,86 @@ std::string_view without_comment(std::string_view line) {
              : line.substr(0, least(line.find(" #", from), line.find("\t#", from)));
 }
 
+/// Takes a line's number, and the work that may find it bad.
+using Guard = std::function<void(u64, const std::function<void()>&)>;
+using Visit = std::function<void(std::string_view, std::string_view)>;
+
+/// Where a sheet has the two columns that count.
+struct Header {
+  char separator = ',';
+  u64 columns = 0;
+  u64 shard = 0;
+  u64 document = 0;
+};
+
+/// Nothing unless `line` names the column "document" and another. Throws BadValue.
+std::optional<Header> header_in(std::string_view line) {
+  for (const char separator : {'\t', ';', ',', '|', ' '}) {
+    std::vector<std::string> names;
+    CsvReader("", separator, [&](const std::vector<std::string>& fields, u64 /*line*/) {
+      for (const std::string& field : fields) names.push_back(lower_case(unquoted(trim(field))));
+    }).feed(cat(line, "\n"));
+    if (separator == ' ') std::erase(names, "");
+    const auto column = [&](std::string_view name) -> u64 {
+      if (std::ranges::count(names, name) > 1)
+        throw BadValue(cat("two columns are named '", name, "'"));
+      return std::ranges::find(names, name) - names.begin();
+    };
+    Header header{separator, names.size(), names.size(), column("document")};
+    if (header.document == names.size()) continue;
+    for (const char* name : {"shard", "path", "file"}) {
+      if (header.shard == names.size()) header.shard = column(name);
+    }
+    if (header.shard != names.size()) return header;
+    while (names.back().empty()) names.pop_back();
+    if (names.size() == 2) return Header{separator, 2, 1 - header.document, header.document};
+    throw BadValue("the header has a column 'document', but none named 'shard'");
+  }
+  return std::nullopt;
+}
+
+/// `text` starts at line `first`, below the header.
+void read_sheet(const std::string& path, std::string_view text, u64 first, const Header& header,
+                const Guard& guard, const Visit& visit) {
+  const auto read_row = [&](std::vector<std::string> fields) {
+    if (header.separator == ' ') std::erase(fields, "");
+    while (!fields.empty() && trim(fields.back()).empty()) fields.pop_back();
+    if (fields.empty() || fields[0].starts_with('#')) return;
+    const u64 last = most(header.shard, header.document);
+    // A stray separator in an earlier column would shift the two that count.
+    if (fields.size() <= last || (fields.size() > header.columns && last > 1))
+      throw BadValue(
+          cat(counted(fields.size(), "column"), ", but the header has ", header.columns));
+    visit(trim(fields[header.shard]), trim(fields[header.document]));
+  };
+  CsvReader reader(
+      path, header.separator,
+      [&](const std::vector<std::string>& fields, u64 line) {
+        guard(line, [&] { read_row(fields); });
+      },
+      first);
+  reader.feed(text);
+  reader.finish();
+}
+
+void read_lines(std::string_view text, u64 number, const Guard& guard, const Visit& visit) {
+  for (const std::string_view whole : split_at(text, '\n')) {
+    guard(number++, [&] {
+      const std::string_view line = without_separators(without_comment(trim(whole)));
+      if (line.empty()) return;
+      const size_t gap = line.find_last_of(kSeparators);
+      if (gap == std::string_view::npos) throw BadValue("a line is `shard document`");
+      const std::string_view document = unquoted(line.substr(gap + 1));
+      if (document.find_first_of("0123456789") == std::string_view::npos) {
+        throw BadValue(cat("'", document,
+                           "' is not a document's number; a line is `shard document`",
+                           ", unless a header names the columns 'shard' and 'document'"));
+      }
+      visit(unquoted(without_separators(line.substr(0, gap))), document);
+    });
+  }
+}
+
 }  // namespace
 
 std::string exclusion_line(const std::string& shard, u64 document) {
@@ -52,24 +134,45 @@ void read_exclusion_list(const std::string& path,
                          const std::function<void(std::string_view, u64)>& visit) {
   const std::string text = read_text_file(path, kLongestList);
   std::vector<Fault> faults;
-  u64 number = 0;
-  bool is_first = true;
-  for (const std::string_view whole : split_at(text, '\n')) {
-    ++number;
-    const std::string_view line = without_separators(without_comment(trim(whole)));
-    if (line.empty() || faults.size() == kMostFaults) continue;
-    const size_t gap = line.find_last_of(kSeparators);
-    const std::string_view document = unquoted(line.substr(gap + 1));
-    if (std::exchange(is_first, false) &&
-        strcasecmp(std::string(document).c_str(), "document") == 0)
-      continue;
+  const Guard guard = [&](u64 line, const std::function<void()>& work) {
     try {
-      if (gap == std::string_view::npos) throw BadValue("a line is `shard document`");
-      visit(unquoted(without_separators(line.substr(0, gap))),
-            parse_count(document, {0, UINT64_MAX}));
+      if (faults.size() < kMostFaults) work();
     } catch (const BadValue& error) {
-      faults.push_back({path, cat("line ", number), error.what()});
+      faults.push_back({path, cat("line ", line), error.what()});
     }
+  };
+  const Visit add = [&](std::string_view shard, std::string_view document) {
+    visit(shard, parse_count(document, {0, UINT64_MAX}));
+  };
+
+  // The first line with content may be a header. Excel puts "sep=;" above it.
+  std::string_view rest = text;
+  std::string_view line;
+  u64 number = 0;
+  while (!rest.empty() && (without_separators(line).empty() || line.starts_with("sep="))) {
+    line = without_comment(rest.substr(0, rest.find('\n')));
+    if (trim(line).starts_with('#')) line = "";
+    rest.remove_prefix(least(rest.size() - 1, rest.find('\n')) + 1);
+    ++number;
+  }
+  const std::string names = lower_case(without_separators(line));
+  const std::string_view last =
+      unquoted(std::string_view(names).substr(names.find_last_of(kSeparators) + 1));
+  std::optional<Header> header;
+  guard(number, [&] {
+    try {
+      header = as_number(last) ? std::nullopt : header_in(line);
+    } catch (const BadValue&) {
+      if (last != "document") throw;  // Such as "shard name document".
+    }
+  });
+  throw_if_any(faults);
+  if (header && (header->document != 1 || header->shard != 0 || last != "document")) {
+    read_sheet(path, rest, number + 1, *header, guard, add);
+  } else if (last == "document") {
+    read_lines(rest, number + 1, guard, add);
+  } else {
+    read_lines(text, 1, guard, add);
   }
   throw_if_any(std::move(faults));
 }

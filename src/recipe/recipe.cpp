@@ -40,8 +40,8 @@ bool Recipe::has_split(u64 number) const {
 ShardOptions Recipe::options_of(const CorpusRecipe* corpus) const {
   const Layout& own = corpus != nullptr ? corpus->layout : layout;
   const Layout& columns = own.token_column || own.text_column ? own : layout;
-  ShardOptions options{columns.token_column, columns.text_column, std::nullopt, tokenizer.eod_id,
-                       tokenizer.bos_id};
+  ShardOptions options{columns.token_column, columns.text_column, std::nullopt,
+                       tokenizer.eod_id,     tokenizer.bos_id,    tokenizer.vocab_size};
   if (const auto& name = own.token_type ? own.token_type : layout.token_type) {
     options.token_type = integer_type_named(*name);
   } else if (tokenizer.vocab_size > 0) {

@@ -1,5 +1,6 @@
 #include "recipe/text_file.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -9,6 +10,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "storage/file.hpp"
 
 namespace corpuscat {
@@ -30,14 +32,8 @@ std::string read_bytes(const std::string& path, u64 limit) {
   std::array<char, 1 << 16> block{};
   while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
     const std::string_view fresh(block.data(), count);
-    if (bytes.empty() && (fresh.starts_with("\xff\xfe") || fresh.starts_with("\xfe\xff"))) {
-      throw DataError(path, "byte 0", "the file is UTF-16; save it as UTF-8");
-    }
-    if (const size_t zero = fresh.find('\0'); zero != std::string_view::npos) {
-      throw DataError(path, cat("byte ", bytes.size() + zero),
-                      "a zero byte: this is not a text file");
-    }
     bytes += fresh;
+    if (fresh.find('\0') != std::string_view::npos) break;  // It may be a device with no end.
     if (bytes.size() > limit) {
       throw DataError(path, "", cat("longer than the limit of ", limit >> 20, " MiB"));
     }
@@ -53,17 +49,22 @@ std::string read_text_file(const std::string& path, u64 limit) {
   const std::string bytes = read_bytes(path, limit);
   std::string text;
   text.reserve(bytes.size());
-  for (size_t i = bytes.starts_with("\xef\xbb\xbf") ? 3 : 0; i < bytes.size(); ++i) {
+  for (size_t i = bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0; i < bytes.size();
+       ++i) {
     if (bytes[i] != '\r') {
       text += bytes[i];
     } else if (bytes[i + 1] != '\n') {
       text += '\n';
     }
   }
-  u64 number = 0;
-  for (const std::string_view line : split_at(text, '\n')) {
-    ++number;
-    if (!is_utf8(line)) throw DataError(path, cat("line ", number), "the text is not UTF-8");
+  const auto invalid = utf8::find_invalid(text.begin(), text.end());
+  if (invalid != text.end()) {
+    throw DataError(path, cat("line ", 1 + std::count(text.begin(), invalid, '\n')),
+                    "the text is not UTF-8; if it is UTF-16 or in a code page, save it as UTF-8");
+  }
+  if (const size_t zero = bytes.find('\0'); zero != std::string::npos) {
+    throw DataError(path, cat("byte ", zero),
+                    "a zero byte: this is not a text file; if it is UTF-16, save it as UTF-8");
   }
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <set>
@@ -21,7 +22,10 @@ using Handler = std::function<void(const Node&)>;
 using Keys = std::map<std::string, Handler>;
 
 constexpr u64 kLongestRecipe = u64{64} << 20;
-constexpr u64 kMostValues = 4'000'000;  // Aliases can make a short file stand for any number.
+constexpr u64 kMostValues = 4'000'000;
+// Aliases can make a short file stand for any amount. These bound what they may add.
+constexpr u64 kMostRepeatedValues = 500'000;
+constexpr u64 kMostRepeatedBytes = u64{16} << 20;
 constexpr u64 kMostFaults = 100;
 constexpr u64 kMostPhases = 1000;
 
@@ -42,6 +46,29 @@ std::string without_leading_tabs(const std::string& text) {
   }
   result.pop_back();
   return result;
+}
+
+/// Throws DataError if a document of `text_bytes` is too large once its aliases are spelled out.
+void check_size(const Node& root, u64 text_bytes, const std::string& path) {
+  const u64 most_values = least(kMostValues, text_bytes + kMostRepeatedValues);
+  u64 values = 0;
+  u64 bytes = 0;
+  std::deque<Node> waiting;
+  const auto count = [&](const Node& node, const Node& key) {
+    bytes += node.Scalar().size() + key.Scalar().size();
+    if (node.IsMap() || node.IsSequence()) waiting.push_back(node);
+    // An escape of two letters may stand for three bytes.
+    if (++values < most_values && bytes < 2 * text_bytes + kMostRepeatedBytes) return;
+    throw DataError(path, cat("line ", node.Mark().line + 1),
+                    values == kMostValues
+                        ? "past the limit of 4,000,000 values"
+                        : "aliases repeat this past the limit of 500,000 values or 16 MiB");
+  };
+  const Node none;
+  for (count(root, none); !waiting.empty(); waiting.pop_front()) {
+    const Node& node = waiting.front();
+    for (const auto& item : node) node.IsMap() ? count(item.second, item.first) : count(item, none);
+  }
 }
 
 class Reader {
@@ -89,9 +116,7 @@ class Reader {
 
   /// Runs `work`, and notes what is wrong so that the rest of the recipe is still checked.
   void guarded(const Node& at, const std::string& key, const std::function<void()>& work) {
-    if (++values_ == kMostValues)
-      faults_.push_back(origin(at).fault("past the limit of 4,000,000 values"));
-    if (values_ >= kMostValues || faults_.size() >= kMostFaults) return;
+    if (faults_.size() >= kMostFaults) return;
     try {
       work();
     } catch (const BadValue& error) {
@@ -286,8 +311,13 @@ class Reader {
     };
     keys["data_list"] = [&](const Node& node) {
       each(node, [&](const Node& item) {
-        std::ranges::move(read_data_list(absolute(expand_variables(text_of(item)), base_)),
-                          std::back_inserter(mixture.corpora));
+        const std::string list = absolute(expand_variables(text_of(item)), base_);
+        const bool is_repeat = !lists_.insert(list).second;
+        if (is_repeat && repeated_lines_ > kMostRepeatedValues)
+          throw BadValue("lists that are named again repeat past the limit of 500,000 lines");
+        std::vector<CorpusRecipe> lines = read_data_list(list);
+        repeated_lines_ += is_repeat ? lines.size() : 0;
+        std::ranges::move(lines, std::back_inserter(mixture.corpora));
       });
     };
     keys["corpora"] = [&](const Node& node) { read_corpora(node, mixture.corpora); };
@@ -348,7 +378,8 @@ class Reader {
   std::string base_;
   Recipe recipe_;
   std::vector<Fault> faults_;
-  u64 values_ = 0;
+  std::set<std::string> lists_;
+  u64 repeated_lines_ = 0;
 };
 
 }  // namespace
@@ -372,6 +403,7 @@ Recipe parse_recipe(const std::string& text, const std::string& path) {
     throw DataError(path, cat("line ", documents[1].Mark().line + 1),
                     "a second YAML document begins");
   }
+  check_size(documents[0], text.size(), path);
   return Reader(path).read(documents[0]);
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 
 namespace corpuscat {
 namespace {

@@ -4,8 +4,11 @@
 
 #include "base/hash.hpp"
 #include "base/paths.hpp"
+#include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "formats/manifests.hpp"
 #include "mosaic/index_reader.hpp"
+#include "scan/conventions.hpp"
 #include "scan/task_queue.hpp"
 #include "storage/folder.hpp"
 
@@ -84,6 +87,7 @@ class Crawler {
     std::string data_names;
     std::vector<u64> index_names;  // hashed
     listing.error = list_folder(task.folder, [&](std::string_view text, std::optional<Kind> kind) {
+      if (may_be_manifest(text)) add_manifest(task, text, listing);
       if (text.starts_with('.') || text.find('\0') != std::string_view::npos)
         return skip(text, kind.value_or(Kind::kFolder), listing);
       if (kind == Kind::kFolder) return enter(task, text, listing);
@@ -120,12 +124,21 @@ class Crawler {
     ++listing.strays;
     if (kind == Kind::kFolder) return add(listing, name, Entry::Kind::kHiddenFolder);
     if (is_taken_by_fms(name)) add(listing, name, Entry::Kind::kStray);
+    if (name.starts_with('.')) return;
+    listing.add_kind(kind_of_file(name));
+    if (resembles_shard(name)) add(listing, name, Entry::Kind::kUnread);
+    if (name.ends_with(".ds.loss")) {
+      add(listing, name, Entry::Kind::kDoubt,
+          "this loss mask is ignored, so every token will count; --exclude '*.loss' accepts that");
+    }
   }
 
   void enter(const Task& task, std::string_view name, Listing& listing) {
     add(listing, name, Entry::Kind::kFolder);
     Task below{join(task.folder, name)};
-    if (roots_.contains(below.folder) || listed_.contains(below.folder)) return;
+    // `Walk` asks for such a folder if it is data after all.
+    if (may_be_no_data(name) || roots_.contains(below.folder) || listed_.contains(below.folder))
+      return;
     for (const View& view : task.views) {
       std::string path = join(view.path, name);
       if (lenses_[view.lens].filter.takes_folder(path))
@@ -137,15 +150,26 @@ class Crawler {
   void look_at(const Task& task, std::string_view name, std::optional<Kind> known,
                Listing& listing) {
     std::string path = join(task.folder, name);
-    const Kind kind = known ? *known : status_of(path, false).kind;
+    const Status own = known ? Status{.kind = *known} : status_of(path, false);
+    const Kind kind = own.kind;
+    // It may be a folder, unless it has gone since it was listed.
+    if (own.error != 0 && own.error != ENOENT)
+      return add(listing, name, Entry::Kind::kUnknown, own.reason());
     if (kind == Kind::kFolder) return enter(task, name, listing);
     const Role role = role_of(name);
     if (kind == Kind::kLink) {
       const Status target = status_of(path);
-      const std::string real = target.kind == Kind::kFolder ? real_path(path) : "";
-      if (!real.empty()) return add(listing, name, Entry::Kind::kLinkToFolder, real);
-      if (target.error != 0 && role == Role::kStray)
-        add(listing, name, Entry::Kind::kBrokenLink, system_reason(target.error));
+      if (target.kind == Kind::kFolder) {
+        const std::string real = real_path(path);
+        return real.empty() ? add(listing, name, Entry::Kind::kUnknown, system_reason(errno))
+                            : add(listing, name, Entry::Kind::kLinkToFolder, real);
+      }
+      const bool is_broken =
+          target.error == ENOENT || target.error == ELOOP || target.error == ENOTDIR;
+      if (target.error != 0 && !is_broken)
+        return add(listing, name, Entry::Kind::kUnknown, target.reason());
+      if (is_broken && role == Role::kStray)
+        add(listing, name, Entry::Kind::kBrokenLink, target.reason());
     }
     if (is_data(role)) return;
     if (role == Role::kStray) return skip(name, kind, listing);
@@ -154,10 +178,30 @@ class Crawler {
       const Filter& filter = lenses_[view.lens].filter;
       return filter.is_empty() || filter.takes_shard(join(view.path, name));
     });
-    add(listing, name, Entry::Kind::kShard);
-    if (wanting != task.views.end())
-      listing.entries.back()->probe =
-          meet_({std::move(path), lenses_[wanting->lens].options}, kind == Kind::kLink);
+    const Probe probe = wanting == task.views.end()
+                            ? Probe()
+                            : meet_({path, lenses_[wanting->lens].options}, kind == Kind::kLink);
+    if (probe.state == Probe::State::kBad && role == Role::kMegatronIndex && is_foreign_index(path))
+      return skip(name, kind, listing);
+    listing.entries.push_back(store_.add(name, Entry::Kind::kShard, "", probe));
+  }
+
+  void add_manifest(const Task& task, std::string_view name, Listing& listing) {
+    try {
+      const std::optional<Manifest> manifest = read_manifest(join(task.folder, name));
+      if (!manifest) return;
+      if (!manifest->doubt.empty()) return add(listing, name, Entry::Kind::kDoubt, manifest->doubt);
+      std::string detail = manifest->ending + '\0';
+      for (const std::string& path : manifest->paths) detail.append(path) += '\0';
+      add(listing, name, Entry::Kind::kManifest, detail);
+    } catch (const DataError& error) {
+      add_fault(listing, name, error);
+    }
+  }
+
+  void add_fault(Listing& listing, std::string_view name, const DataError& error) {
+    const Fault& fault = error.faults()[0];
+    add(listing, name, Entry::Kind::kBadIndex, fault.place + '\n' + fault.cause);
   }
 
   void read_index(const std::string& path, Listing& listing) {
@@ -167,8 +211,7 @@ class Crawler {
       });
       listing.strays += is_mosaic ? 0 : 1;
     } catch (const DataError& error) {
-      const Fault& fault = error.faults()[0];
-      add(listing, "index.json", Entry::Kind::kBadIndex, fault.place + '\n' + fault.cause);
+      add_fault(listing, "index.json", error);
     }
   }
 

@@ -17,7 +17,7 @@ struct Probe {
 
   ShardFacts facts;
   u64 stamp = 0;     ///< see `Memo`; until the probe is done, that of the data alone
-  u64 identity = 0;  ///< the same for all names of the shard
+  u64 identity = 0;  ///< the same for all names of the shard; a mere hint until `settle`
   union {
     void* held = nullptr;
     u64 row;
@@ -53,7 +53,11 @@ struct Entry {
     kBadIndex,     ///< the detail is the place, a line end, and the cause
     kLoneData,     ///< no index is beside it
     kStray,        ///< only those that fms-fsdp would take
-    kBrokenLink    ///< the detail is why
+    kBrokenLink,   ///< the detail is why
+    kUnknown,      ///< it could not be looked at, and the detail is why
+    kManifest,     ///< the detail is its ending and its paths, each followed by a zero
+    kDoubt,        ///< the detail is a warning
+    kUnread,       ///< it resembles a shard
   };
 
   Probe probe;
@@ -61,6 +65,7 @@ struct Entry {
   u16 name_bytes = 0;
   Kind kind = Kind::kShard;
 
+  bool is_folder() const { return kind == Kind::kFolder || kind == Kind::kLinkToFolder; }
   char* text() { return reinterpret_cast<char*>(this + 1); }
   std::string_view name() const { return {reinterpret_cast<const char*>(this + 1), name_bytes}; }
   std::string_view detail() const { return {name().data() + name_bytes, detail_bytes}; }

@@ -53,15 +53,20 @@ class Collector {
       if (documents.end > shard->facts().documents)
         throw BadValue(cat("there is no document ", documents.end - 1, ": ", name, " has ",
                            with_commas(shard->facts().documents), ", counted from 0"));
-      for (u64 d = documents.begin; d < documents.end; ++d)
-        documents_.push_back(shard->first_document + d);
+      ranges_.push_back(
+          {shard->first_document + documents.begin, shard->first_document + documents.end});
     }
   }
 
   std::vector<u64> finish() {
-    std::ranges::sort(documents_);
-    documents_.erase(std::unique(documents_.begin(), documents_.end()), documents_.end());
-    return std::move(documents_);
+    std::ranges::sort(ranges_, {}, &Range::begin);
+    std::vector<u64> documents;
+    for (const Range range : ranges_) {
+      for (u64 d = most(range.begin, documents.empty() ? 0 : documents.back() + 1); d < range.end;
+           ++d)
+        documents.push_back(d);
+    }
+    return documents;
   }
 
  private:
@@ -83,7 +88,7 @@ class Collector {
   Journal& journal_;
   FormerNames current_;
   FormerNames former_;
-  std::vector<u64> documents_;
+  std::vector<Range> ranges_;  ///< They may overlap.
 };
 
 }  // namespace
@@ -92,7 +97,9 @@ std::vector<u64> listed_documents(const Recipe& recipe, const Inventory& invento
                                   const FormerNames& former, Journal& journal) {
   if (recipe.exclusion_lists.empty()) return {};
   Collector collector(inventory, former, journal);
+  std::set<std::string> lists;
   for (const std::string& list : recipe.exclusion_lists) {
+    if (!lists.insert(list).second) continue;
     std::unordered_map<std::string, std::vector<const Shard*>> known;
     read_exclusion_list(list, [&](std::string_view name, u64 document) {
       auto rows = known.find(std::string(name));

@@ -12,8 +12,9 @@ struct Piece {
   std::string entries;
   u64 strays = 0;
   int error = 0;
+  std::vector<std::string> kinds;
 
-  void fields(auto& archive) { archive(rank, folder, entries, strays, error); }
+  void fields(auto& archive) { archive(rank, folder, entries, strays, error, kinds); }
 };
 
 /// Collective. Adds what the other ranks found to `all`, in rounds of bounded size.
@@ -24,8 +25,9 @@ void exchange(const Communicator& comm, const Listings& own, ShardStore& store, 
     std::vector<Piece> pieces;
     for (u64 bytes = 0; next != own.end() && bytes < round_bytes;) {
       const Listing& listing = next->second;
-      Piece& piece = pieces.emplace_back(
-          Piece{comm.rank(), next->first, "", sent == 0 ? listing.strays : 0, listing.error});
+      Piece& piece =
+          pieces.emplace_back(Piece{comm.rank(), next->first, "", sent == 0 ? listing.strays : 0,
+                                    listing.error, listing.kinds});
       for (; sent < listing.entries.size() && bytes + piece.entries.size() < round_bytes; ++sent)
         piece.entries.append(reinterpret_cast<const char*>(listing.entries[sent]),
                              listing.entries[sent]->bytes());
@@ -39,7 +41,7 @@ void exchange(const Communicator& comm, const Listings& own, ShardStore& store, 
     for (const Piece& piece : pieces) {
       if (piece.rank == comm.rank()) continue;
       Listing& whole = all[piece.folder];
-      merge(whole, {{}, piece.strays, piece.error});
+      merge(whole, {{}, piece.strays, piece.error, piece.kinds});
       store.add_all(piece.entries, whole.entries);
     }
   }
@@ -47,10 +49,18 @@ void exchange(const Communicator& comm, const Listings& own, ShardStore& store, 
 
 }  // namespace
 
+void Listing::add_kind(std::string_view kind) {
+  constexpr u64 kMostKinds = 8;
+  const auto place = std::ranges::lower_bound(kinds, kind);
+  if (place == kinds.end() || *place != kind) kinds.emplace(place, kind);
+  kinds.resize(least(kinds.size(), kMostKinds));
+}
+
 void merge(Listing& whole, const Listing& part) {
   whole.entries.insert(whole.entries.end(), part.entries.begin(), part.entries.end());
   whole.strays += part.strays;
   whole.error = std::max(whole.error, part.error);
+  for (const std::string& kind : part.kinds) whole.add_kind(kind);
 }
 
 void complete(const Job& job, ShardStore& store, Listings& found) {

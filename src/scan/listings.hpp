@@ -11,6 +11,9 @@ struct Listing {
   std::vector<Entry*> entries;  ///< sorted by name
   u64 strays = 0;               ///< hidden names, and files of no known format
   int error = 0;
+  std::vector<std::string> kinds;  ///< the first few endings of those files, sorted
+
+  void add_kind(std::string_view kind);
 };
 
 /// All folders listed so far, by real path. It is the same on every rank.

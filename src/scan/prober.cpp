@@ -6,6 +6,7 @@
 #include "base/hash.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/content_sample.hpp"
 #include "formats/formats.hpp"
 #include "storage/content_hash.hpp"
 
@@ -37,7 +38,7 @@ void identify_megatron(const Lead& lead, bool is_link, const std::optional<File>
     probe.identity = joined(data.identity, index.identity);
   }
   require_file(data_path, data, "missing: its .idx is there, but this file is not");
-
+  if (!opened) require_readable(data_path, data);
   probe.stamp = data.stamp;
   probe.facts.bytes = data.size;
 }
@@ -100,33 +101,47 @@ Probe Prober::meet(const Lead& lead, bool is_link) {
   return probe;
 }
 
-/// `status` is that of the file that the probe opens.
-u64 Prober::stamp_of(const Lead& lead, const Probe& probe, const Status& status) const {
+/// `status` is that of the file that the probe opens. `data` and `index` may be null.
+u64 Prober::stamp_of(const Lead& lead, const Probe& probe, const Status& status, const File* data,
+                     const File* index) const {
+  // Without the path, a file could pass for another that was written at the same moment.
   thread_local std::string facts;
-  facts.clear();
+  facts = lead.path;
   const auto add = [&](u64 value) {
     facts.append(reinterpret_cast<const char*>(&value), sizeof value);
   };
+  // Whole seconds cannot prove that a file is unchanged, so some of its bytes count too.
+  const auto add_sample = [&](const std::string& path, const File* opened) {
+    add(opened != nullptr ? sample_bytes(*opened) : sample_bytes(File::open(path)));
+  };
   add(status.stamp);
   add(probe.stamp);
+  if (status.has_coarse_times) {
+    add_sample(lead.data_path(probe), data);
+    if (lead.is_megatron()) add_sample(lead.path, index);
+  }
+  const ShardOptions& options = options_[lead.options];
+  add(options.eod_id.value_or(UINT64_MAX));
+  add(options.vocab_size.value_or(UINT64_MAX));
   if (!lead.is_megatron()) {
-    const ShardOptions& options = options_[lead.options];
     for (const auto* column : {&options.token_column, &options.text_column})
       facts += *column ? **column + '\1' : "\2";
     add(options.token_type
             ? static_cast<u64>(*options.token_type) + (options.is_type_inferred ? 256 : 0)
             : 0);
-    add(options.eod_id.value_or(UINT64_MAX));
     add(options.bos_id.value_or(UINT64_MAX));
-    facts +=
-        lead.entry.empty() ? std::string_view(lead.path).substr(lead.path.rfind('.')) : lead.entry;
-    if (const std::string side = side_file_of(lead.path); !side.empty()) add(status_of(side).stamp);
+    facts += lead.entry;
+    for (const std::string& path : side_files_of(lead.path)) {
+      const Status side = status_of(path);
+      add(side.stamp + side.error);
+      if (side.has_coarse_times) add_sample(path, nullptr);
+    }
   }
   return hash64(facts.data(), facts.size());
 }
 
-void Prober::identify(const Lead& lead, const Status& status, Probe& probe) const {
-  probe.stamp = stamp_of(lead, probe, status);
+void Prober::identify(const Lead& lead, const Status& status, u64 stamp, Probe& probe) {
+  probe.stamp = stamp;
   if (probe.may_have_other_names) return;  // `meet` has looked at this file.
   probe.identity = joined(probe.identity, status.identity);
   probe.may_have_other_names = !lead.is_megatron() && status.has_other_names;
@@ -134,13 +149,15 @@ void Prober::identify(const Lead& lead, const Status& status, Probe& probe) cons
 
 std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
   if (memos_.empty()) return std::nullopt;
-  const Status status = status_of(probe.is_zipped ? lead.data_path(probe) : lead.path);
+  const std::string path = probe.is_zipped ? lead.data_path(probe) : lead.path;
+  const Status status = status_of(path);
   if (status.kind != Status::Kind::kFile) return std::nullopt;
-  const u64 stamp = stamp_of(lead, probe, status);
+  require_readable(path, status);  // Another user may have made the earlier scan.
+  const u64 stamp = stamp_of(lead, probe, status, nullptr, nullptr);
   for (const Memo* memo : memos_) {
     auto probed = memo->recall(stamp, *this);
     if (!probed || (hashes_ && probed->facts.content_hash == 0)) continue;
-    identify(lead, status, probe);
+    identify(lead, status, stamp, probe);
     probe.is_recalled = true;
     return probed;
   }
@@ -152,7 +169,8 @@ Probed Prober::read(const Lead& lead, Probe& probe, std::optional<File> opened) 
   if (lead.is_megatron()) index = File::open(lead.path);
   const File data = opened ? std::move(*opened) : File::open(lead.data_path(probe));
   if (index) probe.stamp = data.status().stamp;
-  identify(lead, (index ? *index : data).status(), probe);
+  const Status& status = (index ? *index : data).status();
+  identify(lead, status, stamp_of(lead, probe, status, &data, index ? &*index : nullptr), probe);
   const bool has_grown = index && data.status().size != probe.facts.bytes;  // since its `stat`
   const auto check = [&] {
     for (const File* file : {&data, index ? &std::as_const(*index) : nullptr}) {

@@ -44,9 +44,11 @@ class Prober final : private DocumentStore {
 
  private:
   void* take_bytes(u64 bytes) override { return documents_.take(bytes); }
+  std::pmr::memory_resource* scratch() override { return &job_.memory; }
 
-  u64 stamp_of(const Lead& lead, const Probe& probe, const Status& status) const;
-  void identify(const Lead& lead, const Status& status, Probe& probe) const;
+  u64 stamp_of(const Lead& lead, const Probe& probe, const Status& status, const File* data,
+               const File* index) const;
+  static void identify(const Lead& lead, const Status& status, u64 stamp, Probe& probe);
   std::optional<Probed> recall(const Lead& lead, Probe& probe);
   Probed read(const Lead& lead, Probe& probe, std::optional<File> opened);
   void keep_faults(const Lead& lead, const DataError& error, Probe& probe);

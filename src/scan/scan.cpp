@@ -7,6 +7,7 @@
 #include "scan/notes.hpp"
 #include "scan/settle.hpp"
 #include "scan/stored_shard.hpp"
+#include "scan/views.hpp"
 #include "scan/walk.hpp"
 #include "storage/remote_names.hpp"
 
@@ -40,6 +41,31 @@ void pin(const FileTable& pinned, std::vector<Shard>& shards, std::vector<Fault>
   }
 }
 
+/// Whether `pinned` has a shard at or below a path. Its paths are sorted on the first call.
+Walk::IsPinned pinned_paths(const FileTable* pinned) {
+  return [pinned, paths = std::set<std::string>()](const std::string& path) mutable {
+    for (u64 f = 0, count = pinned != nullptr && paths.empty() ? pinned->size() : 0; f < count;
+         ++f) {
+      if (!pinned->is_retired(f)) paths.insert(pinned->full_path(f) + '/');
+    }
+    const auto found = paths.lower_bound(path + '/');
+    return found != paths.end() && found->starts_with(path + '/');
+  };
+}
+
+/// The folders in which a rank that lacks a mount would have met these faults.
+std::set<std::string> folders_of(const Sites& sites, const std::vector<Fault>& faults) {
+  std::set<std::string> folders;
+  for (const Site& site : sites.list) {
+    if (site.real_folder.empty() && site.shard.empty())
+      folders.insert({site.source->path, std::string(parent_of(site.source->path))});
+  }
+  for (const Fault& fault : faults) {
+    if (fault.path.starts_with('/')) folders.emplace(parent_of(fault.path));
+  }
+  return folders;
+}
+
 /// Lets each shard's entry name the file that holds its documents.
 void name_data(Inventory& inventory) {
   for (Shard& shard : inventory.shards) {
@@ -71,7 +97,7 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   }
   Walk walk(
       job, folders, [&](const Lead& lead, bool is_link) { return prober.meet(lead, is_link); },
-      store);
+      pinned_paths(pinned), store);
   std::vector<Shard>& shards = inventory.shards = std::move(walk.shards);
   for (u64 s = 0; s < sites.list.size(); ++s) {
     const Site& site = sites.list[s];
@@ -92,14 +118,19 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
     job.journal.note(cat("took ", with_commas(recalled), " of ", counted(shards.size(), "shard"),
                          " from an earlier scan"));
 
+  std::vector<Fault> faults = sites.faults;
+  faults.insert(faults.end(), walk.faults.begin(), walk.faults.end());
+  if (pinned == nullptr) {
+    faults.insert(faults.end(), walk.missing.begin(), walk.missing.end());
+  } else {
+    fail_together(job.comm, [&] { pin(*pinned, shards, faults); });
+  }
+  for (const Shard& shard : shards) {
+    for (const Fault& fault : store.remark_of(*shard.probe).faults)
+      faults.push_back(as_reached(fault, shard.full_path()));
+  }
+  if (!faults.empty()) compare_views(job, folders_of(sites, faults));
   fail_together(job.comm, [&] {
-    std::vector<Fault> faults = sites.faults;
-    faults.insert(faults.end(), walk.faults.begin(), walk.faults.end());
-    if (pinned != nullptr) pin(*pinned, shards, faults);
-    for (const Shard& shard : shards) {
-      for (const Fault& fault : store.remark_of(*shard.probe).faults)
-        faults.push_back(as_reached(fault, shard.full_path()));
-    }
     throw_if_any(std::move(faults));
     name_data(inventory);
     assemble(recipe, sites, inventory, job.journal);

@@ -28,17 +28,21 @@ Finding look_at(const Site& site) {
   const Status index = status_of(path + ".idx", false);
   const bool has_index = index.error == 0 && index.kind != Status::Kind::kFolder;
   if (has_index && site.corpus != nullptr) return {"", path + ".idx"};
+  const Origin& origin = site.source->origin;
+  const auto refuse = [&](const std::string& cause) {
+    return Finding{"", "", {origin.fault(cause)}};
+  };
   const Status status = status_of(path);
+  // The prefix would outrank a folder of the same name.
+  if (site.corpus != nullptr && status.error == 0 && index.error != 0 && index.error != ENOENT &&
+      index.error != ENAMETOOLONG && !is_remote(path))
+    return refuse(cat("cannot open ", path, ".idx: ", index.reason()));
   if (status.kind == Status::Kind::kFolder) {
     if (std::string real = real_path(path); !real.empty()) return {std::move(real)};
   }
   if (has_index) return {"", path + ".idx"};
   if (status.error == 0 && role_of(name_of(path)) == Role::kShard) return {"", path};
 
-  const Origin& origin = site.source->origin;
-  const auto refuse = [&](const std::string& cause) {
-    return Finding{"", "", {origin.fault(cause)}};
-  };
   if (status.error == 0)
     return refuse(cat(
         path, name_of(path) == "index.json"

@@ -51,8 +51,9 @@ void save_stamps(const std::string& catalog, const std::string& snapshot_id,
   Hasher hasher;
   u64 written = 0;
   for (const Shard& shard : inventory.shards) {
-    append(CatalogMemo::Record{shard.probe->stamp, shard.facts().groups, shard.facts().longest,
-                               shard.facts().has_loose_end ? 1U : 0U});
+    const ShardFacts& facts = shard.facts();
+    append(CatalogMemo::Record{shard.probe->stamp, facts.groups, facts.longest, facts.has_loose_end,
+                               facts.has_foreign_id, facts.lacks_eod, facts.label_column});
     if (!draft || text.size() < (u64{1} << 20)) continue;
     hasher.add(text);
     draft->file().write(std::exchange(written, written + text.size()), text);
@@ -106,6 +107,9 @@ std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& /*store*/) c
   probed.facts.longest = records_[file].longest;
   probed.facts.groups = records_[file].groups;
   probed.facts.has_loose_end = records_[file].has_loose_end != 0;
+  probed.facts.has_foreign_id = records_[file].has_foreign_id != 0;
+  probed.facts.lacks_eod = records_[file].lacks_eod != 0;
+  probed.facts.label_column = records_[file].label_column & 7;
   return probed;
 }
 

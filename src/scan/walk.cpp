@@ -8,6 +8,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "scan/views.hpp"
 
 namespace corpuscat {
 namespace {
@@ -21,8 +22,9 @@ void return_free_memory([[maybe_unused]] u64 entries) {
 
 }  // namespace
 
-Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet, ShardStore& store)
-    : job_(job), roots_(roots), store_(store) {
+Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet, IsPinned is_pinned,
+           ShardStore& store)
+    : job_(job), roots_(roots), is_pinned_(std::move(is_pinned)), store_(store) {
   std::vector<Lens> lenses;
   for (const WalkRoot& root : roots) {
     unlisted_.push_back({lenses.size(), "", root.real, {}});
@@ -43,10 +45,29 @@ Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet,
     if (!wanted.empty()) return_free_memory(entries);
     for (const Stop& stop : stops) visit(stop);
   }
+  compare_views(job, doubtful_folders());
   warn_of_lone_data();
+  std::exchange(barren_, {}).warn(job.journal);
+  missing = std::exchange(conventions_, {}).finish(job.journal);
   visits_.clear();
   listings_.clear();
   return_free_memory(shards.size());
+}
+
+std::set<std::string> Walk::doubtful_folders() const {
+  if (job_.comm.size() == 1) return {};
+  const std::set<std::string> mounts = uneven_mounts(job_);
+  std::set<std::string> folders;
+  for (const auto& [folder, listing] : listings_) {
+    if (listing.entries.empty() || listing.error != 0 || mounts.contains(folder))
+      folders.insert(folder);
+  }
+  for (const WalkRoot& root : roots_) {
+    if (std::ranges::any_of(mounts,
+                            [&](const std::string& mount) { return is_within(root.real, mount); }))
+      folders.insert(root.real);
+  }
+  return folders;
 }
 
 std::string Walk::shown(u64 root, const std::string& path) const {
@@ -69,7 +90,7 @@ bool Walk::is_first_visit(const Stop& stop) {
 void Walk::visit(const Stop& stop) {
   const auto found = listings_.find(stop.real);
   if (found == listings_.end()) return unlisted_.push_back(stop);
-  if (!is_first_visit(stop)) return;
+  if (!is_first_visit(stop)) return barren_.mark_fruitful(stop.parent);
   Listing& listing = found->second;
   if (listing.error != 0) {
     faults.push_back({shown(stop.root, stop.path), "",
@@ -81,53 +102,83 @@ void Walk::visit(const Stop& stop) {
   here.path = shown(stop.root, stop.path);
   here.links = stop.left.size();
   const Folder* folder = store_.add(std::move(here));
+  Conventions::Place place{listing, filter, stop.path, folder->path, stop.list};
+  conventions_.enter(place);
+  Stop inside = stop;
+  inside.parent = barren_.add(stop.parent, folder->path, listing);
+  inside.list = place.list;
+  if (listing.error != 0) barren_.mark_fruitful(inside.parent);
   for (Entry* listed : listing.entries) {
     Entry& entry = *listed;
     const std::string path = filter.is_empty() ? "" : join(stop.path, entry.name());
-    const bool is_folder =
-        entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kLinkToFolder;
-    if (filter.is_empty() || entry.kind == Entry::Kind::kBadIndex ||
-        (is_folder ? filter.takes_folder(path) : filter.takes_shard(path))) {
-      take(stop, folder, entry);
+    const bool is_folder = entry.is_folder();
+    const bool passes =
+        filter.is_empty() || entry.kind == Entry::Kind::kBadIndex ||
+        (is_folder || entry.kind == Entry::Kind::kUnknown ? filter.takes_folder(path)
+                                                          : filter.takes_shard(path));
+    if (passes && conventions_.takes(place, entry, is_pinned_)) {
+      take(inside, folder, entry);
       continue;
     }
-    ++filtered;
+    if (entry.kind == Entry::Kind::kManifest) continue;
+    barren_.mark_fruitful(inside.parent);
     filter.note_exclusions(path, is_folder, used_globs);
+    if (entry.kind == Entry::Kind::kDoubt || entry.kind == Entry::Kind::kUnread) continue;
+    filtered += passes ? 0 : 1;
     if (entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kHiddenFolder) {
-      skipped.push_back(shown(stop.root, path) + "/");
+      skipped.push_back(join(folder->path, entry.name()) + "/");
     } else if (!is_folder && is_taken_by_fms(entry.name())) {
-      skipped.push_back(shown(stop.root, path));
+      skipped.push_back(join(folder->path, entry.name()));
     }
   }
 }
 
 void Walk::take(const Stop& stop, const Folder* folder, Entry& entry) {
-  if (entry.kind == Entry::Kind::kShard) return shards.push_back({folder, &entry, &entry.probe});
-  std::string path = join(stop.path, entry.name());
+  using enum Entry::Kind;
+  if (entry.kind == kShard || entry.kind == kMosaicShard || entry.kind == kLoneData ||
+      entry.kind == kBadIndex || entry.kind == kUnknown)
+    barren_.mark_fruitful(stop.parent);
+  std::string path = entry.kind == kShard ? "" : join(stop.path, entry.name());
   const std::string_view detail = entry.detail();
   switch (entry.kind) {
-    case Entry::Kind::kShard:
-    case Entry::Kind::kMosaicShard:
+    case kShard:
+      return shards.push_back({folder, &entry, &entry.probe});
+    case kMosaicShard:
       return take_mosaic(stop, {folder, &entry, &entry.probe});
-    case Entry::Kind::kFolder:
-      return visit({stop.root, std::move(path), join(stop.real, entry.name()), stop.left});
-    case Entry::Kind::kLinkToFolder:
+    case kFolder:
+      return visit({stop.root, std::move(path), join(stop.real, entry.name()), stop.left,
+                    stop.parent, stop.list});
+    case kLinkToFolder:
       folder_links.push_back(shown(stop.root, path));
       return follow(stop, entry, path);
-    case Entry::Kind::kBadIndex:
+    case kBadIndex:
       return faults.push_back({shown(stop.root, path),
                                std::string(detail.substr(0, detail.find('\n'))),
                                std::string(detail.substr(detail.find('\n') + 1))});
-    case Entry::Kind::kLoneData:
+    case kLoneData:
       return lone_data_.push_back(shown(stop.root, path));
-    case Entry::Kind::kHiddenFolder:
+    case kHiddenFolder:
       return skipped.push_back(shown(stop.root, path) + "/");
-    case Entry::Kind::kStray:
+    case kStray:
       return skipped.push_back(shown(stop.root, path));
-    case Entry::Kind::kBrokenLink:
+    case kBrokenLink:
       return job_.journal.warn(
           "broken links",
           cat(shown(stop.root, path), " is a symlink that cannot be followed: ", detail));
+    case kUnknown:
+      return faults.push_back(
+          {shown(stop.root, path), "", cat("cannot tell whether it holds data: ", detail)});
+    case kManifest:
+      return;
+    case kDoubt:
+      return job_.journal.warn("side files that are ignored",
+                               cat(shown(stop.root, path), ": ", detail));
+    case kUnread:
+      return job_.journal.warn(
+          "files that look like shards",
+          cat(shown(stop.root, path),
+              " looks like a shard, but is left out for its ending; finish its download, unpack or "
+              "rename it, or else --exclude it"));
   }
 }
 
@@ -162,7 +213,7 @@ void Walk::warn_of_lone_data() {
 }
 
 void Walk::follow(const Stop& stop, const Entry& link, const std::string& path) {
-  Stop next{stop.root, path, std::string(link.detail()), stop.left};
+  Stop next{stop.root, path, std::string(link.detail()), stop.left, stop.parent, stop.list};
   next.left.push_back(stop.real);
   if (std::ranges::none_of(next.left,
                            [&](const std::string& held) { return is_within(held, next.real); })) {

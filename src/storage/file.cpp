@@ -27,14 +27,18 @@ Status summarize(const struct stat& raw) {
   if (S_ISLNK(raw.st_mode)) status.kind = Status::Kind::kLink;
   status.size = static_cast<u64>(raw.st_size);
   status.has_other_names = raw.st_nlink > 1;
-  const std::array<u64, 6> facts = {raw.st_ino,
-                                    status.size,
+  status.is_public = (raw.st_mode & S_IROTH) != 0;
+  status.has_coarse_times = raw.st_mtim.tv_nsec == 0 && raw.st_ctim.tv_nsec == 0;
+  const std::array<u64, 7> facts = {status.size,
                                     static_cast<u64>(raw.st_mtim.tv_sec),
                                     static_cast<u64>(raw.st_mtim.tv_nsec),
                                     static_cast<u64>(raw.st_ctim.tv_sec),
-                                    static_cast<u64>(raw.st_ctim.tv_nsec)};
-  status.identity = hash64(facts.data(), 4 * sizeof(u64));
-  status.stamp = hash64(facts.data(), sizeof facts);
+                                    static_cast<u64>(raw.st_ctim.tv_nsec),
+                                    raw.st_ino,
+                                    raw.st_dev};
+  status.identity = hash64(facts.data(), 3 * sizeof(u64));
+  status.stamp = hash64(facts.data(), (status.has_coarse_times ? 5 : 6) * sizeof(u64));
+  status.inode = hash64(facts.data(), sizeof facts);
   return status;
 }
 
@@ -47,6 +51,11 @@ Status status_of(const std::string& path, bool follow_links) {
   struct stat raw {};
   if ((follow_links ? stat(path.c_str(), &raw) : lstat(path.c_str(), &raw)) != 0) return {errno};
   return summarize(raw);
+}
+
+void require_readable(const std::string& path, const Status& status) {
+  if (!status.is_public && faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) != 0)
+    throw DataError(path, "", cat("cannot open: ", system_reason(errno)));
 }
 
 std::string real_path(const std::string& path) {

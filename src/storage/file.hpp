@@ -18,10 +18,16 @@ struct Status {
   Kind kind = Kind::kOther;
   u64 size = 0;
   bool has_other_names = false;
-  /// The same for all names of one file, on every node. Device numbers are not, so the size and
-  /// the time of change stand in for them.
+  bool is_public = true;  ///< everyone may read it
+  /// Its times are whole seconds, as on Lustre and on mounts of object stores.
+  bool has_coarse_times = false;
+  /// The same for all names of one file, on every node: its size and the time of its last write.
+  /// Other files may share it.
   u64 identity = 0;
-  /// On one file system, it changes whenever the content may have.
+  /// A hash of its times and its device and inode numbers. Only values that one process got may be
+  /// compared: those numbers differ between nodes, and on FUSE between mounts.
+  u64 inode = 0;
+  /// At one path, it changes whenever the content may have, unless the times are coarse.
   u64 stamp = 0;
   std::string etag;     ///< of a remote file
   std::string failure;  ///< what a server said, with the error EREMOTEIO
@@ -33,6 +39,9 @@ struct Status {
 class RemoteFile;
 
 Status status_of(const std::string& path, bool follow_links = true);
+
+/// Throws DataError unless this process may read the file. It does not open it.
+void require_readable(const std::string& path, const Status& status);
 
 /// The path with every link resolved, or nothing, with `errno` set.
 std::string real_path(const std::string& path);

@@ -6,7 +6,7 @@
 
 #include "base/errors.hpp"
 #include "base/paths.hpp"
-#include "formats/formats.hpp"
+#include "formats/arrow_library.hpp"
 #include "mosaic/index_reader.hpp"
 
 namespace corpuscat {
@@ -57,7 +57,10 @@ void probe(const std::string& folder, const std::string& name) {
 
 }  // namespace
 
-// Parquet's parser is Apache Arrow's, and is fuzzed there.
+// These parsers are Apache Arrow's, and are fuzzed there.
+const ArrowLibrary& arrow_library(const File& file) {
+  throw DataError(file.path(), "", "it needs Apache Arrow");
+}
 Probed probe_parquet(const File& /*file*/, const ProbeContext& /*context*/) { std::abort(); }
 
 }  // namespace corpuscat

@@ -1,5 +1,6 @@
 #include "formats/detail/arrow_schema.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/errors.hpp"
@@ -14,11 +15,13 @@ enum FieldPart { kName = 0, kTypeCode = 2, kType = 3, kDictionary = 4, kChildren
 enum Type : u8 {
   kNull = 1,
   kInt = 2,
+  kFloatingPoint = 3,
   kBinary = 4,
   kUtf8 = 5,
   kList = 12,
   kStruct = 13,
   kUnion = 14,
+  kFixedSizeBinary = 15,
   kFixedSizeList = 16,
   kLargeBinary = 19,
   kLargeUtf8 = 20,
@@ -67,14 +70,42 @@ void pass_over(const FlatTable& field, u64 depth, ArrowColumn& column) {
     pass_over(field.table_at(kChildren, i), depth + 1, column);
 }
 
-Column::Kind kind_of(const FlatTable& field) {
-  const u8 type = type_of(field);
-  if (type == kInt) return Column::Kind::kPerhapsTokens;
-  if (type == kUtf8 || type == kLargeUtf8) return Column::Kind::kText;
-  const bool is_list = (type == kList || type == kLargeList || type == kFixedSizeList) &&
-                       field.table_count(kChildren) == 1;
-  return is_list && type_of(field.table_at(kChildren, 0)) == kInt ? Column::Kind::kTokens
-                                                                  : Column::Kind::kOther;
+/// The field that gives the type of the values. A dictionary's field does that itself.
+FlatTable values_of(const FlatTable& field) {
+  const bool is_runs = field.number<u8>(kTypeCode) == kRunEndEncoded;
+  return is_runs && field.table_count(kChildren) == 2 ? field.table_at(kChildren, 1) : field;
+}
+
+bool is_among(u8 type, std::initializer_list<Type> types) {
+  return std::ranges::find(types, type) != types.end();
+}
+
+/// The field of the integers, if `field` holds lists of them in any spelling.
+std::optional<FlatTable> integers_of(const FlatTable& field) {
+  const FlatTable list = values_of(field);
+  if (!is_among(list.number<u8>(kTypeCode),
+                {kList, kLargeList, kFixedSizeList, kListView, kLargeListView}) ||
+      list.table_count(kChildren) != 1)
+    return std::nullopt;
+  const FlatTable item = values_of(list.table_at(kChildren, 0));
+  return item.number<u8>(kTypeCode) == kInt ? std::optional(item) : std::nullopt;
+}
+
+Column::Kind kind_of(const FlatTable& field, bool has_rows) {
+  if (type_of(field) == kInt && !has_rows) return Column::Kind::kIntegers;
+  const u8 type = values_of(field).number<u8>(kTypeCode);
+  if (is_among(type, {kInt, kFloatingPoint})) return Column::Kind::kNumber;
+  if (is_among(type, {kUtf8, kLargeUtf8, kUtf8View})) return Column::Kind::kText;
+  return integers_of(field) ? Column::Kind::kTokens : Column::Kind::kOther;
+}
+
+/// Hugging Face cuts its rows into batches of a thousand, so a batch of its files is no document.
+bool is_from_hugging_face(const FlatTable& schema) {
+  constexpr u64 kMetadata = 2;
+  for (u64 i = 0; i < schema.table_count(kMetadata); ++i) {
+    if (schema.table_at(kMetadata, i).vector(0, 1) == "huggingface") return true;
+  }
+  return false;
 }
 
 TokenType token_type_of(const FlatTable& field) {
@@ -90,13 +121,15 @@ ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
                               const ShardOptions& options) {
   constexpr u64 kFields = 1;
   if (schema.number<u16>(0) != 0) throw Malformed("the file is big-endian");
+  const bool has_rows = is_from_hugging_face(schema);
   std::vector<Column> columns;
   for (u64 i = 0; i < schema.table_count(kFields); ++i) {
     const FlatTable field = schema.table_at(kFields, i);
-    columns.push_back({std::string(field.vector(kName, 1).substr(0, 1024)), kind_of(field)});
+    columns.push_back(
+        {std::string(field.vector(kName, 1).substr(0, 1024)), kind_of(field, has_rows)});
   }
   const ColumnChoice choice = choose_column(path, columns, options);
-  ArrowColumn column{columns[choice.number].name};
+  ArrowColumn column{columns[choice.number].name, choice.number, choice.label_column};
   for (u64 i = 0; i < choice.number; ++i) pass_over(schema.table_at(kFields, i), 0, column);
 
   const FlatTable field = schema.table_at(kFields, choice.number);
@@ -107,9 +140,13 @@ ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
     column.offset_width = 0;
     column.fixed_size = field.table(kType).number<u32>(0);
   }
+  column.is_encoded = is_among(type, {kList, kLargeList, kFixedSizeList})
+                          ? choice.is_tokens && type_of(field.table_at(kChildren, 0)) != kInt
+                          : !is_among(type, {kInt, kUtf8, kLargeUtf8, kBinary, kLargeBinary});
   if (choice.is_tokens) {
-    column.type = token_type_of(column.is_flat ? field : field.table_at(kChildren, 0));
-  } else if (type == kBinary || type == kLargeBinary) {
+    column.type = token_type_of(integers_of(field).value_or(field));
+  } else if (is_among(values_of(field).number<u8>(kTypeCode),
+                      {kBinary, kLargeBinary, kBinaryView, kFixedSizeBinary})) {
     column.type = TokenType::kBytes;
   } else if (columns[choice.number].kind != Column::Kind::kText) {
     throw DataError(path, "",

@@ -8,7 +8,11 @@ namespace corpuscat {
 /// The column of an Arrow file that holds the documents, and where a record batch keeps it.
 struct ArrowColumn {
   std::string name;
+  u64 number = 0;
+  u8 label_column = 0;  ///< as in `ShardFacts`
   TokenType type = TokenType::kText;
+  /// Its values are views, dictionary entries or runs. The members below then do not apply.
+  bool is_encoded = false;
   bool is_flat = false;  ///< the whole batch is one document
   u64 offset_width = 0;  ///< of a list or string; zero if the list has a fixed size
   u64 fixed_size = 0;

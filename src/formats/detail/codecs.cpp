@@ -3,10 +3,15 @@
 #include <brotli/decode.h>
 #include <bzlib.h>
 #include <lz4frame.h>
+#include <lzma.h>
 #include <snappy.h>
 #define ZLIB_CONST
 #include <zlib.h>
+#define ZSTD_STATIC_LINKING_ONLY  // for an allocator of our own
 #include <zstd.h>
+
+#include <unordered_map>
+#include <utility>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
@@ -80,14 +85,85 @@ class Bzip2 final : public Codec {
   bz_stream stream_{};
 };
 
+/// Lends a C library its memory, so that a large window counts against the job's cap.
+class Lender {
+ public:
+  explicit Lender(std::pmr::memory_resource* memory) : memory_(memory) {}
+
+  static void* allocate(void* lender, size_t bytes) {
+    auto& self = *static_cast<Lender*>(lender);
+    try {
+      return self.sizes_.emplace(self.memory_->allocate(bytes), bytes).first->first;
+    } catch (...) {  // It must not pass through C.
+      self.failure_ = std::current_exception();
+      return nullptr;
+    }
+  }
+  static void free(void* lender, void* block) {
+    auto& self = *static_cast<Lender*>(lender);
+    if (block != nullptr) self.memory_->deallocate(block, self.sizes_.extract(block).mapped());
+  }
+  /// Throws what an allocation threw.
+  void check() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  std::pmr::memory_resource* memory_;
+  std::unordered_map<void*, u64> sizes_;
+  std::exception_ptr failure_;
+};
+
+class Xz final : public Codec {
+ public:
+  explicit Xz(std::pmr::memory_resource* memory) : lender_(memory) {
+    stream_.allocator = &allocator_;
+    start();
+  }
+  ~Xz() override { lzma_end(&stream_); }
+
+  bool step(std::string_view& in, std::span<char>& out) override {
+    if (is_between_members) start();
+    stream_.next_in = reinterpret_cast<const u8*>(in.data());
+    stream_.avail_in = in.size();
+    stream_.next_out = reinterpret_cast<u8*>(out.data());
+    stream_.avail_out = out.size();
+    const lzma_ret status = lzma_code(&stream_, LZMA_RUN);
+    lender_.check();
+    in.remove_prefix(in.size() - stream_.avail_in);
+    out = out.last(stream_.avail_out);
+    is_between_members = status == LZMA_STREAM_END;
+    return is_between_members || status == LZMA_OK || status == LZMA_BUF_ERROR;
+  }
+
+ private:
+  void start() {
+    if (lzma_stream_decoder(&stream_, u64{1} << 31, 0) != LZMA_OK) throw std::bad_alloc();
+  }
+
+  Lender lender_;
+  lzma_allocator allocator_{[](void* lender, size_t count, size_t bytes) {
+                              return Lender::allocate(lender, count * bytes);
+                            },
+                            Lender::free, &lender_};
+  lzma_stream stream_{};
+};
+
 class Zstd final : public Codec {
  public:
+  explicit Zstd(std::pmr::memory_resource* memory)
+      : lender_(memory),
+        context_(ZSTD_createDCtx_advanced({Lender::allocate, Lender::free, &lender_})) {
+    lender_.check();
+    ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, 31);  // as `zstd --long=31` writes
+  }
   ~Zstd() override { ZSTD_freeDCtx(context_); }
 
   bool step(std::string_view& in, std::span<char>& out) override {
     ZSTD_inBuffer from{in.data(), in.size(), 0};
     ZSTD_outBuffer to{out.data(), out.size(), 0};
     const size_t status = ZSTD_decompressStream(context_, &to, &from);
+    lender_.check();
     in.remove_prefix(from.pos);
     out = out.subspan(to.pos);
     is_between_members = status == 0;
@@ -95,7 +171,8 @@ class Zstd final : public Codec {
   }
 
  private:
-  ZSTD_DCtx* context_ = ZSTD_createDCtx();
+  Lender lender_;
+  ZSTD_DCtx* context_;
 };
 
 class Brotli final : public Codec {
@@ -139,9 +216,10 @@ class Lz4 final : public Codec {
   LZ4F_dctx* context_ = nullptr;
 };
 
-std::unique_ptr<Codec> codec_for(Compression compression) {
+std::unique_ptr<Codec> codec_for(Compression compression, std::pmr::memory_resource* memory) {
   if (compression == Compression::kGzip) return std::make_unique<Gzip>();
-  if (compression == Compression::kZstd) return std::make_unique<Zstd>();
+  if (compression == Compression::kZstd) return std::make_unique<Zstd>(memory);
+  if (compression == Compression::kXz) return std::make_unique<Xz>(memory);
   if (compression == Compression::kBzip2) return std::make_unique<Bzip2>();
   if (compression == Compression::kBrotli) return std::make_unique<Brotli>();
   return nullptr;
@@ -154,12 +232,13 @@ Compression sniff_compression(const File& file) {
   file.read(0, start.data(), start.size());
   if (start.starts_with("\x1f\x8b")) return Compression::kGzip;
   if (start == "\x28\xb5\x2f\xfd" || start.ends_with("\x2a\x4d\x18")) return Compression::kZstd;
+  if (start == "\3757zX") return Compression::kXz;
   return start.starts_with("BZh") && !file.path().ends_with(".tar") ? Compression::kBzip2
                                                                     : Compression::kNone;
 }
 
-Unpacker::Unpacker(const File& file, Compression compression)
-    : file_(file), codec_(codec_for(compression)) {}
+Unpacker::Unpacker(const File& file, Compression compression, std::pmr::memory_resource* memory)
+    : file_(file), codec_(codec_for(compression, memory)) {}
 
 Unpacker::~Unpacker() = default;
 
@@ -213,7 +292,8 @@ std::string unpack_whole(const File& file, Compression compression, u64 limit) {
 
 std::optional<std::string> unpack_frame(std::string_view frame, bool is_zstd, u64 limit) {
   const std::unique_ptr<Codec> codec =
-      is_zstd ? codec_for(Compression::kZstd) : std::make_unique<Lz4>();
+      is_zstd ? codec_for(Compression::kZstd, std::pmr::get_default_resource())
+              : std::make_unique<Lz4>();
   std::string whole;
   while (whole.size() < limit && !codec->is_between_members) {
     const u64 filled = whole.size();

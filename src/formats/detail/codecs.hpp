@@ -12,11 +12,12 @@ Compression sniff_compression(const File& file);
 
 class Codec;
 
-/// Unpacks a file piece by piece. It may hold several gzip, zstd or bzip2 members.
+/// Unpacks a file piece by piece. It may hold several gzip, zstd, bzip2 or xz members.
 class Unpacker {
  public:
-  /// Not for Snappy, which has no streams.
-  Unpacker(const File& file, Compression compression);
+  /// Not for Snappy, which has no streams. `memory` holds the window of zstd or xz, of up to 2 GiB.
+  Unpacker(const File& file, Compression compression,
+           std::pmr::memory_resource* memory = std::pmr::get_default_resource());
   ~Unpacker();
 
   /// The next bytes, valid until the next call, or none at the end. Throws DataError.

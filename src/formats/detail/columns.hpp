@@ -6,8 +6,10 @@ namespace corpuscat {
 
 struct Column {
   enum class Kind : u8 {
-    kTokens,         ///< a list or array of integers
-    kPerhapsTokens,  ///< bare integers, or bytes
+    kTokens,    ///< a list or array of integers
+    kBytes,     ///< of MDS, which may be tokens of a type that is not recorded
+    kIntegers,  ///< of Arrow: a number for each row, or else a document in each record batch
+    kNumber,    ///< one for each row
     kText,
     kOther,
   };
@@ -19,6 +21,7 @@ struct Column {
 struct ColumnChoice {
   u64 number = 0;
   bool is_tokens = false;
+  u8 label_column = 0;  ///< as in `ShardFacts`
 };
 
 /// The column that holds the documents: the one that is named, has a usual name, or stands alone.

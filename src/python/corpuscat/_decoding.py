@@ -2,6 +2,8 @@
 
 import bz2
 import gzip
+import io
+import lzma
 import os
 import threading
 from bisect import bisect_right
@@ -35,6 +37,29 @@ def _pyarrow(path: str) -> Any:
     except ImportError as error:
         raise ImportError(f"{path}: reading it needs pyarrow: pip install pyarrow") from error
     return pyarrow
+
+
+def _unpack_long_zstd(path: str, data: bytes | memoryview) -> bytes:
+    """`zstd --long` writes windows of up to 2 GiB, and pyarrow takes only 128 MiB."""
+    try:
+        import zstandard
+    except ImportError as error:
+        raise ImportError(f"{path}: its long window needs: pip install zstandard") from error
+    decoder = zstandard.ZstdDecompressor(max_window_size=1 << 31)
+    return decoder.stream_reader(data, read_across_frames=True).read()
+
+
+def _plain_cell(pyarrow: Any, cell: Any) -> Any:
+    """Follows dictionaries, runs and extension types to the value itself, or to None."""
+    encoded = pyarrow.DictionaryScalar, pyarrow.RunEndEncodedScalar, pyarrow.ExtensionScalar
+    while cell.is_valid and isinstance(cell, encoded):
+        cell = cell.value
+    return cell if cell.is_valid else None
+
+
+def _tokens(pyarrow: Any, items: Any, dtype: np.dtype[Any]) -> Any:
+    is_plain = pyarrow.types.is_integer(items.type)
+    return np.asarray(items.to_numpy() if is_plain else items.to_pylist()).astype(dtype)
 
 
 class Blocks:
@@ -77,7 +102,7 @@ class Unpacked:
         self, blocks: Blocks, path: str, packed: Sliceable, size: int, compression: int
     ) -> None:
         self._blocks, self._path, self._packed, self._size = blocks, path, packed, size
-        self._codec = ("gzip", "zstd", "brotli", "bz2", "snappy")[compression - 1]
+        self._codec = {1: "gzip", 2: "zstd", 3: "brotli", 4: "bz2", 5: "snappy", 7: "xz"}[compression]
 
     def __getitem__(self, extent: slice) -> memoryview:
         plain: memoryview = self._blocks.get(
@@ -87,13 +112,18 @@ class Unpacked:
 
     def _unpack(self) -> bytes:
         data = self._packed[0 : self._size]
-        if self._codec in ("gzip", "bz2"):
-            return gzip.decompress(data) if self._codec == "gzip" else bz2.decompress(data)
+        # Their `decompress` functions copy the rest of the data after each member.
+        if module := {"gzip": gzip, "bz2": bz2, "xz": lzma}.get(self._codec):
+            return bytes(module.open(io.BytesIO(data)).read())
         pyarrow = _pyarrow(self._path)
         if self._codec != "snappy":
-            return bytes(
-                pyarrow.CompressedInputStream(pyarrow.BufferReader(data), self._codec).read()
-            )
+            try:
+                stream = pyarrow.CompressedInputStream(pyarrow.BufferReader(data), self._codec)
+                return bytes(stream.read())
+            except OSError as error:
+                if "too much memory" not in str(error):
+                    raise
+            return _unpack_long_zstd(self._path, data)
         size = 0
         for place, byte in enumerate(data[:5]):  # It starts with its plain size, seven bits a byte.
             size |= (byte & 127) << 7 * place
@@ -103,7 +133,7 @@ class Unpacked:
 
 
 class Rows:
-    """A column of Parquet, by row groups, or of compressed Arrow, whole."""
+    """A column of Parquet, by row groups, or of compressed or encoded Arrow, whole."""
 
     def __init__(
         self,
@@ -158,16 +188,12 @@ class Rows:
                     self._read_footer()
         row = extent.start >> ROW_BITS
         group = bisect_right(self._starts, row) - 1
-        cell = self._blocks.get((self._path, self._column, group), lambda: self._decode(group))[
-            row - self._starts[group]
-        ]
-        if not cell.is_valid:
+        block = self._blocks.get((self._path, self._column, group), lambda: self._decode(group))
+        cell = _plain_cell(self._pyarrow, block[row - self._starts[group]])
+        if cell is None:
             return memoryview(b"")
-        value = (
-            cell.values.to_numpy().astype(self._dtype)
-            if hasattr(cell, "values")
-            else cell.as_buffer()
-        )
+        is_list = hasattr(cell, "values")
+        value = _tokens(self._pyarrow, cell.values, self._dtype) if is_list else cell.as_buffer()
         origin = row << ROW_BITS
         end = None if extent.stop is None else extent.stop - origin
         return memoryview(bytes(value))[extent.start - origin : end]

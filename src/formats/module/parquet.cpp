@@ -1,7 +1,3 @@
-#include <arrow/buffer.h>
-#include <arrow/io/interfaces.h>
-#include <arrow/memory_pool.h>
-#include <arrow/result.h>
 #include <parquet/column_reader.h>
 #include <parquet/exception.h>
 #include <parquet/file_reader.h>
@@ -13,65 +9,10 @@
 #include "formats/content_sample.hpp"
 #include "formats/detail/columns.hpp"
 #include "formats/detail/extents.hpp"
-#include "formats/formats.hpp"
+#include "formats/module/module.hpp"
 
-namespace corpuscat {
+namespace corpuscat::module {
 namespace {
-
-/// Lets the library read a file that is already open.
-class OpenFile final : public arrow::io::RandomAccessFile {
- public:
-  explicit OpenFile(const File& file) : file_(file), size_(static_cast<i64>(file.status().size)) {}
-
-  arrow::Result<i64> ReadAt(i64 offset, i64 count, void* out) override {
-    count = available(offset, count);
-    file_.read(offset, out, count);
-    return count;
-  }
-  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(i64 offset, i64 count) override {
-    std::string bytes(available(offset, count), '\0');
-    file_.read(offset, bytes.data(), bytes.size());
-    return arrow::Buffer::FromString(std::move(bytes));
-  }
-  arrow::Result<i64> GetSize() override { return size_; }
-
-  // Parquet reads by offset only.
-  arrow::Result<i64> Read(i64 /*count*/, void* /*out*/) override { return unused(); }
-  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(i64 /*count*/) override { return unused(); }
-  arrow::Result<i64> Tell() const override { return unused(); }
-  arrow::Status Seek(i64 /*offset*/) override { return unused(); }
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  bool closed() const override { return false; }
-
- private:
-  static arrow::Status unused() { return arrow::Status::NotImplemented("reads at a position"); }
-  i64 available(i64 offset, i64 count) const {
-    return offset < 0 || offset > size_ ? 0 : std::clamp<i64>(count, 0, size_ - offset);
-  }
-
-  const File& file_;
-  i64 size_;
-};
-
-/// Refuses a size that a damaged page header claims.
-class BoundedPool final : public arrow::ProxyMemoryPool {
- public:
-  explicit BoundedPool(i64 limit) : ProxyMemoryPool(arrow::system_memory_pool()), limit_(limit) {}
-
-  arrow::Status Allocate(i64 size, i64 alignment, u8** out) override {
-    return size > limit_ ? refusal() : ProxyMemoryPool::Allocate(size, alignment, out);
-  }
-  arrow::Status Reallocate(i64 old_size, i64 size, i64 alignment, u8** block) override {
-    return size > limit_ ? refusal()
-                         : ProxyMemoryPool::Reallocate(old_size, size, alignment, block);
-  }
-
- private:
-  static arrow::Status refusal() {
-    return arrow::Status::Invalid("a page claims more bytes than the file can hold");
-  }
-  i64 limit_;
-};
 
 bool is_integer(const parquet::ColumnDescriptor& leaf) {
   return (leaf.physical_type() == parquet::Type::INT32 ||
@@ -89,10 +30,13 @@ Column describe(const parquet::SchemaDescriptor& schema, int number) {
                       static_cast<const parquet::schema::GroupNode*>(above)->field_count() == 1);
   if (is_integer(leaf) && leaf.max_repetition_level() == 1 && is_list)
     return {top->name(), Column::Kind::kTokens};
-  const bool is_text =
-      node == top && leaf.max_repetition_level() == 0 && leaf.logical_type()->is_string();
-  return {node == top ? top->name() : leaf.path()->ToDotString(),
-          is_text ? Column::Kind::kText : Column::Kind::kOther};
+  if (node != top || leaf.max_repetition_level() != 0) return {top->name(), Column::Kind::kOther};
+  const auto& type = *leaf.logical_type();
+  if (type.is_string() || type.is_JSON() || type.is_enum())
+    return {top->name(), Column::Kind::kText};
+  const bool is_number = is_integer(leaf) || leaf.physical_type() == parquet::Type::FLOAT ||
+                         leaf.physical_type() == parquet::Type::DOUBLE;
+  return {top->name(), is_number ? Column::Kind::kNumber : Column::Kind::kOther};
 }
 
 TokenType token_type_of(const parquet::ColumnDescriptor& leaf) {
@@ -105,7 +49,7 @@ TokenType token_type_of(const parquet::ColumnDescriptor& leaf) {
 /// A row begins at each repetition level of zero. A null or empty row is one level without a value.
 template <class Reader>
 void add_rows(parquet::ColumnReader& column, u64 rows_after, u64 most_levels, Extents& extents,
-              ContentSampler& sampler, const DocumentVisitor& visit) {
+              ContentSampler& sampler, IdCheck& ids, const DocumentVisitor& visit) {
   using Value = typename Reader::T;
   constexpr i64 kBatch = 4096;
   std::array<std::int16_t, kBatch> definitions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
@@ -134,6 +78,7 @@ void add_rows(parquet::ColumnReader& column, u64 rows_after, u64 most_levels, Ex
     const std::string_view decoded(reinterpret_cast<const char*>(tokens.data()),
                                    values * sizeof(Value));
     sampler.add(decoded, type);
+    ids.add(decoded, type);
     if (visit) unvisited.erase(0, std::exchange(visited, 0)) += decoded;
     for (i64 i = 0; i < levels; ++i) {
       if (repetitions[i] == 0 && length) add_row();
@@ -176,33 +121,42 @@ Probed read(const File& file, const ProbeContext& context) {
       parquet::ParquetFileReader::Open(std::make_shared<OpenFile>(file), properties);
   const auto footer = reader->metadata();
   std::vector<Column> columns;
-  for (int i = 0; i < footer->num_columns(); ++i) columns.push_back(describe(*footer->schema(), i));
+  std::vector<int> leaves;  // the first of each column
+  for (int i = 0; i < footer->num_columns(); ++i) {
+    if (i > 0 && footer->schema()->GetColumnRoot(i) == footer->schema()->GetColumnRoot(i - 1))
+      continue;
+    columns.push_back(describe(*footer->schema(), i));
+    leaves.push_back(i);
+  }
   const ColumnChoice choice = choose_column(file.path(), columns, context.options);
-  const int number = static_cast<int>(choice.number);
+  const Column& column = columns[choice.number];
+  const int number = leaves[choice.number];
   const parquet::ColumnDescriptor& leaf = *footer->schema()->Column(number);
-  const bool is_text = columns[number].kind == Column::Kind::kText;
+  const bool is_text = column.kind == Column::Kind::kText;
   if (!choice.is_tokens && (leaf.physical_type() != parquet::Type::BYTE_ARRAY ||
-                            leaf.schema_node().get() != footer->schema()->GetColumnRoot(number))) {
-    throw DataError(
-        file.path(), "",
-        cat("the column '", columns[number].name, "' does not hold plain text or bytes"));
+                            leaf.schema_node().get() != footer->schema()->GetColumnRoot(number) ||
+                            leaf.max_repetition_level() != 0)) {
+    throw DataError(file.path(), "",
+                    cat("the column '", column.name, "' does not hold plain text or bytes"));
   }
 
-  Extents extents(file);
+  Extents extents(file, context.store);
+  IdCheck ids(context.options);
   ContentSampler sampler(context.sampled.tokens);
   for (int group = 0; group < footer->num_row_groups(); ++group) {
-    const auto facts = footer->RowGroup(group);
-    const auto rows = static_cast<u64>(facts->num_rows());
+    const auto row_group = footer->RowGroup(group);
+    const auto rows = static_cast<u64>(row_group->num_rows());
     if (rows > plausible - extents.size())
       throw parquet::ParquetException("the footer claims more rows than the file can hold");
+    extents.expect(rows);
     const u64 rows_after = extents.size() + rows;
     if (choice.is_tokens && rows > 0) {
       const auto add = leaf.physical_type() == parquet::Type::INT32
                            ? add_rows<parquet::Int32Reader>
                            : add_rows<parquet::Int64Reader>;
       add(*reader->RowGroup(group)->Column(number), rows_after,
-          least(facts->ColumnChunk(number)->num_values(), 1024 * plausible), extents, sampler,
-          context.visit);
+          least(row_group->ColumnChunk(number)->num_values(), 1024 * plausible), extents, sampler,
+          ids, context.visit);
     } else if (context.visit && rows > 0) {
       visit_text(*reader->RowGroup(group)->Column(number), rows, context.visit);
     }
@@ -211,14 +165,18 @@ Probed read(const File& file, const ProbeContext& context) {
   if (extents.size() != static_cast<u64>(footer->num_rows()))
     throw parquet::ParquetException("the row groups do not add up to the footer's rows");
   const TokenType blob = is_text ? TokenType::kText : TokenType::kBytes;
-  return extents.finish({.sample = choice.is_tokens ? sampler.finish() : ContentSample(),
-                         .format = Format::kParquet,
-                         .token_type = choice.is_tokens ? token_type_of(leaf) : blob,
-                         .compression = Compression::kByRows},
-                        context.store, columns[number].name);
+  ShardFacts facts{.sample = choice.is_tokens ? sampler.finish() : ContentSample(),
+                   .format = Format::kParquet,
+                   .token_type = choice.is_tokens ? token_type_of(leaf) : blob,
+                   .compression = Compression::kByRows,
+                   .label_column = choice.label_column};
+  ids.report(facts);
+  return extents.finish(facts, column.name);
 }
 
-Probed probe(const File& file, const ProbeContext& context) {
+}  // namespace
+
+Probed probe_parquet(const File& file, const ProbeContext& context) {
   try {
     return read(file, context);
   } catch (const DataError&) {
@@ -228,8 +186,8 @@ Probed probe(const File& file, const ProbeContext& context) {
   }
 }
 
-}  // namespace
-}  // namespace corpuscat
+}  // namespace corpuscat::module
 
 extern "C" __attribute__((visibility("default")))
-const corpuscat::FileProbe corpuscat_parquet_probe = corpuscat::probe;
+const corpuscat::ArrowLibrary corpuscat_arrow_library = {corpuscat::module::probe_parquet,
+                                                         corpuscat::module::probe_encoded};

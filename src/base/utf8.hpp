@@ -1,0 +1,12 @@
+#pragma once
+
+#include <utf8.h>
+
+#include <string_view>
+
+// Apart from text.hpp, so that the reader and the GPU check build without this library.
+namespace corpuscat {
+
+inline bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
+
+}  // namespace corpuscat

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <set>
+
+#include "cluster/job.hpp"
+
+// Each folder is listed by one rank. A rank that lacks a mount sees an empty folder in its place,
+// and would lose the data without a word. So all ranks look at the folders that could be such.
+namespace corpuscat {
+
+/// Collective. The paths at which some ranks have a mount and others have none.
+std::set<std::string> uneven_mounts(const Job& job);
+
+/// Collective. Throws DataError, naming the ranks and their hosts, if not all ranks see the same
+/// shards and folders in each of these. Only the first 1,024 by depth are compared.
+void compare_views(const Job& job, const std::set<std::string>& folders);
+
+}  // namespace corpuscat
