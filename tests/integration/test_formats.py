@@ -17,33 +17,13 @@ import webdataset
 
 import corpuscat
 from support import cli, model, writers
+from support.documents import read_all, refusal
 from support.shards import write_shard
 from support.writers import plain, token_lists
 
 DOCUMENTS = token_lists(0)
 WITH_EMPTY = [[], *DOCUMENTS[:9], [], [], *DOCUMENTS[9:], []]
 TEXTS = ["plain", "", "two\nlines", "東京 😀", "x" * 70_000, *map(str, range(20))]
-
-
-def read_all(*words, data="data", raw=True, **options):
-    """The documents of the tree's one corpus, in the order of its files."""
-    catalog = corpuscat.open(
-        cli.build("out.h5", "--data", data, "--packing", "none", *words, **options)
-    )
-    samples = [plain(sample) for sample in catalog["train"]]
-    assert [
-        plain(s) for s in corpuscat.open("out.h5", mmap=False, cache_bytes=1)["train"][:9]
-    ] == samples[:9]
-    if raw:
-        as_numbers = [list(s.encode() if isinstance(s, str) else s) for s in samples]
-        assert [numbers for _, numbers in cli.read_in_cpp("out.h5", "train")] == as_numbers
-    order = catalog.array("splits/train/0/order").tolist()
-    assert sorted(order) == list(range(len(samples)))
-    return [sample for _, sample in sorted(zip(order, samples), key=lambda pair: pair[0])]
-
-
-def refusal(*words):
-    return cli.run("scan", "data", "-o", "out.h5", *words, status=1).stderr
 
 
 @pytest.mark.parametrize("compression", [None, "zstd", "lz4"])
@@ -287,7 +267,7 @@ def test_jsonl():
 
 @pytest.mark.parametrize("shift", range(-3, 3))
 def test_a_huge_jsonl_file_is_cut_at_any_place(shift):
-    lines = [b"a" * (2**24 + shift), b" b", b"c" * 2**25, b"d"]
+    lines = [b'"%s"' % (b"a" * (2**24 + shift - 2)), b" {}", b'"%s"' % (b"c" * 2**25), b"4"]
     Path(writers.place("data/a/x.jsonl")).write_bytes(b"\n\n".join(lines))
     assert read_all("--threads", 3, raw=False) == [line.decode() for line in lines]
 

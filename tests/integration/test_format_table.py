@@ -1,0 +1,179 @@
+"""What builds can be read: one table of formats, types and compressions, for builder and readers."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import tarfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+import zstandard
+
+import corpuscat
+from support import cli, writers
+from support.shards import TYPE_CODES, write_shard
+from support.writers import plain
+
+TOKENS = [[token % 120 + 1 for token in row] + [0] for row in writers.token_lists(3)]
+PAIRS = [[n + 1, 0] for n in range(20)]
+TEXTS = ["more than twelve bytes", "", "short", "short", "東京 😀", "two\nlines"]
+BYTES = [text.encode() for text in TEXTS]
+LINES = [json.dumps({"text": text}) for text in TEXTS]
+INTEGERS = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"]
+
+
+def long_zstd(data):
+    """As `zstd --long=31` writes from a pipe: the frame declares a window of 2 GiB."""
+    options = zstandard.ZstdCompressionParameters(window_log=31, hash_log=8, chain_log=8)
+    packer = zstandard.ZstdCompressor(compression_params=options).compressobj()
+    return packer.compress(data) + packer.flush()
+
+
+PACKERS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": partial(lzma.compress, preset=0),
+    "zst": zstandard.compress,
+    "zstd": long_zstd,
+}
+
+
+def encoded_items(rows, encode):
+    lists = pa.array(rows, pa.list_(pa.int32()))
+    return pa.ListArray.from_arrays(lists.offsets, encode(lists.values))
+
+
+def columns():
+    """Each Arrow spelling: its name, array and documents, and whether a row lies raw in the file."""
+    runs = pc.run_end_encode
+    for code in INTEGERS:
+        yield f"list-{code}", pa.array(TOKENS, pa.list_(pa.from_numpy_dtype(code))), TOKENS, True
+    yield "large-list", pa.array(TOKENS, pa.large_list(pa.int32())), TOKENS, True
+    yield "fixed-list", pa.array(PAIRS, pa.list_(pa.int32(), 2)), PAIRS, True
+    yield "list-view", pa.array(TOKENS, pa.list_view(pa.int32())), TOKENS, False
+    yield "large-list-view", pa.array(TOKENS, pa.large_list_view(pa.int16())), TOKENS, False
+    yield "list-of-dictionary", encoded_items(TOKENS, pa.Array.dictionary_encode), TOKENS, False
+    yield "list-of-runs", encoded_items(TOKENS, runs), TOKENS, False
+    yield "string", pa.array(TEXTS), TEXTS, True
+    yield "large-string", pa.array(TEXTS, pa.large_string()), TEXTS, True
+    yield "string-view", pa.array(TEXTS, pa.string_view()), TEXTS, False
+    yield "dictionary", pa.array(TEXTS).dictionary_encode(), TEXTS, False
+    yield "runs", runs(pa.array(TEXTS)), TEXTS, False
+    yield "json", pa.array(LINES, pa.json_()), LINES, True
+    with_null = [*TEXTS, None]
+    yield "null-dictionary", pa.array(with_null).dictionary_encode(), [*TEXTS, ""], False
+    yield "null-view", pa.array(with_null, pa.string_view()), [*TEXTS, ""], False
+
+
+def write_bytes(path, data):
+    Path(writers.place(path)).write_bytes(data)
+
+
+def in_two_members(pack, data):
+    return pack(data[:33]) + pack(data[33:])
+
+
+def tar_bytes():
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for number, content in enumerate(BYTES):
+            member = tarfile.TarInfo(f"{number}.txt")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return file.getvalue()
+
+
+def write_table(data):
+    """Writes a corpus for each row. Yields its name, its documents, and whether it is raw."""
+    for name, array, documents, is_raw in columns():
+        table = pa.table({"id": range(len(array)), "text": array})
+        for new in pa.ipc.new_file, pa.ipc.new_stream:
+            for codec in None, "lz4", "zstd":
+                corpus = f"arrow-{name}-{new.__name__}-{codec}"
+                writers.arrow_table(data / corpus / "x.arrow", table, new, compression=codec)
+                yield corpus, documents, is_raw and not codec
+        if "runs" not in name:  # Parquet has no such type.
+            for codec in "none", "snappy", "gzip", "brotli", "zstd", "lz4":
+                corpus = f"parquet-{name}-{codec}"
+                writers.parquet(data / corpus / "x.parquet", table, compression=codec)
+                yield corpus, documents, False
+    for code in INTEGERS:
+        kind = pa.from_numpy_dtype(code)
+        writers.arrow_batches(data / f"batches-{code}/x.arrow", TOKENS, kind)
+        np.save(writers.place(data / f"npy-{code}/x.npy"), np.concatenate(TOKENS).astype(code))
+        samples = [{"tokens": np.array(row, code)} for row in TOKENS]
+        writers.mosaic(data / f"mds-{code}", {"tokens": f"ndarray:{np.dtype(code)}"}, samples)
+        for format in "batches", "npy", "mds":
+            yield f"{format}-{code}", TOKENS, True
+    for code in TYPE_CODES:
+        write_shard(data / f"megatron-{code}/x", TOKENS, code)
+        yield f"megatron-{code}", TOKENS, True
+    for codec in "gz", "bz2", "br", "zstd", "snappy":
+        writers.mosaic_tokens(data / f"mds-{codec}", TOKENS, compression=codec)
+        yield f"mds-{codec}", TOKENS, False
+    jsonl = "".join(f"{line}\n" for line in LINES).encode()
+    write_bytes(data / "jsonl/x.jsonl", jsonl)
+    yield "jsonl", LINES, True
+    members = [{"__key__": str(number), "txt": content} for number, content in enumerate(BYTES)]
+    for ending, pack in PACKERS.items():
+        write_bytes(data / f"jsonl-{ending}/x.jsonl.{ending}", in_two_members(pack, jsonl))
+        write_bytes(data / f"tar-{ending}/x.tar.{ending}", in_two_members(pack, tar_bytes()))
+        yield f"jsonl-{ending}", LINES, False
+        yield f"tar-{ending}", members, False
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    data = tmp_path_factory.mktemp("table")
+    return data, list(write_table(data))
+
+
+def build(data, *words):
+    return cli.build("out.h5", "--data", data, "--packing", "none", "--eod-id", 0, *words)
+
+
+def in_order(documents):
+    return sorted(map(plain, documents), key=repr)
+
+
+def test_the_builder_and_the_python_reader_agree_with_every_writer(table):
+    data, rows = table
+    train = corpuscat.open(build(data, "--hash"))["train"]
+    served = {name: in_order(train.corpus(name)) for name in train.corpus_names}
+    assert served == {name: in_order(documents) for name, documents, _ in rows}
+    counted = {corpus["name"]: corpus["tokens"] for corpus in cli.info("out.h5")["corpora"]}
+    assert counted == {
+        name: sum(map(len, documents)) if isinstance(documents[0], list) else None
+        for name, documents, _ in rows
+    }
+    cli.run("verify", "out.h5", "--deep")
+
+
+def test_the_cpp_reader_serves_every_raw_one(table):
+    data, rows = table
+    others = [word for name, _, is_raw in rows if not is_raw for word in ("--exclude", name)]
+    served = [numbers for _, numbers in cli.read_in_cpp(build(data, *others), "train")]
+    assert sorted(served) == sorted(
+        list(document.encode() if isinstance(document, str) else document)
+        for _, documents, is_raw in rows
+        for document in documents
+        if is_raw
+    )
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz"])
+def test_decoding_reads_each_member_once(ending, monkeypatch):
+    """The modules' `decompress` functions copy all that is left after each member."""
+    lines = [json.dumps({"n": number}) for number in range(300)]
+    packed = b"".join(PACKERS[ending](f"{line}\n".encode()) for line in lines)
+    write_bytes(f"data/x.jsonl.{ending}", packed)
+    catalog = build("data")
+    for module in gzip, bz2, lzma:
+        monkeypatch.delattr(module, "decompress")
+    assert sorted(corpuscat.open(catalog)["train"]) == sorted(lines)
