@@ -23,7 +23,8 @@ void run(const std::string& folder) {
   std::vector<WalkRoot> roots(1);
   roots[0].top.path = folder;
   roots[0].real = real_path(folder);
-  const Walk walk(job, roots, measure, store);
+  const Walk walk(
+      job, roots, measure, [](const std::string&) { return false; }, store);
   std::cout << std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()
             << " " << walk.shards.size() << "\n";
 }

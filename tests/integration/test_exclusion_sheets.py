@@ -38,7 +38,10 @@ def test_a_sheet_has_further_columns_in_any_order(sheet):
 @pytest.mark.parametrize(
     ("sheet", "cause"),
     [
-        (b"reason,document,ticket\nx,3,4\n", "line 1: the header has a column 'document', but none"),
+        (
+            b"reason,document,ticket\nx,3,4\n",
+            "line 1: the header has a column 'document', but none",
+        ),
         (b"shard,document,document\na/0,3,4\n", "line 1: two columns are named 'document'"),
         (b"reason,shard,document\na,b,a/0,3\n", "line 2: 4 columns, but the header has 3"),
         (b'shard,document,reason\na/0,3,"open\na/0,4,x\n', "line 2: a quote is not closed"),

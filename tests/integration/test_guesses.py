@@ -51,7 +51,10 @@ def test_the_column_that_is_taken(write_columns, columns, documents):
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        ({"input_ids": [[row] for row in IDS], "attention_mask": MASK}, "'input_ids' does not hold"),
+        (
+            {"input_ids": [[row] for row in IDS], "attention_mask": MASK},
+            "'input_ids' does not hold",
+        ),
         ({"input_ids": [[5.0], [6.0]], "text": TEXTS}, "'input_ids' does not hold a list"),
         ({"tokens": [["a"], ["b"]], "ner_tags": IDS}, "'tokens' does not hold a list"),
         ({"text": [["a"], ["b"]], "url": TEXTS}, "'text' does not hold a string"),

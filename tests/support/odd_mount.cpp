@@ -1,5 +1,6 @@
 // For LD_PRELOAD. It makes a local folder act like a network or FUSE mount.
-//   MOUNT_INODES  a file "shard<N>..." gets the inode number N + this + the rank, and one fixed time
+//   MOUNT_INODES  a file "shard<N>..." gets the inode number N + this + the rank, and one fixed
+//   time
 //                 in whole seconds. With "same", all of them get one number
 //   MOUNT_FAILS   "stat", "list" or "next": that call fails for the name "lost", with ESTALE
 //   MOUNT_UNTYPED listings give no file types

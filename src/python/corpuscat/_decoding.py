@@ -102,7 +102,9 @@ class Unpacked:
         self, blocks: Blocks, path: str, packed: Sliceable, size: int, compression: int
     ) -> None:
         self._blocks, self._path, self._packed, self._size = blocks, path, packed, size
-        self._codec = {1: "gzip", 2: "zstd", 3: "brotli", 4: "bz2", 5: "snappy", 7: "xz"}[compression]
+        self._codec = {1: "gzip", 2: "zstd", 3: "brotli", 4: "bz2", 5: "snappy", 7: "xz"}[
+            compression
+        ]
 
     def __getitem__(self, extent: slice) -> memoryview:
         plain: memoryview = self._blocks.get(
