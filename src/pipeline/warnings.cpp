@@ -115,13 +115,21 @@ void warn_of_shapes(const Inventory& inventory, const std::vector<Likeness>& all
       "draws each document on its own"));
 }
 
-void warn_of_types(const Inventory& inventory, std::vector<std::string>& warnings) {
+void warn_of_types(const Recipe& recipe, const Inventory& inventory,
+                   std::vector<std::string>& warnings) {
   std::map<TokenType, const Shard*> types;
   for (const Shard& shard : inventory.shards) {
     if (has_data(shard) && is_tokens(shard.facts().token_type))
       types.try_emplace(shard.facts().token_type, &shard);
   }
-  if (types.size() < 2) return;
+  // The types tell nothing if the declared vocabulary fits each of them.
+  const u64 vocab_size = recipe.tokenizer.vocab_size.value_or(0);
+  const auto fits = [&](const auto& found) {
+    const u64 width = width_of(found.first);
+    const u64 bits = 8 * width - (found.first == integer_type(width, true) ? 1 : 0);
+    return vocab_size > 0 && width > 0 && (bits >= 63 || vocab_size <= u64{1} << bits);
+  };
+  if (types.size() < 2 || std::ranges::all_of(types, fits)) return;
   std::string text = "mixed token types, which may mean mixed tokenizers:";
   for (const auto& [type, shard] : types) {
     const bool is_signed = type == integer_type(width_of(type), true);
@@ -131,7 +139,7 @@ void warn_of_types(const Inventory& inventory, std::vector<std::string>& warning
                                             : cat(is_signed ? "int" : "uint", 8 * width_of(type)),
             " in ", shard->full_path(), ";");
   }
-  warnings.push_back(text.substr(0, text.size() - 1));
+  warnings.push_back(text + " if they share one, give its --vocab-size");
 }
 
 }  // namespace
@@ -152,7 +160,7 @@ std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build) {
   const std::vector<Likeness> likenesses = likenesses_of(build.inventory());
   if (recipe.divides() && build.splits_by_position())
     warn_of_shapes(build.inventory(), likenesses, warnings);
-  warn_of_types(build.inventory(), warnings);
+  warn_of_types(recipe, build.inventory(), warnings);
   warn_of_duplicates(recipe, likenesses, warnings);
   return warnings;
 }

@@ -163,7 +163,8 @@ void read_exclusion_list(const std::string& path,
     try {
       header = as_number(last) ? std::nullopt : header_in(line);
     } catch (const BadValue&) {
-      if (last != "document") throw;  // Such as "shard name document".
+      // A header such as "shard name document" is that of a plain list.
+      if (last != "document" || names.find_first_of(",;\t|") != std::string::npos) throw;
     }
   });
   throw_if_any(faults);

@@ -21,7 +21,7 @@ TOKENIZER = ["--eod-id", 0, "--vocab-size", 30_000]
 
 
 def ended(seed):
-    return [[*document, 0] for document in token_lists(seed)]
+    return [[*document, 0] for document in token_lists(seed, 20 + 7 * seed)]
 
 
 def write(path, data=b""):
@@ -148,6 +148,14 @@ def test_ids_are_checked_in_every_format():
     warnings = warnings_of(*TOKENIZER)
     for cause in "past the vocabulary of 30,000", "no end-of-document id":
         assert sum(cause in warning for warning in warnings) == 5, warnings
+
+
+def test_mixed_types_matter_unless_the_vocabulary_fits_them_all():
+    write_shard("data/a", ended(0), "u2")
+    write_shard("data/b", ended(1), "i4")
+    assert warnings_of("--vocab-size", 65_536) == []
+    for words in [], ["--vocab-size", 65_537]:
+        assert ["mixed token types" in warning for warning in warnings_of(*words)] == [True]
 
 
 def test_held_out_data_may_be_named_so():

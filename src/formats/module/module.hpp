@@ -4,6 +4,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/result.h>
+#include <arrow/util/future.h>
 
 #include <algorithm>
 #include <utility>
@@ -19,6 +20,8 @@ Probed probe_encoded(const File& file, const ArrowColumn& column, const ProbeCon
 /// Lets the library read a file that is already open.
 class OpenFile final : public arrow::io::RandomAccessFile {
  public:
+  using Pending = arrow::Future<std::shared_ptr<arrow::Buffer>>;
+
   explicit OpenFile(const File& file) : file_(file), size_(static_cast<i64>(file.status().size)) {}
 
   arrow::Result<i64> ReadAt(i64 offset, i64 count, void* out) override {
@@ -30,6 +33,16 @@ class OpenFile final : public arrow::io::RandomAccessFile {
     std::string bytes(available(offset, count), '\0');
     file_.read(offset, bytes.data(), bytes.size());
     return arrow::Buffer::FromString(std::move(bytes));
+  }
+  // The library's own threads would outlive the file and the memory pool. Only its newer versions
+  // have the second form.
+  Pending ReadAsync(const arrow::io::IOContext& /*context*/, i64 offset, i64 count) override {
+    return Pending::MakeFinished(ReadAt(offset, count));
+  }
+  // NOLINTNEXTLINE(modernize-use-override)
+  Pending ReadAsync(const arrow::io::IOContext& context, i64 offset, i64 count, bool may_be_short) {
+    if (may_be_short || available(offset, count) == count) return ReadAsync(context, offset, count);
+    return Pending::MakeFinished(arrow::Status::IOError("the file ends too early"));
   }
   arrow::Result<i64> GetSize() override { return size_; }
 
