@@ -2,6 +2,7 @@
 
 #include <aws/common/byte_buf.h>
 
+#include <optional>
 #include <string>
 
 /// Small adapters between C++ strings and AWS's C libraries.
@@ -24,6 +25,10 @@ void check_aws(bool succeeded, const char* what);
 /// Percent-encoding as a signature needs it. A path keeps its slashes.
 std::string encoded_path(std::string_view text);
 std::string encoded_parameter(std::string_view text);
+
+/// These two give nothing for a malformed text. A listing writes a key's space as '+'.
+std::optional<std::string> decoded_key(std::string text);
+std::optional<std::string> bytes_of_hex(std::string_view text);
 
 std::string hex_of(std::string_view bytes);
 std::string base64_of(std::string_view bytes);

@@ -77,7 +77,8 @@ Verdict verdict_on(const S3Request& request, const S3Response& response,
   if (is_among(code, {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"}) ||
       (is_mute && status == 400))
     return Verdict::kExpired;
-  if (is_among(code, {"InvalidAccessKeyId", "InvalidToken", "InvalidTokenId"}) ||
+  if (is_among(code,
+               {"InvalidAccessKeyId", "InvalidToken", "InvalidTokenId", "SignatureDoesNotMatch"}) ||
       (is_mute && status == 403))
     return Verdict::kUnknownKey;
   const bool is_passing =
@@ -163,9 +164,12 @@ S3Response S3Client::attempt(const S3Request& request, const Credentials& creden
 
 S3Response S3Client::send(const S3Request& request) {
   // The job will fail, and must not first spend all attempts on each of a million objects.
-  if (has_given_up_ && request.method != "DELETE")
+  if (has_given_up_ && request.method != "DELETE") {
+    const std::lock_guard lock(mutex_);
     throw DataError(std::string(top_of(request.path)), "",
-                    "other requests were not tried, as one failed all its attempts");
+                    "other requests were not tried after this failure: " + final_failure_);
+  }
+  const std::string& shown = request.shown.empty() ? request.path : request.shown;
   bool has_renewed = false;
   for (u64 attempts = 1;;) {
     const Credentials credentials = credentials_.current();
@@ -175,19 +179,23 @@ S3Response S3Client::send(const S3Request& request) {
 
     const bool is_expired = credentials && verdict == Verdict::kExpired;
     const bool is_stale = is_expired || (credentials && verdict == Verdict::kUnknownKey);
+    if (is_expired) has_seen_expiry_ = true;
     // The first try with new credentials does not count as an attempt.
     if (is_stale && credentials_.renew(credentials) && !std::exchange(has_renewed, true)) continue;
 
     std::string cause = cause_of(response, verdict, settings_, credentials != nullptr);
-    if (is_expired || verdict == Verdict::kPassing) {
+    // A login tool may write the id, the secret and the token one by one, so keys that do not fit
+    // together are waited for like those that expired.
+    if ((is_stale && has_seen_expiry_) || verdict == Verdict::kPassing) {
       if (attempts < settings_.attempts && !has_given_up_) {
         back_off(attempts++);
         continue;
       }
-      has_given_up_ = true;
       cause += cat(", after ", counted(attempts, "attempt"));
+      const std::lock_guard lock(mutex_);
+      if (!has_given_up_.exchange(true)) final_failure_ = cat(shown, ": ", cause);
     }
-    throw DataError(request.shown.empty() ? request.path : request.shown, "", cause);
+    throw DataError(shown, "", cause);
   }
 }
 

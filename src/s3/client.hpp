@@ -44,7 +44,9 @@ class S3Client {
   Http http_;
   std::mutex mutex_;
   std::map<std::string, Route> routes_;  ///< by bucket
+  std::string final_failure_;            ///< the first that spent all attempts
   std::atomic<bool> has_given_up_ = false;
+  std::atomic<bool> has_seen_expiry_ = false;
 };
 
 inline constexpr const char* kReplaced = "the object was replaced while it was being read";

@@ -2,7 +2,6 @@
 
 #include <openssl/evp.h>
 
-#include <charconv>
 #include <mutex>
 #include <optional>
 #include <pugixml.hpp>
@@ -15,19 +14,6 @@
 
 namespace corpuscat {
 namespace {
-
-/// As a form spells it: S3 writes a space as '+'.
-std::string decoded(std::string_view text) {
-  std::string result;
-  for (u64 i = 0; i < text.size(); ++i) {
-    u8 code = text[i] == '+' ? ' ' : text[i];
-    if (text[i] == '%' && i + 2 < text.size() &&
-        std::from_chars(&text[i + 1], &text[i + 2] + 1, code, 16).ptr == &text[i + 2] + 1)
-      i += 2;
-    result += static_cast<char>(code);
-  }
-  return result;
-}
 
 std::string unquoted(std::string etag) {
   std::erase_if(etag, [](char letter) {
@@ -56,13 +42,7 @@ S3Request checked_put(const std::string& path, std::string_view bytes) {
 /// The ETag that S3 gives an object of these parts.
 std::string etag_of_parts(const std::vector<std::string>& etags) {
   std::string digests;
-  for (const std::string& etag : etags) {
-    for (u64 i = 0; i + 1 < etag.size(); i += 2) {
-      u8 byte = 0;
-      std::from_chars(&etag[i], &etag[i + 1] + 1, byte, 16);
-      digests += static_cast<char>(byte);
-    }
-  }
+  for (const std::string& etag : etags) digests += bytes_of_hex(etag).value_or("");
   return cat(hex_of(md5_of(digests)), "-", etags.size());
 }
 
@@ -94,7 +74,7 @@ class S3Store final : public ObjectStore {
       const std::string_view kind = node.name();
       if (kind != "Contents" && kind != "CommonPrefixes") continue;
       const char* spelled = node.child_value(kind == "Contents" ? "Key" : "Prefix");
-      const std::string key = is_encoded ? decoded(spelled) : spelled;
+      const std::string key = is_encoded ? decoded_key(spelled).value_or(spelled) : spelled;
       if (!key.starts_with(folder))
         throw DataError(request.shown, "", cat("the server lists '", key, "', which is not in it"));
       page.objects.push_back({key.substr(folder.size()), node.child("Size").text().as_ullong(),
@@ -128,9 +108,9 @@ class S3Store final : public ObjectStore {
     const S3Response response = client().send(request);
     const std::string found = unquoted(response.header("etag"));
     if (!found.empty() && !etag.empty() && found != etag) throw DataError(path, "", kReplaced);
-    if (response.status == 206
-            ? !response.header("content-range").starts_with("bytes " + range + "/")
-            : offset != 0)
+    const std::string sent = response.header("content-range");
+    const bool is_whole = sent.empty() && response.status != 206;
+    if (is_whole ? offset != 0 : !sent.starts_with("bytes " + range + "/"))
       throw DataError(path, cat("byte ", offset),
                       "the server sent another range than was asked for");
   }

@@ -11,6 +11,17 @@ constexpr u64 kMostWindows = 16;
 
 }  // namespace
 
+void RemoteFile::fetch(u64 offset, std::span<char> into) {
+  if (const std::lock_guard lock(mutex_); !faults_.empty()) throw DataError(faults_);
+  try {
+    store_.get(path_, etag_, offset, into);
+  } catch (const DataError& error) {
+    const std::lock_guard lock(mutex_);
+    faults_ = error.faults();
+    throw;
+  }
+}
+
 std::shared_ptr<const RemoteFile::Window> RemoteFile::window_at(Range wanted) {
   std::unique_lock lock(mutex_);
   for (const auto& held : windows_) {
@@ -30,7 +41,7 @@ std::shared_ptr<const RemoteFile::Window> RemoteFile::window_at(Range wanted) {
               least(size_, wanted.begin + least(kLargestWindow, most(size, wanted.size())))};
   range.begin = least(range.begin, size_ - least(size_, kFirstWindow));
   const auto window = std::make_shared<Window>(Window{range, std::string(range.size(), '\0')});
-  store_.get(path_, etag_, range.begin, window->bytes);
+  fetch(range.begin, window->bytes);
 
   lock.lock();
   if (windows_.size() >= kMostWindows) windows_.pop_front();
@@ -46,7 +57,7 @@ void RemoteFile::peek(u64 offset, std::span<char> into) {
     return;
   }
   lock.unlock();
-  store_.get(path_, etag_, offset, into);
+  fetch(offset, into);
 }
 
 void RemoteFile::read(u64 offset, std::span<char> into) {

@@ -4,13 +4,15 @@
 #include <memory>
 #include <mutex>
 
+#include "base/errors.hpp"
 #include "storage/file.hpp"
 #include "storage/object_store.hpp"
 
 namespace corpuscat {
 
 /// Reads one version of an object. Small reads share a request, and requests grow while reading
-/// goes forward. Thread-safe.
+/// goes forward. The store has done all retrying, so after a failure no request is made, and the
+/// same error is thrown again. Thread-safe.
 class RemoteFile {
  public:
   RemoteFile(std::string path, const Status& status)
@@ -27,6 +29,7 @@ class RemoteFile {
     std::string bytes;
   };
 
+  void fetch(u64 offset, std::span<char> into);
   std::shared_ptr<const Window> window_at(Range wanted);
 
   std::string path_;
@@ -34,6 +37,7 @@ class RemoteFile {
   u64 size_;
   ObjectStore& store_;
   std::mutex mutex_;
+  std::vector<Fault> faults_;
   std::deque<std::shared_ptr<const Window>> windows_;  ///< one for each thread or place being read
 };
 

@@ -109,6 +109,14 @@ def test_retries_are_bounded(s3, corpora):
     assert sum("z.idx" in one["request"] for one in s3.control()) == 4
 
 
+def test_requests_that_are_not_tried_name_the_failure(s3, corpora):
+    url = s3.upload("data")
+    s3.control([r"\.idx", "slow-down", 1000])
+    message = failure("--data", url, "--io-threads", 1, env={"AWS_MAX_ATTEMPTS": 2})
+    assert re.search(r"not tried after this failure: s3://\S+idx: HTTP 503 SlowDown", message)
+    assert sum(bool(one["fault"]) for one in s3.control()) < len(list(Path("data").rglob("*.idx")))
+
+
 @pytest.mark.parametrize(
     ("pattern", "fault", "words"),
     [

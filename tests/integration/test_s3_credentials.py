@@ -105,6 +105,16 @@ def test_a_file_that_is_renewed_late_is_waited_for(s3, read):
     assert keys_used(s3) == ["old", "new"]
 
 
+@any_key
+@both_clients
+def test_keys_that_are_half_renewed_are_waited_for(s3, read):
+    url = write_lines(s3)
+    use_process()
+    s3.control(["a.jsonl", "expire", 1], ["a.jsonl", "revoke", 2])
+    read(url)
+    assert len(keys_used(s3)) == 4
+
+
 @both_clients
 @pytest.mark.parametrize(
     ("fault", "words", "attempts"),

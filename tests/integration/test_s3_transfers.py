@@ -5,12 +5,13 @@ import hashlib
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import corpuscat
 from support import cli, writers
 from support.s3_clients import LINES, Refusal, both_clients, write_lines
-from support.shards import write_sparse
+from support.shards import write_shard, write_sparse
 
 both_servers = pytest.mark.parametrize("s3", ["seaweedfs", "moto"], indirect=True)
 BEHIND_200 = "late-unavailable", "empty", "cut-xml"
@@ -84,6 +85,18 @@ def test_a_whole_object_in_place_of_a_range(s3):
     assert corpuscat._s3.client().read(f"{url}/a.jsonl", etag, size, 0, size) == shard
     with pytest.raises(OSError, match="another range"):
         corpuscat._s3.client().read(f"{url}/a.jsonl", etag, size, 1, size)
+
+
+def test_a_range_with_status_200(s3):
+    write_shard("data/a/0", list(np.arange(500_000).astype("u2").reshape(-1, 100)))
+    run = "--seq-len", 16, "--samples", 20
+    url = s3.upload("data")
+    s3.control([r"GET .*/0\.", "range-as-200", 99])
+    remote = corpuscat.open(cli.build("remote.h5", "--data", url, *run))
+    assert any(one["fault"] and not one["range"].startswith("bytes=0-") for one in s3.requests())
+    local = corpuscat.open(cli.build("local.h5", "--data", "data", *run))
+    assert remote.snapshot_id == local.snapshot_id
+    assert remote["train"][3].tolist() == local["train"][3].tolist()
 
 
 def test_spaces_keep_a_completion_alive(s3):

@@ -17,6 +17,7 @@ The kinds of fault are those of ERRORS and BLANKS, and:
     slow-link      the request's body is taken in slowly
     keep-alive     spaces come before the reply's body, at less than a byte a second
     no-range       the server does not see the Range header
+    range-as-200   a range comes with status 200
 """
 
 import fcntl
@@ -149,6 +150,8 @@ def relay(server, client, method, fault, entry):
             chunk = int(line := server.take_through(b"\n"), 16)
             head += line + server.take(chunk + 2)
     entry["bytes"] = size
+    if fault == "range-as-200":
+        head = head.replace(b" 206 ", b" 200 ", 1)
     if fault == "short":
         client.sendall(head + server.take(size // 2) if size else head[:-20])
         raise ConnectionError

@@ -23,7 +23,7 @@ from ._s3_settings import Settings
 IN_FLIGHT = 64
 _PASSING_CODES = "RequestTimeout", "SlowDown", "InternalError", "OperationAborted"
 _EXPIRED_CODES = "ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"
-_UNKNOWN_KEY_CODES = "InvalidAccessKeyId", "InvalidToken", "InvalidTokenId"
+_UNKNOWN_KEY_CODES = "InvalidAccessKeyId", "InvalidToken", "InvalidTokenId", "SignatureDoesNotMatch"
 
 _jitter = random.SystemRandom()  # It leaves the trainer's generator alone.
 
@@ -56,6 +56,7 @@ class Client:
         self._credentials = CredentialCache(self._settings.is_anonymous)
         self._lock = threading.Lock()
         self._buckets: dict[str, tuple[str, Any]] = {}
+        self._has_seen_expiry = False
         self.threads = ThreadPoolExecutor(IN_FLIGHT, "corpuscat-s3")
 
     def _address(self, path: str) -> tuple[str, Any]:
@@ -105,6 +106,8 @@ class Client:
             if response.status == 200 and _is_object(response, size):
                 return response
             code = _error_field(response.data, "Code")
+            if keys and code in _EXPIRED_CODES:
+                self._has_seen_expiry = True
             is_stale = keys and code in _EXPIRED_CODES + _UNKNOWN_KEY_CODES
             if is_second or not is_stale or not self._credentials.renew(source, keys):
                 break
@@ -115,6 +118,10 @@ class Client:
         status = f"HTTP {number} {code}".strip()
         if was_signed and code in _EXPIRED_CODES:
             return _PassingFault(f"the credentials have expired, and were not renewed ({status})")
+        # A login tool may write the id, the secret and the token one by one, so keys that do not
+        # fit together are waited for like those that expired.
+        if self._has_seen_expiry and code in _UNKNOWN_KEY_CODES:
+            return _PassingFault(f"access denied ({status})")
         if number < 300:
             return _PassingFault(status if code else "the server's reply is not the object")
         if (number >= 500 and number != 501) or number in (408, 429) or code in _PASSING_CODES:
