@@ -31,9 +31,9 @@ foreach(preload watch_calls odd_mount)
 endforeach()
 
 # The program with simulated cards. The linker takes simulated_cuda.cpp in place of the library's CUDA code.
-add_executable(corpuscat_simulated support/simulated_cuda.cpp $<TARGET_OBJECTS:corpuscat>)
+add_executable(corpuscat_simulated support/simulated_cuda.cpp support/host_only_mpi.cpp $<TARGET_OBJECTS:corpuscat>)
 get_target_property(program_libraries corpuscat LINK_LIBRARIES)
-target_link_libraries(corpuscat_simulated PRIVATE test_support ${program_libraries})
+target_link_libraries(corpuscat_simulated PRIVATE test_support MPI::MPI_CXX ${program_libraries})
 add_dependencies(corpuscat_simulated corpuscat)
 
 if(CORPUSCAT_HAS_CUDA)

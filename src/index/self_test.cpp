@@ -86,6 +86,10 @@ class Exercise {
     kernels_.order(table, positions, nullptr, places.data());
     show("order", places);
     route(places, scratch);
+    // A pool of bare lengths has a kernel of its own. Any bytes will do for them.
+    kernels_.gather({.entries = pool_.data(), .width = sizeof(u32), .count = pool_.size()},
+                    places.data(), places.size(), entries.data());
+    show("gather", entries);
     kernels_.gather(part, places.data(), places.size(), entries.data());
     show("gather", entries);
     kernels_.unpack(table, positions, part, places.data(), entries.data());

@@ -109,23 +109,22 @@ def growth(work):
 def gpu(work):
     """Whole builds, the card's start included. With a card, none may be slower than without."""
     yield from blend.host_share(work)
+    # The cards start before the scan, so an empty folder shows whether there are any.
+    (work / "empty").mkdir(exist_ok=True)
+    words = ["--data", work / "empty", "--seq-len", 1, "-o", work / "bench.h5", "--device", "cuda"]
+    refusal = cli.run("build", *words, status=1).stderr
+    if "--device cuda: " in refusal:
+        print(f"The builds on a GPU are left out. {refusal.strip()}")
+        return
     for weights in data.dolma():
         job = Job(work, f"{len(weights)}-100M", weights, 100_000_000, 17_500_000)
-        words = ["build", "--data-list", job.list, "--seq-len", 4096, "--samples", 17_500_000]
+        on_each = [partial(job.build, "--device", device) for device in ("cpu", "cuda")]
         snapshots = set()
-
-        def build(device, words=words, job=job, status=0):
-            return cli.run(*words, "-o", job.catalog, "--device", device, status=status)
-
-        probe = build("cuda", status=None)
-        if "no usable GPU" in probe.stderr:
-            print("There is no GPU, so its builds are left out.")
-            return
-        for device in "cpu", "cuda":
-            build(device)
+        for build in on_each:
+            build()
             snapshots.add(cli.info(job.catalog)["snapshot_id"])
         assert len(snapshots) == 1
-        times = in_turns(partial(build, "cpu"), partial(build, "cuda"), job.clear(job.catalog))
+        times = in_turns(*on_each, job.clear(job.catalog))
         job.finish()
         title = (
             f"build on the GPU, against {THREADS} cores: {len(weights):,} sources, 100 M documents"

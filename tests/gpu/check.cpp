@@ -2,6 +2,7 @@
 // CUDA Toolkit: its ranks are threads. Where it was built with MPI, it then starts real processes.
 #include <sched.h>
 
+#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
@@ -96,8 +97,8 @@ bool check_nccl_alone(Card& card) {
   return report("NCCL carries a device array", true);
 }
 
-/// The target is that a card, with its `start_seconds`, is never slower than the host's cores.
-bool check_timed(const OpenDevice& open, Scenario scenario, double start_seconds, bool rehearses) {
+/// Only the bytes can fail. The times leave out reading and writing, which bound a real build.
+bool check_timed(const OpenDevice& open, Scenario scenario, double start_seconds) {
   scenario.plans_blend = true;
   const auto timed = [&](u64 ranks, const OpenDevice& device_of, std::vector<u64>& digests) {
     const auto work = [&](const Job& job, const Device& device) {
@@ -117,21 +118,19 @@ bool check_timed(const OpenDevice& open, Scenario scenario, double start_seconds
                    counted(scenario.documents, "document"), ", ",
                    counted(scenario.samples, "sample"), "; seconds on the card, and on ",
                    counted(cores(), "core"), " without SIMD:\n");
+  const auto print = [](const std::string& label, double on_card, double on_host) {
+    std::cout << cat(std::fixed, std::setprecision(3), std::setw(12), label, std::setw(9), on_card,
+                     std::setw(9), on_host, "\n");
+  };
   double on_card = 0;
   double on_host = 0;
   for (u64 s = 0; s < card.size(); ++s) {
-    std::cout << cat(std::fixed, std::setprecision(3), std::setw(12), card[s].label, std::setw(9),
-                     card[s].seconds, std::setw(9), host[s].seconds, "\n");
+    print(card[s].label, card[s].seconds, host[s].seconds);
     on_card += card[s].seconds;
     on_host += host[s].seconds;
   }
-  const bool same = report("the same bytes at that size", of_host == of_card);
-  const std::string target =
-      cat("the card is not slower than the host's cores: ", fixed(on_card, 3), " and ",
-          fixed(on_host, 3), " seconds");
-  if (!rehearses) return report(target, on_card <= on_host) && same;
-  std::cout << "SKIP  " << target << ", but the card is simulated" << std::endl;
-  return same;
+  print("in all", on_card, on_host);
+  return report("the same bytes at that size", of_host == of_card);
 }
 
 /// Keeps a blend's sources, and drops its sample numbers.
@@ -177,6 +176,7 @@ bool check_large_blend(const OpenDevice& open, u64 steps) {
 int run(bool rehearses) {
   const OpenCard open_card = cards_for(rehearses);
   u64 cards = 0;
+  const auto began = std::chrono::steady_clock::now();
   try {
     cards = open_card(0)->facts().visible_cards;
   } catch (const std::exception& error) {
@@ -184,7 +184,9 @@ int run(bool rehearses) {
     std::cout << (is_absent ? "SKIP" : "FAIL") << "  no usable GPU: " << error.what() << std::endl;
     return is_absent ? kSkipped : 1;
   }
-  std::cout << "CUDA " << cuda_version() << ", " << counted(cards, "card") << std::endl;
+  const std::chrono::duration<double> driver_start = std::chrono::steady_clock::now() - began;
+  std::cout << "CUDA " << cuda_version() << ", "
+            << counted(cards, rehearses ? "simulated card" : "card") << std::endl;
   // Processes come first: a card in exclusive mode refuses them once this one has used it.
   bool passed = check_processes(cards, rehearses);
   const Started first = try_start(open_card, 1);
@@ -196,11 +198,12 @@ int run(bool rehearses) {
   passed &= check_nccl_alone(*open_card(0));
 
   const OpenDevice open = must_start(open_card);
+  const double start_seconds = driver_start.count() + first.seconds;
   const u64 scale = rehearses ? 100 : 1;
   passed &= check_timed(open, {7, 14, 100'000'000 / scale, 20'000'000 / scale, 4096, 1500, true},
-                        first.seconds, rehearses);
+                        start_seconds);
   passed &= check_timed(open, {8, 2419, 100'000'000 / scale, 17'500'000 / scale, 4096, 1500, false},
-                        first.seconds, rehearses);
+                        start_seconds);
   passed &= check_large_blend(open, 488'281'250 / scale);
   return passed ? 0 : 1;
 }

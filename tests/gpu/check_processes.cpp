@@ -41,7 +41,7 @@ int main(int count, char** words) {
   const std::unique_ptr<Communicator> comm = join_job();
   const int status = testing::run(*comm, testing::cards_for(testing::is_rehearsal(count, words)));
   std::cout.flush();
-  sum(*comm,
-      0);  // mpirun ends the job at the first failed exit, which must not cut the verdict off.
+  // mpirun ends the job at the first failed exit, which must not cut the verdict off.
+  sum(*comm, 0);
   return status;
 }
