@@ -53,6 +53,15 @@ Words spill_folders_of(const Flags& flags) {
   return folders;
 }
 
+/// Collective. How many of `wanted` more threads this rank may start. The limit is the node's, so
+/// one rank tries it for all: trials at the same time would take threads from each other.
+u64 share_of_spare_threads(const Communicator& comm, u64 wanted) {
+  const u64 node_wants = std::ranges::max(all_gather_one(comm, wanted)) * comm.local_size();
+  const std::vector<u64> spare =
+      all_gather_one(comm, comm.local_rank() == 0 ? spare_threads(node_wants) : 0);
+  return least(wanted, spare[comm.node()] / comm.local_size());
+}
+
 void note_times(const Job& job) {
   std::string times;
   double total = 0;
@@ -83,15 +92,18 @@ u64 threads_of(const Communicator& comm, const Flags& flags) {
   // TBB ends the process if it cannot start a worker, so leave it room beside the helpers for
   // signals, progress, the draft and writing.
   constexpr u64 kHelpers = 5;
-  const u64 spare = spare_threads((wanted - 1 + kHelpers) * comm.local_size()) / comm.local_size();
+  const u64 spare = share_of_spare_threads(comm, wanted - 1 + kHelpers);
   return 1 + spare - least(spare, kHelpers);
 }
 
-u64 io_threads_within_limit(u64 wanted) {
+u64 io_threads_within_limits(const Communicator& comm, u64 wanted) {
   constexpr u64 kKeptFree = 16;  // for the draft, the checkpoint and MPI's later connections
   constexpr u64 kDescriptorsPerThread = 5;
   const u64 spare = spare_descriptors();
-  return most(1, least(wanted, (spare - least(spare, kKeptFree)) / kDescriptorsPerThread));
+  const u64 by_files = (spare - least(spare, kKeptFree)) / kDescriptorsPerThread;
+  // Were one rank to take all that are allowed, another could not start its first.
+  const u64 by_threads = thread_limit() / 2 / comm.local_size();
+  return most(1, least(wanted, least(by_files, by_threads)));
 }
 
 int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work) {
@@ -105,8 +117,9 @@ int launch(Flags& flags, const Words& words, const std::function<void(const Job&
             .value_or(share / 2),
         scratch_of(flags), spill_folders_of(flags));
     Journal journal(comm->is_root());
+    const u64 io_threads = flags.count("io-threads", {1, 4097}).value_or(256);
     work({*comm, memory, journal, threads_of(*comm, flags),
-          io_threads_within_limit(flags.count("io-threads", {1, 4097}).value_or(256))});
+          io_threads_within_limits(*comm, io_threads)});
     return 0;
   });
 }

@@ -12,8 +12,8 @@ int launch(Flags& flags, const Words& words, const std::function<void(const Job&
 
 /// Collective. The value of --threads, or else this rank's share of the cores that it may use.
 u64 threads_of(const Communicator& comm, const Flags& flags);
-/// `wanted`, or fewer if `ulimit -n` has no room for the files that they would hold open.
-u64 io_threads_within_limit(u64 wanted);
+/// `wanted`, or fewer if `ulimit -u` has no room for them, or `ulimit -n` none for their files.
+u64 io_threads_within_limits(const Communicator& comm, u64 wanted);
 
 void add_output_flags(Flags& flags);
 /// Throws UsageError if there is none, or if it is one of the inputs.

@@ -112,11 +112,19 @@ u64 spare_descriptors() {
   return limit.rlim_cur - least(limit.rlim_cur, open);
 }
 
+u64 thread_limit() {
+  rlimit own{};
+  getrlimit(RLIMIT_NPROC, &own);
+  u64 limit = own.rlim_cur;
+  for (const std::string& folder : control_groups("pids")) {
+    if (u64 value = 0; std::ifstream(folder + "/pids.max") >> value) limit = least(limit, value);
+  }
+  return limit;
+}
+
 u64 spare_threads(u64 wanted) {
   constexpr u64 kAmple = 4096;  // Above this, the trial is not worth its time.
-  rlimit limit{};
-  getrlimit(RLIMIT_NPROC, &limit);
-  if (limit.rlim_cur > kAmple + wanted) return wanted;
+  if (thread_limit() > kAmple + wanted) return wanted;
   // The limit covers all of the user's processes, so only a trial can tell.
   std::mutex gate;
   std::vector<std::jthread> threads;

@@ -40,7 +40,10 @@ u64 available_memory();
 /// open.
 u64 spare_descriptors();
 
-/// How many of `wanted` more threads `ulimit -u` lets this process start now.
+/// The most threads that `ulimit -u` and the control groups allow, other processes' included.
+u64 thread_limit();
+
+/// How many of `wanted` more threads this process can start now.
 u64 spare_threads(u64 wanted);
 
 /// Whether `folder` is on a disk of this node, and neither in its RAM nor across a network.

@@ -58,6 +58,11 @@ class Merger {
   }
 
   u64 run() {
+    // A folder that a rank does not see fails at once. A new one is made only for good partitions.
+    std::optional<SharedDraft> draft;
+    const bool has_folder =
+        job_.comm.is_root() && (is_remote(folder_) || status_of(folder_).error == 0);
+    if (sum(job_.comm, has_folder ? 1 : 0) != 0) draft.emplace(job_, target_);
     // Parsing takes the time, so a few threads for each core hide what latency there is.
     Job few = job_;
     if (std::ranges::none_of(indices_, is_remote))
@@ -78,9 +83,9 @@ class Merger {
     }
     const u64 end = kIndexStart.size() + most(starts.back(), kSeparator.size()) - kSeparator.size();
 
-    SharedDraft draft(job_, target_);
-    draft.share(end + kIndexEnd.size());
-    WriteBehind file(draft.file(), true);
+    if (!draft) draft.emplace(job_, target_);
+    draft->share(end + kIndexEnd.size());
+    WriteBehind file(draft->file(), true);
     StripeWriter out(job_.comm, file, end + kIndexEnd.size(), 0);
     if (job_.comm.is_root()) out.write(0, std::string(kIndexStart));
     if (job_.comm.is_root()) out.write(end, std::string(kIndexEnd));
@@ -97,7 +102,7 @@ class Merger {
     }
     fail_together(job_.comm, [&] { file.drain(); });
     if (!out.is_done()) throw std::logic_error("the index was not filled exactly once");
-    draft.publish(true, out.written());
+    draft->publish(true, out.written());
     return shards;
   }
 

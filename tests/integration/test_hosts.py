@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import cli
+from support import cli, writers
 from support.hosts import two_hosts
 from support.shards import write_sparse
 
@@ -47,6 +47,20 @@ def test_a_node_local_output_is_refused_before_the_scan(hosts):
     assert stderr.count("corpuscat: error") == 1
     assert not cli.opened("calls.log")
     hosts.shell("left", 'test -z "$(ls -A local)"')
+
+
+def test_two_hosts_merge_an_index_but_not_into_a_local_folder(hosts):
+    for number in range(5):
+        writers.mosaic_tokens(f"store/{number}", writers.token_lists(number))
+    cli.run("merge-index", "store")
+    expected = Path("store/index.json").read_bytes()
+    os.remove("store/index.json")
+    cli.run("merge-index", "shared", through=hosts.mpirun(2))
+    assert Path("store/index.json").read_bytes() == expected
+    Path("store/0/index.json").write_text("{")  # It is not read before the folder is refused.
+    merge = "merge-index", "--out=local", "shared/0", "shared/1"
+    stderr = cli.run(*merge, through=hosts.mpirun(1), status=1).stderr
+    assert "local/index.json: rank 1 on right does not see" in stderr
 
 
 def test_a_write_that_the_file_system_loses_is_found_before_the_rename(hosts):

@@ -6,10 +6,11 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import cli, slurm
-from support.shards import write_random
+from support.shards import write_random, write_sparse
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"
 RUN = "--data", "data", "--seq-len", "16"
@@ -177,6 +178,21 @@ def test_a_rank_that_fails_alone_names_itself_and_ends_the_job(corpora):
     assert job.returncode == 2
     assert re.search(r"corpuscat: error: rank 1 on \S+: --io-threads", job.stderr)
     assert Path("out.h5").read_bytes() == old
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_bad_data_on_one_rank_outside_fail_together_aborts_the_job(failing):
+    """The rank finds no room for an array, while the other waits for it in a collective."""
+    write_sparse("data/a/0", np.full(100_000, 9))
+    old = cli.build("out.h5", *RUN).read_bytes()
+    ranks = [["-n", "1", "corpuscat", "build", *RUN, "-o", "out.h5", "--seed=1"] for _ in range(2)]
+    ranks[failing] += "--memory=1M", "--spill=nowhere"
+    command = "mpirun", *ranks[0], ":", *ranks[1]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert job.returncode == 1
+    assert re.search(rf"error: rank {failing} on \S+: \S+nowhere: cannot spill", job.stderr)
+    assert Path("out.h5").read_bytes() == old
+    assert not list(Path().glob(".*.draft"))
 
 
 def test_the_demo(demo):

@@ -15,12 +15,13 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 import xxhash
 
 import corpuscat
-from support import cli
+from support import cli, writers
 from support.shards import write_random, write_shard, write_sparse
 
 
@@ -237,18 +238,38 @@ assert 0 < refused < len(whole)""")
     assert result.returncode == 0, result.stderr
 
 
-def test_a_shard_cut_during_a_copy_gives_no_zeros():
-    write_shard("data/a/0", np.arange(1, 60_001).reshape(-1, 50))
+@pytest.mark.parametrize("size", [0, 1])  # With one byte left, the sample's page does not fault.
+def test_a_shard_cut_after_a_sample_was_planned_gives_no_zeros(size):
+    write_shard("data/a/0", np.arange(1, 1001).reshape(-1, 50))
     cli.build("out.h5", "--data", "data", "--seq-len", 64)
-    result = run_python("""
+    result = run_python(f"""
 import faulthandler
 train = corpuscat.open("out.h5")["train"]
 parts, make = train._plan(0)
 faulthandler.enable()
-os.truncate("data/a/0.bin", 0)
+os.truncate("data/a/0.bin", {size})
 make(parts)""")
     assert result.returncode == 1
     assert re.search(f"CatalogError: .*{CUT}", result.stderr)
+
+
+@pytest.mark.parametrize("mmap", [True, False])
+@pytest.mark.parametrize("name", ["0.parquet", "0.arrow", "0.jsonl", "0.jsonl.gz", "0.jsonl.zst"])
+def test_a_shard_of_any_format_that_is_cut_is_named(name, mmap):
+    path, documents = Path("data/a", name), writers.token_lists(0, 2000)
+    if name.endswith(".parquet"):
+        writers.parquet(path, {"input_ids": documents})
+    elif name.endswith(".arrow"):
+        writers.arrow_batches(path, documents, compression="zstd")
+    else:
+        with pa.output_stream(str(writers.place(path))) as file:
+            file.write("".join(f'{{"text": "{tokens}"}}\n' for tokens in documents).encode())
+    cli.build("out.h5", "--data", "data", "--packing", "none")
+    train = corpuscat.open("out.h5", mmap=mmap)["train"]
+    train._split._shards[0]  # It is open, and nothing of it is decoded yet.
+    os.truncate(path, path.stat().st_size // 2)
+    with pytest.raises(corpuscat.CatalogError, match=f"data/a/{name}: "):
+        list(train)
 
 
 def test_a_shard_cut_under_a_forked_worker_is_named():

@@ -45,9 +45,10 @@ def _lines(ends: NDArray[np.int64], parts: list[Any]) -> list[str]:
 
 
 def _checked_lines(sentinel: Sentinel, ends: NDArray[np.int64], parts: list[Any]) -> list[str]:
-    lines = _lines(ends, parts)
-    sentinel.check()
-    return lines
+    try:
+        return _lines(ends, parts)
+    finally:
+        sentinel.check()
 
 
 def _stretches(catalog: Catalog, row: int, documents: range) -> Iterator[tuple[int, Plan]]:

@@ -37,9 +37,6 @@ class Sentinel(NamedTuple):
 #: For what is not mapped.
 NO_SENTINEL = Sentinel("", memoryview(b"\0"), bytearray(1))
 
-#: The files that have had a fault. While there is none, no sentinel needs a second look.
-faulted: list[str] = []
-
 # By address: the size, the path and the sentinel's expected byte.
 _mappings: dict[int, tuple[int, str, bytearray]] = {}
 
@@ -49,7 +46,6 @@ def _replace_with_zeros(address: int) -> bool:
     for start, (size, path, expected) in _mappings.copy().items():
         if start <= address < start + size:
             expected[0] = 1
-            faulted.append(path)
             os.write(2, os.fsencode(f"corpuscat: {path}: {_CAUSE}\n"))
             flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED
             return bool(_libc.mmap(start, size, mmap.PROT_READ, flags, -1, 0) == start)
@@ -81,8 +77,7 @@ class _Pages:
 def map_file(path: str, descriptor: int, size: int) -> tuple[memoryview, Sentinel]:
     """The file's first `size` bytes, read-only. The descriptor may be closed afterwards.
 
-    Once the file is cut, its bytes may read as zeros. So check the sentinel after a copy, or
-    before it and, if anything has `faulted`, again afterwards.
+    Once the file is cut, its bytes may read as zeros. So check the sentinel after each copy.
     """
     if size == 0:
         return memoryview(b""), NO_SENTINEL

@@ -44,6 +44,26 @@ class _PlainFile:
         self._close(self._descriptor)
 
 
+class _Checked:
+    """Slices a decoder's input or output, so that a cut shard is named and never decoded."""
+
+    def __init__(self, path: str, data: Sliceable, sentinel: Sentinel) -> None:
+        self._path, self._data, self._sentinel = path, data, sentinel
+
+    def __getitem__(self, extent: slice) -> bytes:
+        try:
+            return bytes(self._data[extent])
+        except CatalogError:
+            raise
+        except (OSError, ValueError, LookupError) as error:  # pyarrow's errors name no file.
+            if isinstance(error, OSError) and error.errno:
+                raise OSError(error.errno, os.strerror(error.errno), self._path) from error
+            cause = f"the shard was cut, rewritten or damaged after the build: {error}"
+            raise CatalogError(f"{self._path}: {cause}") from error
+        finally:
+            self._sentinel.check()
+
+
 # A tuple, as the reader unpacks one for each piece of each sample: the bytes, the token type and
 # its width, the first document's number, where the first token or each document starts, the
 # documents at which the count of tokens wraps, and what shows whether the file has been cut.
@@ -175,8 +195,10 @@ class Shards(dict[int, Shard]):
                 Rows(self._blocks, path, self._string("column", number), dtype, is_parquet, opener),
                 by_rows,
             )
+            data = data if source else _Checked(path, data, sentinel)
         elif compression:
-            data = Unpacked(self._blocks, path, data, size, compression)
+            packed = stored if source else _Checked(path, stored, sentinel)
+            data = Unpacked(self._blocks, path, packed, size, compression)
         if table["token_type"][number] == PER_DOCUMENT:
             data, offsets = Widened(data, extents), by_rows
         if source:
@@ -185,8 +207,7 @@ class Shards(dict[int, Shard]):
 
     def span(self, number: int, documents: range) -> tuple[int, int]:
         """The first byte and the size of one document, or of neighbours in a packed file."""
-        _, _, width, first, origin, offsets, wraps, sentinel = self[number]
-        sentinel.check()
+        _, _, width, first, origin, offsets, wraps, _ = self[number]
 
         def tokens_before(document: int) -> int:
             low = self._ends[document - 1] if document != first else 0

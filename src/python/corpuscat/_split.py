@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._file import CatalogFile
-from ._mapping import faulted
+from ._mapping import Sentinel
 from ._prefetch import Plan, fetch
 from ._shards import Shards
 
@@ -31,12 +31,21 @@ class _Segment:
 
 
 def _join(
-    parts: list[Any], dtypes: list[np.dtype[Any]], missing: int, padding: int
+    parts: list[Any],
+    dtypes: list[np.dtype[Any]],
+    sentinels: list[Sentinel],
+    missing: int,
+    padding: int,
 ) -> NDArray[np.int64]:
     if not missing and dtypes.count(dtypes[0]) == len(dtypes):
-        return np.frombuffer(b"".join(parts), dtypes[0]).astype(np.int64)
-    arrays = [np.frombuffer(part, dtype) for part, dtype in zip(parts, dtypes)]
-    return np.concatenate([*arrays, np.full(missing, padding)], dtype=np.int64)
+        tokens = np.frombuffer(b"".join(parts), dtypes[0]).astype(np.int64)
+    else:
+        arrays = [np.frombuffer(part, dtype) for part, dtype in zip(parts, dtypes)]
+        tokens = np.concatenate([*arrays, np.full(missing, padding)], dtype=np.int64)
+    for sentinel in sentinels:
+        if sentinel[1][0] != sentinel[2][0]:  # A call for each piece would show.
+            sentinel.check()
+    return tokens
 
 
 class Split:
@@ -96,36 +105,26 @@ class Split:
         try:
             if not self._segments[0].seq_len:
                 return self._document(corpus, sample)
-            parts, dtypes, missing = self._gather(corpus, sample, None)
+            parts, dtypes, sentinels, missing = self._gather(corpus, sample, None)
         except (IndexError, OverflowError) as error:
             raise self._damaged(corpus, sample, error) from None
-
-        def make(fetched: list[Any]) -> NDArray[np.int64]:
-            tokens = _join(fetched, dtypes, missing, padding)
-            if faulted:
-                self._gather(corpus, sample, None)
-            return tokens
-
-        return parts, make
+        return parts, lambda fetched: _join(fetched, dtypes, sentinels, missing, padding)
 
     def read(
         self, corpus: int, sample: int, padding: int, boundaries: list[int] | None = None
     ) -> NDArray[np.int64]:
         """Appends the end of each document's piece to `boundaries`, which starts as `[0]`."""
         try:
-            parts, dtypes, missing = self._gather(corpus, sample, boundaries)
+            parts, dtypes, sentinels, missing = self._gather(corpus, sample, boundaries)
         except (IndexError, OverflowError) as error:
             raise self._damaged(corpus, sample, error) from None
         if self._shards.has_remote:
             [parts] = fetch([(parts, list)])
-        tokens = _join(parts, dtypes, missing, padding)
-        if faulted:  # Gathering again raises if one of these shards was cut during the copy.
-            self._gather(corpus, sample, None)
-        return tokens
+        return _join(parts, dtypes, sentinels, missing, padding)
 
     def _gather(
         self, corpus: int, sample: int, boundaries: list[int] | None
-    ) -> tuple[list[memoryview | bytes], list[np.dtype[Any]], int]:
+    ) -> tuple[list[memoryview | bytes], list[np.dtype[Any]], list[Sentinel], int]:
         for segment in self._segments:
             if sample >= (first_sample := segment.first_sample[corpus]):
                 break
@@ -149,9 +148,10 @@ class Split:
         low, high = self._first_file[number], self._first_file[number + 1]
         base = first_document[low]
         several_files = high - low > 1
+        sentinels = []
         if not several_files:
             data, dtype, width, first, origin, offsets, wraps, sentinel = shards[low]
-            sentinel.check()
+            sentinels.append(sentinel)
         parts: list[memoryview | bytes] = []
         dtypes = []
         for document in segment.order[start:stop]:
@@ -159,8 +159,7 @@ class Split:
             if several_files:
                 file = bisect_right(first_document, document, low, high) - 1
                 data, dtype, width, first, origin, offsets, wraps, sentinel = shards[file]
-                if sentinel[1][0] != sentinel[2][0]:  # A call for each piece would show.
-                    sentinel.check()
+                sentinels.append(sentinel)
             before = ends[document - 1] if document != first else 0
             count = ends[document] - before - skip
             if wraps:
@@ -186,4 +185,4 @@ class Split:
                 if not wanted:
                     break
             skip = 0
-        return parts, dtypes, wanted
+        return parts, dtypes, sentinels, wanted
