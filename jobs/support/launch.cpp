@@ -90,8 +90,8 @@ u64 threads_of(const Communicator& comm, const Flags& flags) {
   }
   const u64 wanted = given.value_or(share_of_cores(mine, all_to_all(comm, outgoing)));
   // TBB ends the process if it cannot start a worker, so leave it room beside the helpers for
-  // signals, progress, the draft and writing.
-  constexpr u64 kHelpers = 5;
+  // signals, progress, the draft, writing, flushing and Arrow's allocator.
+  constexpr u64 kHelpers = 6;
   const u64 spare = share_of_spare_threads(comm, wanted - 1 + kHelpers);
   return 1 + spare - least(spare, kHelpers);
 }

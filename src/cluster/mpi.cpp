@@ -6,11 +6,13 @@
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
+#include "cluster/exit_barrier.hpp"
 #include "cluster/launcher.hpp"
 
 namespace corpuscat {
@@ -37,6 +39,7 @@ class MpiCommunicator final : public Communicator {
     local_size_ = ask(MPI_Comm_size, node);
     node_ = rank_;
     MPI_Bcast(&node_, 1, MPI_UINT64_T, 0, node);
+    exit_barrier_.emplace(node, local_rank_ == 0);
     MPI_Comm_free(&node);
     MPI_Comm_dup(MPI_COMM_WORLD, &failures_);
     std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
@@ -129,6 +132,7 @@ class MpiCommunicator final : public Communicator {
 
   u64 message_bytes_;
   MPI_Comm failures_ = MPI_COMM_NULL;  ///< for `all_have_failed` alone
+  std::optional<ExitBarrier> exit_barrier_;
 };
 
 constexpr const char* kRemedy =

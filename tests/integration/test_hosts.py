@@ -40,6 +40,14 @@ def test_two_hosts_give_the_bytes_of_one_process(hosts):
     assert sorted(os.listdir("store")) == ["out.h5", "out.h5.stamps"]
 
 
+def test_a_next_command_waits_for_a_rank_that_is_slow_to_end(hosts):
+    script = 'corpuscat plan "$@" && corpuscat plan "$@"'
+    slow = cli.watched("nothing", LINGER_US=1_000_000)
+    command = *hosts.mpirun(2), "--timeout", "60", *slow, "sh", "-c", script, "sh", *RUN[:4]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert job.returncode == 0, job.stderr
+
+
 def test_a_node_local_output_is_refused_before_the_scan(hosts):
     through = *hosts.mpirun(2), *cli.watched("data", "calls.log")
     stderr = cli.run("build", *RUN, "-o", "local/out.h5", through=through, status=1).stderr

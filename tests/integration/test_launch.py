@@ -6,11 +6,10 @@ import subprocess
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from support import cli, slurm
-from support.shards import write_random, write_sparse
+from support.shards import write_random
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"
 RUN = "--data", "data", "--seq-len", "16"
@@ -156,7 +155,7 @@ def test_a_low_limit_on_processes_means_fewer_threads_or_names_the_remedy(corpor
     user = ["setpriv", "--ruid=54321", "--bounding-set=-sys_resource,-sys_admin"]
     alone = user if os.getuid() == 0 else ["unshare", "-r"]
     build = "build", *RUN, "-o", "out.h5", "--threads=32", "--device=cpu"
-    assert "of 3 threads" in cli.run(*build, through=[*alone, "prlimit", "--nproc=8"]).stderr
+    assert "of 2 threads" in cli.run(*build, through=[*alone, "prlimit", "--nproc=8"]).stderr
     result = cli.run(*build, through=[*alone, "prlimit", "--nproc=1"], status=1)
     assert "raise `ulimit -u`" in result.stderr
 
@@ -180,19 +179,13 @@ def test_a_rank_that_fails_alone_names_itself_and_ends_the_job(corpora):
     assert Path("out.h5").read_bytes() == old
 
 
-@pytest.mark.parametrize("failing", [0, 1])
+@pytest.mark.parametrize("failing", ["0", "2"])
 def test_bad_data_on_one_rank_outside_fail_together_aborts_the_job(failing):
-    """The rank finds no room for an array, while the other waits for it in a collective."""
-    write_sparse("data/a/0", np.full(100_000, 9))
-    old = cli.build("out.h5", *RUN).read_bytes()
-    ranks = [["-n", "1", "corpuscat", "build", *RUN, "-o", "out.h5", "--seed=1"] for _ in range(2)]
-    ranks[failing] += "--memory=1M", "--spill=nowhere"
-    command = "mpirun", *ranks[0], ":", *ranks[1]
+    command = *cli.launcher(3), "check_collectives", failing
     job = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert job.returncode == 1
-    assert re.search(rf"error: rank {failing} on \S+: \S+nowhere: cannot spill", job.stderr)
-    assert Path("out.h5").read_bytes() == old
-    assert not list(Path().glob(".*.draft"))
+    assert re.search(rf"corpuscat: error: rank {failing} on \S+: shard: cut", job.stderr)
+    assert "the sum ended" not in job.stdout
 
 
 def test_the_demo(demo):

@@ -1,8 +1,10 @@
 // Run under mpirun. Messages are cut at a few bytes here, as they are at 1 GiB in a real job.
+// With a number as its argument, that rank fails alone instead.
 #include <iostream>
 
 #include "cluster/collectives.hpp"
 #include "cluster/mpi.hpp"
+#include "support/failure.hpp"
 
 static_assert(!std::is_constructible_v<corpuscat::CollectiveError, std::vector<corpuscat::Fault>>);
 
@@ -24,11 +26,22 @@ bool shares_the_error_of_one_rank(const corpuscat::Communicator& comm) try {
   return error.faults() == std::vector<corpuscat::Fault>{{"shard", "", "cut"}};
 }
 
+/// One rank throws while the others are in a collective, which must never end.
+int fail_alone(const corpuscat::Communicator& comm, corpuscat::u64 failing) {
+  return report_failure(comm, [&] {
+    if (comm.rank() == failing) throw corpuscat::DataError("shard", "", "cut");
+    sum(comm, 0);
+    std::cout << "the sum ended\n" << std::flush;
+    return 0;
+  });
+}
+
 }  // namespace
 
-int main() {
+int main(int count, char** words) {
   using corpuscat::u64;
   const auto comm = corpuscat::join_job(24);
+  if (count > 1) return fail_alone(*comm, std::stoull(words[1]));
   const u64 ranks = comm->size();
   const auto message = [](u64 from, u64 to) {
     return std::string(from * 37 + to * 11, static_cast<char>('a' + from + to));

@@ -29,6 +29,7 @@ class Hosts:
         agent.chmod(0o755)
         settings = {"plm_rsh_agent": agent, "pml": "ob1", "btl": "self,tcp", "rtc": "^hwloc"}
         settings["odls_base_sigkill_timeout"] = 0
+        settings["mpi_yield_when_idle"] = 1  # Each host believes that the cores are its own.
         return [
             *self.on("left"),
             "env",

@@ -4,6 +4,7 @@
 //   WATCH_BYTES     also watch pread and pwrite. What is logged is "read OFFSET SIZE", or "write"
 //   WATCH_LOSE      drop the first such write of this many bytes or more, and report success
 //   WATCH_LOCKS     "none" refuses file locks, and "local" grants each, as to a node on its own
+//   WATCH_LINGER_US how long rank 0 of Open MPI waits before it takes leave of the launcher
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -121,4 +122,15 @@ int watched_fcntl(int descriptor, int command, ...) {
   if (std::string_view(locks) == "none") return -1;
   if (command == F_OFD_GETLK) static_cast<struct flock*>(argument)->l_type = F_UNLCK;
   return 0;
+}
+
+int watched_pmix_finalize(const void* options, size_t count) __asm__("PMIx_Finalize");
+int watched_pmix_finalize(const void* options, size_t count) {
+  const char* const delay = std::getenv("WATCH_LINGER_US");
+  const char* const rank = std::getenv("PMIX_RANK");
+  if (delay != nullptr && rank != nullptr && std::string_view(rank) == "0")
+    usleep(std::strtoul(delay, nullptr, 10));
+  // Open MPI loads the library privately, where RTLD_NEXT does not look.
+  void* real = dlsym(dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD), "PMIx_Finalize");
+  return reinterpret_cast<int (*)(const void*, size_t)>(real)(options, count);
 }
