@@ -69,7 +69,7 @@ std::string held_out_word(std::string_view name) {
 
 /// The folders above a source are the user's own affair, and so is a word within its name.
 std::string held_out_word(const Folder& folder) {
-  const std::string_view source = folder.source->path;
+  const std::string_view source = folder.source != nullptr ? folder.source->path : folder.path;
   const std::string_view top = is_within(folder.path, source) ? source : folder.path;
   std::string word = words_in(name_of(top)).size() == 1 ? held_out_word(name_of(top)) : "";
   for (const std::string_view name : split_at(below(folder.path, top), '/')) {

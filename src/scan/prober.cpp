@@ -161,6 +161,11 @@ std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
     probe.is_recalled = true;
     return probed;
   }
+  // A memo knows a file by one path, which may be another hard link to it. `settle` finds that.
+  if (status.has_other_names && !lead.is_megatron() && !probe.may_have_other_names) {
+    identify(lead, status, probe.stamp, probe);
+    probe.state = Probe::State::kIdentified;
+  }
   return std::nullopt;
 }
 
@@ -197,6 +202,7 @@ void Prober::finish(const Lead& lead, Probe& probe, std::optional<File> data) {
   probe.state = Probe::State::kDone;
   try {
     std::optional<Probed> probed = recall(lead, probe);
+    if (probe.state == Probe::State::kIdentified) return;
     if (!probed) probed = read(lead, probe, std::move(data));
     probe.facts = probed->facts;
     probe.holder = static_cast<u32>(job_.comm.rank());
