@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -129,7 +130,8 @@ def streaming(work):
 
 
 def requests(work):
-    """Why the reader signs and sends its requests itself, and leaves only settings to botocore."""
+    """Why the reader does not send its requests with botocore's client, nor the program with
+    aws-c-s3. No latency is added."""
     with server(work) as running, ThreadPoolExecutor(8) as threads:
         running.control()
         running.put("s3://data/blob", blob := os.urandom(4 << 20), ContentType="application/zstd")
@@ -154,6 +156,25 @@ def requests(work):
                 f"S3: processor time of a read of {size >> 10} KiB, against botocore's get_object",
                 *np.median(turns, axis=0).tolist(),
                 None,
+            )
+
+        def program_seconds(client, size, count):
+            words = cli.program("time_s3"), client, "s3://data/blob", str(size), str(count)
+            processor, clock, tail = subprocess.check_output(words, text=True).split()
+            assert bytes.fromhex(tail) == blob[size - 16 : size]
+            return float(processor), float(clock)
+
+        for size, count in (8 << 10, 800), (4 << 20, 96):
+            turns = [
+                [program_seconds(one, size, count) for one in ("aws-c-s3", "ours")]
+                for _ in range(5)
+            ]
+            processor, clock = np.median(turns, axis=0).T.tolist()
+            yield Row(
+                f"S3: processor time of the program's read of {size >> 10} KiB, against aws-c-s3",
+                *processor,
+                None,
+                f"by the clock, {clock[0]:.4g} s and {clock[1]:.4g} s",
             )
 
 
