@@ -15,6 +15,7 @@ namespace corpuscat {
 namespace {
 
 constexpr u64 kLongestList = u64{1} << 30;
+constexpr u64 kMostTitles = 10;
 constexpr u64 kMostFaults = 100;
 constexpr std::string_view kSeparators = " \t,;";
 
@@ -38,6 +39,16 @@ std::string_view without_comment(std::string_view line) {
              : line.substr(0, least(line.find(" #", from), line.find("\t#", from)));
 }
 
+/// Whether a number stands on its own anywhere in `line`.
+bool has_number(std::string_view line) {
+  while (!(line = without_separators(line)).empty()) {
+    const std::string_view word = line.substr(0, line.find_first_of(" \t,;|"));
+    if (as_number(unquoted(word))) return true;
+    line.remove_prefix(most(word.size(), 1));
+  }
+  return false;
+}
+
 /// Takes a line's number, and the work that may find it bad.
 using Guard = std::function<void(u64, const std::function<void()>&)>;
 using Visit = std::function<void(std::string_view, std::string_view)>;
@@ -52,12 +63,17 @@ struct Header {
 
 /// Nothing unless `line` names the column "document" and another. Throws BadValue.
 std::optional<Header> header_in(std::string_view line) {
+  // "#" may head a column of row numbers.
+  if (trim(line).starts_with('#') && trim(line).find_first_of("\t;,|") != 1) return std::nullopt;
   for (const char separator : {'\t', ';', ',', '|', ' '}) {
     std::vector<std::string> names;
     CsvReader("", separator, [&](const std::vector<std::string>& fields, u64 /*line*/) {
       for (const std::string& field : fields) names.push_back(lower_case(unquoted(trim(field))));
     }).feed(cat(line, "\n"));
-    if (separator == ' ') std::erase(names, "");
+    if (separator == ' ') {
+      names.erase(std::ranges::find(names, "#"), names.end());
+      std::erase(names, "");
+    }
     const auto column = [&](std::string_view name) -> u64 {
       if (std::ranges::count(names, name) > 1)
         throw BadValue(cat("two columns are named '", name, "'"));
@@ -70,6 +86,7 @@ std::optional<Header> header_in(std::string_view line) {
     }
     if (header.shard != names.size()) return header;
     while (names.back().empty()) names.pop_back();
+    if (separator == ' ' || names.size() == 1) continue;  // It may be a title.
     if (names.size() == 2) return Header{separator, 2, 1 - header.document, header.document};
     throw BadValue("the header has a column 'document', but none named 'shard'");
   }
@@ -82,8 +99,10 @@ void read_sheet(const std::string& path, std::string_view text, u64 first, const
   const auto read_row = [&](std::vector<std::string> fields) {
     if (header.separator == ' ') std::erase(fields, "");
     while (!fields.empty() && trim(fields.back()).empty()) fields.pop_back();
-    if (fields.empty() || fields[0].starts_with('#')) return;
     const u64 last = most(header.shard, header.document);
+    // In a further column, "#12" is a ticket and not a comment.
+    const bool may_be_comment = fields.size() <= last || least(header.shard, header.document) == 0;
+    if (fields.empty() || (may_be_comment && fields[0].starts_with('#'))) return;
     // A stray separator in an earlier column would shift the two that count.
     if (fields.size() <= last || (fields.size() > header.columns && last > 1))
       throw BadValue(
@@ -145,33 +164,29 @@ void read_exclusion_list(const std::string& path,
     visit(shard, parse_count(document, {0, UINT64_MAX}));
   };
 
-  // The first line with content may be a header. Excel puts "sep=;" above it.
+  // A header may follow a title, or Excel's "sep=;", but no line that could be a row.
   std::string_view rest = text;
-  std::string_view line;
-  u64 number = 0;
-  while (!rest.empty() && (without_separators(line).empty() || line.starts_with("sep="))) {
-    line = without_comment(rest.substr(0, rest.find('\n')));
-    if (trim(line).starts_with('#')) line = "";
-    rest.remove_prefix(least(rest.size() - 1, rest.find('\n')) + 1);
-    ++number;
-  }
-  const std::string names = lower_case(without_separators(line));
-  const std::string_view last =
-      unquoted(std::string_view(names).substr(names.find_last_of(kSeparators) + 1));
   std::optional<Header> header;
-  guard(number, [&] {
-    try {
-      header = as_number(last) ? std::nullopt : header_in(line);
-    } catch (const BadValue&) {
-      // A header such as "shard name document" is that of a plain list.
-      if (last != "document" || names.find_first_of(",;\t|") != std::string::npos) throw;
-    }
-  });
-  throw_if_any(faults);
-  if (header && (header->document != 1 || header->shard != 0 || last != "document")) {
-    read_sheet(path, rest, number + 1, *header, guard, add);
-  } else if (last == "document") {
+  bool is_plain = false;
+  u64 number = 0;
+  for (u64 titles = 0; !rest.empty() && !header && !is_plain && titles < kMostTitles;) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(least(rest.size(), line.size() + 1));
+    ++number;
+    const std::string names = lower_case(without_separators(without_comment(trim(line))));
+    const std::string_view last =
+        unquoted(std::string_view(names).substr(names.find_last_of(kSeparators) + 1));
+    if (as_number(last)) break;
+    titles += names.empty() ? 0 : 1;
+    guard(number, [&] { header = header_in(line); });
+    is_plain = last == "document" && (!header || (header->columns == 2 && header->shard == 0));
+    throw_if_any(faults);
+    if (has_number(names)) break;
+  }
+  if (is_plain) {
     read_lines(rest, number + 1, guard, add);
+  } else if (header) {
+    read_sheet(path, rest, number + 1, *header, guard, add);
   } else {
     read_lines(text, 1, guard, add);
   }

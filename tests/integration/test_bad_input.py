@@ -239,7 +239,12 @@ def test_a_full_disk(room):
 
 def test_a_write_that_fails_on_one_rank():
     write_sparse("data/a/x", np.full(400_000, 9))
-    limit = ["sh", "-c", 'test "$OMPI_COMM_WORLD_RANK" = 1 && ulimit -f 9000; exec "$@"', "sh"]
+    limit = [
+        "sh",
+        "-c",
+        'test "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" = 1 && ulimit -f 9000; exec "$@"',
+        "sh",
+    ]
     assert refused(*BUILD, "--samples", "2M", ranks=3, through=limit) == [
         "out/old.h5: cannot write: File too large"
     ]

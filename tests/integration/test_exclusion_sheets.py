@@ -25,6 +25,10 @@ def shards():
         "\ufeffsep=;\ndocument;path;score\n3;a/0.bin;0,5\n;;\n1;a/x, y.bin;2\n",
         "# takedowns\n\nnote\tfile\tdocument\t\nsee #4\ta/0\t3\t\n\ta/x, y\t1\t\n",
         ',shard,document\n0,a/0,3\n1,"a/x, y",1\n',
+        'ticket #,shard,document\n#12,a/0,3\n# a comment\n#N/A,"a/x, y",1\n',
+        '#,shard,document\n1,a/0,3\n2,"a/x, y",1\n',
+        'Takedowns by document and date\nAs of May,,\n\nshard,document,why\n#a/0,2,x\na/0,3,x\n"a/x, y",1,x',
+        "shard document # a plain list\na/0 3\na/x, y 1 # why\n",
         'document,shard\n3,a/0\n1,"a/x, y"',
     ],
 )
@@ -46,6 +50,7 @@ def test_a_sheet_has_further_columns_in_any_order(sheet):
         (b"reason,shard,document\na,b,a/0,3\n", "line 2: 4 columns, but the header has 3"),
         (b'shard,document,reason\na/0,3,"open\na/0,4,x\n', "line 2: a quote is not closed"),
         (b"a/0,3,takedown\n", "line 1: 'takedown' is not a document's number"),
+        (b"a/0,3,sorted\nshard,document,reason\n", "line 1: 'sorted' is not a document's number"),
         ("a/0 3\n".encode("utf-16"), "line 1: the text is not UTF-8"),
         ("a/0 3\na/0 4 # é\n".encode("cp1252"), "line 2: the text is not UTF-8"),
     ],
@@ -53,6 +58,12 @@ def test_a_sheet_has_further_columns_in_any_order(sheet):
 def test_an_unclear_sheet_is_refused(sheet, cause):
     Path("x.csv").write_bytes(sheet)
     assert f"x.csv: {cause}" in cli.run(*BUILD, "--exclude-documents", "x.csv", status=1).stderr
+
+
+@pytest.mark.parametrize("text", ["", "shard,document,reason\n"])
+def test_a_list_without_a_document_gets_a_warning(text):
+    Path("x.csv").write_text(text)
+    assert "x.csv names no document" in cli.run(*BUILD, "--exclude-documents", "x.csv").stderr
 
 
 @pytest.mark.unsanitized
