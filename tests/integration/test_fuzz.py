@@ -1,6 +1,7 @@
 """A damaged file never crashes a parser, hangs it, or makes it allocate what it claims."""
 
 import gzip
+import lzma
 import os
 import shutil
 import subprocess
@@ -50,6 +51,7 @@ SEEDS = {
     "x.jsonl": lambda path: path.write_bytes(LINES),
     "x.jsonl.gz": lambda path: path.write_bytes(gzip.compress(LINES)),
     "x.jsonl.zst": lambda path: path.write_bytes(pa.compress(LINES, "zstd", asbytes=True)),
+    "x.jsonl.xz": lambda path: path.write_bytes(lzma.compress(LINES, preset=0)),
     "x.tar": lambda path: writers.tar(path, MEMBERS),
 }
 
@@ -74,7 +76,6 @@ def test_libfuzzer(fuzzer, name, tmp_path, request):
     SEEDS[name](tmp_path / "files" / name)
     shutil.copy(f"files/{name}", "seeds")
     runs = 1_000_000 if request.config.getoption("long") else 10_000
-    # A zstd frame may ask for a window of 128 MiB, which is that library's own bound.
     limits = [f"-runs={runs}", "-seed=1", "-timeout=20", "-malloc_limit_mb=160"]
     env = {**os.environ, "FUZZ_FOLDER": "files", "FUZZ_NAME": name}
     result = subprocess.run(
@@ -84,19 +85,33 @@ def test_libfuzzer(fuzzer, name, tmp_path, request):
     assert len(os.listdir("seeds")) > 5, "the fuzzer did not get into the parser"
 
 
-def test_damaged_parquet():
+def encoded_arrow(path):
+    items = pa.array(range(6)).dictionary_encode()
+    lists = pa.ListViewArray.from_arrays([0, 3, 1], [2, 3, 4], items)
+    writers.arrow_table(path, pa.table({"n": [1, 2, 3], "ids": lists}), pa.ipc.new_file, rows=2)
+
+
+def parquet(path):
+    writers.parquet(path, {"ids": writers.token_lists(0), "text": ["x"] * 25})
+
+
+@pytest.mark.parametrize(
+    ("ending", "write", "cause"),
+    [("parquet", parquet, "cannot be read as Parquet"), ("arrow", encoded_arrow, "or damaged")],
+)
+def test_damaged_files_that_apache_arrow_reads(ending, write, cause):
     rng = np.random.default_rng(0)
-    writers.parquet("good.parquet", {"ids": writers.token_lists(0), "text": ["x"] * 25})
-    good = Path("good.parquet").read_bytes()
+    write("good")
+    good = Path("good").read_bytes()
     os.makedirs("data/a")
     for number in range(3000):
         data = bytearray(good)
         for place in rng.integers(len(data), size=3):
             data[place] = rng.integers(256)
-        Path(f"data/a/{number}.parquet").write_bytes(data)
+        Path(f"data/a/{number}.{ending}").write_bytes(data)
     limit = ["prlimit", f"--data={2**30}"]
     messages = cli.run(
         "scan", "data", "-o", "out.h5", "--io-threads", 2, status=1, through=limit
     ).stderr
-    assert messages.count("cannot be read as Parquet") > 500
+    assert messages.count(cause) > 500
     assert "bad_alloc" not in messages
