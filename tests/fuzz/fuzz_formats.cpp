@@ -1,5 +1,7 @@
 // A libFuzzer target for each parser. FUZZ_NAME is the name that the input gets, which picks the
 // parser, in the folder FUZZ_FOLDER. That folder may hold the files that belong with it.
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <deque>
 #include <fstream>
@@ -12,9 +14,28 @@
 namespace corpuscat {
 namespace {
 
+/// The window of zstd or xz may be 2 GiB. A job counts it against its cap, or spills it. Here it is
+/// mapped, so that libFuzzer's limit on an allocation holds for all else.
+class Scratch final : public std::pmr::memory_resource {
+  static constexpr u64 kLarge = u64{1} << 20;
+
+  void* do_allocate(size_t bytes, size_t /*alignment*/) override {
+    if (bytes < kLarge) return ::operator new(bytes);
+    if (bytes > (u64{1} << 31) + kLarge) std::abort();
+    return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  }
+  void do_deallocate(void* block, size_t bytes, size_t /*alignment*/) override {
+    if (bytes < kLarge) return ::operator delete(block);
+    munmap(block, bytes);
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
 class HeapStore final : public DocumentStore {
+  std::pmr::memory_resource* scratch() override { return &scratch_; }
   void* take_bytes(u64 bytes) override { return blocks_.emplace_back(ceil_div(bytes, 8)).data(); }
   std::deque<std::vector<u64>> blocks_;
+  Scratch scratch_;
 };
 
 /// What a reader relies on: every document of a raw shard lies in its file.
