@@ -1,5 +1,7 @@
 #include "cluster/launcher.hpp"
 
+#include <poll.h>
+
 #include <charconv>
 #include <cstdlib>
 #include <string_view>
@@ -20,21 +22,46 @@ std::optional<u64> number_in(const char* name) {
   return number;
 }
 
+/// Slurm comes last: inside a Slurm job, mpirun starts its daemons as a step with one task a node,
+/// and the ranks inherit that count.
+void count_tasks(Launcher& launcher) {
+  if (variable("PMI_PORT").empty() || !variable("PMI_SIZE").empty()) {
+    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+      launcher.tasks = number_in(name);
+      launcher.variable = name;
+      if (launcher.tasks) return;
+    }
+  }
+  // MPICH's `mpirun -pmi-port` is one that gives no count.
+  const auto at_least = [&](const char* name, u64 more) {
+    const u64 count = number_in(name).value_or(0) + more;
+    if (count <= launcher.fewest_tasks) return;
+    launcher.fewest_tasks = count;
+    launcher.variable = name;
+  };
+  at_least("MPI_LOCALNRANKS", 0);
+  for (const char* name : {"PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID"}) at_least(name, 1);
+}
+
+/// A launcher that hands each task a socket closes it when MPI ends.
+bool is_pmi_socket_spent() {
+  const std::optional<u64> descriptor = number_in("PMI_FD");
+  if (!descriptor || !variable("PMIX_RANK").empty() || !variable("PMI_PORT").empty()) return false;
+  pollfd socket{.fd = static_cast<int>(*descriptor)};
+  return poll(&socket, 1, 0) == 1 && (socket.revents & POLLHUP) != 0;
+}
+
 }  // namespace
 
 Launcher find_launcher() {
   Launcher launcher;
   if (const std::string_view off = variable("CORPUSCAT_NO_MPI"); !off.empty() && off != "0")
     return launcher;
-  // Slurm comes last: inside a Slurm job, mpirun starts its daemons as a step with one task a node,
-  // and the ranks inherit that count.
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    launcher.tasks = number_in(name);
-    launcher.variable = name;
-    if (launcher.tasks) break;
-  }
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PALS_RANKID"})
+  count_tasks(launcher);
+  for (const char* name :
+       {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PMI_PORT", "PALS_RANKID"})
     launcher.offers_pmi = launcher.offers_pmi || !variable(name).empty();
+  launcher.has_hung_up = is_pmi_socket_spent();
   launcher.is_first_task = number_in("SLURM_PROCID").value_or(0) == 0;
   return launcher;
 }

@@ -144,6 +144,10 @@ constexpr const char* kRemedy =
 std::unique_ptr<Communicator> join_job(u64 message_bytes) {
   const Launcher launcher = find_launcher();
   if (!launcher.needs_mpi()) return std::make_unique<Communicator>();
+  if (launcher.has_hung_up)
+    throw UsageError(
+        "this launcher lets each task start MPI only once, and an earlier command has; launch each "
+        "command by itself, or use `srun --mpi=pmix` or MPICH's `mpirun -pmi-port`");
   // Some libraries then end the process inside MPI_Init. Others have ways of their own to join.
   if (!launcher.offers_pmi && launcher.is_first_task)
     std::cerr << cat("corpuscat: note: the launcher offers no PMI. If MPI cannot start, ", kRemedy,
@@ -152,8 +156,9 @@ std::unique_ptr<Communicator> join_job(u64 message_bytes) {
   // shell would fail in MPI_Init. Its other store has no such limit.
   setenv("PMIX_MCA_gds", "hash", 0);
   auto comm = std::make_unique<MpiCommunicator>(message_bytes);
-  if (launcher.tasks && *launcher.tasks != comm->size())
-    throw UsageError(cat("the launcher started ", counted(*launcher.tasks, "task"), " (",
+  if (!launcher.agrees_with(comm->size()))
+    throw UsageError(cat("the launcher started ", launcher.tasks ? "" : "at least ",
+                         counted(launcher.tasks.value_or(launcher.fewest_tasks), "task"), " (",
                          launcher.variable, "), but ", mpi_version(), " sees ",
                          counted(comm->size(), "rank"), "; ", kRemedy));
   return comm;
@@ -164,8 +169,11 @@ std::string mpi_version() {
   int length = 0;
   MPI_Get_library_version(text.data(), &length);
   std::string whole = text.data();
-  std::ranges::replace(whole, '\t', ' ');
-  return whole.substr(0, whole.find_first_of(",\n"));
+  whole.resize(least(whole.size(), whole.find_first_of(",\n")));
+  std::ranges::replace(whole, '\t', ' ');  // MPICH lays it out as a table.
+  const auto are_spaces = [](char a, char b) { return a == ' ' && b == ' '; };
+  whole.erase(std::unique(whole.begin(), whole.end(), are_spaces), whole.end());
+  return whole;
 }
 
 }  // namespace corpuscat

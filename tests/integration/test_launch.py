@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -89,6 +90,22 @@ def test_a_task_that_mpi_left_alone_is_refused_unless_it_is_meant_to_be(corpora,
     assert "sees 1 rank; give srun the --mpi" in result.stderr
     assert not Path("out.h5").exists()
     cli.build("out.h5", *RUN, env={variable: 4, "CORPUSCAT_NO_MPI": 1})
+
+
+@pytest.mark.parametrize(("variable", "value"), [("MPI_LOCALNRANKS", 4), ("PALS_RANKID", 3)])
+def test_a_launcher_that_gives_no_count_still_shows_that_there_are_others(corpora, variable, value):
+    env = {"PALS_RANKID": 0} | {variable: value}
+    result = cli.run("build", *RUN, "-o", "out.h5", env=env, status=2)
+    assert f"started at least 4 tasks ({variable})" in result.stderr
+
+
+def test_a_pmi_socket_that_an_earlier_command_used_up_is_explained(corpora):
+    ours, launchers = socket.socketpair()
+    launchers.close()
+    with ours:
+        env = {"PMI_FD": ours.fileno(), "PMI_RANK": 0, "PMI_SIZE": 2}
+        result = cli.run("plan", *RUN, env=env, pass_fds=[ours.fileno()], status=2)
+    assert "start MPI only once" in result.stderr
 
 
 def test_mpirun_inside_a_slurm_step_goes_by_its_own_count(corpora):
