@@ -158,6 +158,7 @@ def test_default_threads_follow_a_cpu_quota(corpora, quota, threads):
     assert default_threads(through=["unshare", "-rm", "sh", "-ec", script, "sh"]) == threads
 
 
+@pytest.mark.unsanitized  # UBSan needs descriptors of its own.
 def test_a_low_limit_on_open_files_means_fewer_threads():
     for number in range(200):
         write_random(f"data/a/{number}", number)
@@ -167,6 +168,7 @@ def test_a_low_limit_on_open_files_means_fewer_threads():
     assert "raise `ulimit -n`" in result.stderr
 
 
+@pytest.mark.unsanitized
 def test_a_low_limit_on_processes_means_fewer_threads_or_names_the_remedy(corpora):
     """Root knows no such limit. So the job's real user is one that has no other process."""
     user = ["setpriv", "--ruid=54321", "--bounding-set=-sys_resource,-sys_admin"]
