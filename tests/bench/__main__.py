@@ -21,6 +21,7 @@ GROUPS = {
     "s3-merge": s3.merging,
     "s3-lines": s3.streaming,
     "s3-tokens": s3.tokens,
+    "s3-requests": s3.requests,
     "reuse": snapshots.reuse,
     "samples": baseline.samples,
     "deep": snapshots.deep,
