@@ -81,6 +81,8 @@ class ArrowProbe {
     while ((at_ = body_.end) < bytes_.size() && (message = read_message())) {
       if (message->number<u8>(kHeaderKind) == kRecordBatch) add_batch(message->table(kHeader));
     }
+    if (bytes_.size() - at_ > 8 && bytes_.number_at<u32>(at_ + 8) != 0)
+      bytes_.fail(at_ + 8, "more follows the stream's end mark; were two files joined?");
   }
 
   /// Reads the message at `at_`, and sets `body_`. Returns nothing at the stream's end mark.

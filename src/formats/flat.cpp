@@ -65,8 +65,9 @@ class FlatProbe {
     documents_.place(data_.begin, width_of(type));
     // A second array may follow the one that a NumPy header describes.
     const bool has_loose_end = data_.begin + last_end_ * width_of(type) < bytes_.size();
-    return documents_.finish(
-        {.format = Format::kFlat, .token_type = type, .has_loose_end = has_loose_end});
+    return documents_.finish({.format = Format::kFlat,
+                              .token_type = type,
+                              .oddity = has_loose_end ? Oddity::kLooseEnd : Oddity::kNone});
   }
 
  private:
@@ -172,8 +173,27 @@ class FlatProbe {
                                    side_path, " promises"));
   }
 
+  /// Wide tokens that are read as narrow ones have a zero in every second place.
+  void check_inferred(u64 width) {
+    constexpr u64 kPairs = 32;
+    const std::string_view start = bytes_.at(0, least(bytes_.size(), 4096));
+    const auto is_zero = [&](u64 token) {
+      return start.substr(token * width, width).find_first_not_of('\0') == std::string_view::npos;
+    };
+    u64 pairs = 0;
+    for (u64 token = 0; (token + 2) * width <= start.size(); token += 2) {
+      if (!is_zero(token + 1)) return;
+      pairs += is_zero(token) ? 0 : 1;
+    }
+    if (pairs >= kPairs ||
+        (pairs >= 2 && 2 * pairs * width == data_.size() && context_.options.eod_id > 0))
+      bytes_.fail(0, cat("every second token is zero if they have ", 8 * width,
+                         " bits, as --vocab-size suggests; give --token-type"));
+  }
+
   void search() {
     const ShardOptions& options = context_.options;
+    if (!type_ && options.is_type_inferred) check_inferred(width_of(*options.token_type));
     if (!type_) type_ = options.token_type;
     if (!type_)
       throw DataError(

@@ -46,6 +46,8 @@ std::string_view unpacked_name(std::string_view name);
 /// Whether a file that is no shard looks like one all the same: it is in a compression that is not
 /// read, is a download that did not finish, or has an ending that is nearly right.
 bool resembles_shard(std::string_view name);
+/// Whether a plain `.json` file is JSON Lines, as Spark and Hugging Face name them.
+bool holds_json_lines(const std::string& path);
 /// For a message about files that are no shards: an ending such as ".jsonl.lz4", or a whole name
 /// that has none. Megatron's cached sample indices are `kIndexCache`.
 std::string_view kind_of_file(std::string_view name);

@@ -40,6 +40,7 @@ class LineFinder {
         if (filled > 0) last_ = rest[filled - 1];
         at += size;
         if (size == rest.size()) return;
+        has_line_end = has_line_end || is_own_line_;
         end_line();
         start_ = ++at;
         continue;
@@ -61,6 +62,7 @@ class LineFinder {
 
   u64 at;
   std::pmr::vector<u64> starts;
+  bool has_line_end = false;
   bool has_failed = false;  ///< at the last of `starts`
 
  private:
@@ -84,6 +86,7 @@ class JsonlProbe {
     const u64 size = facts.compression == Compression::kNone ? read_plain() : read_packed(facts);
     if (last_start_) extents_.add(*last_start_, size - *last_start_);
     if (extents_.size() == 1 && begins_with_list_) refuse_array(file_.path());
+    if (extents_.size() == 1 && !has_line_end_) facts.oddity = Oddity::kNested;
     return extents_.finish(facts, "", size);
   }
 
@@ -103,6 +106,7 @@ class JsonlProbe {
         const std::string_view piece(buffer.data(), least(buffer.size(), size - finder.at));
         file_.read(finder.at, buffer.data(), piece.size());
         if (finder.at == 0) begin_with(piece, piece.size() == size);
+        check_for_holes(piece, finder.at);
         finder.feed(piece);
       }
       if (finder.at == size) finder.end_line();
@@ -121,6 +125,7 @@ class JsonlProbe {
     begin_with(start, piece.empty());
     for (piece = start; !piece.empty(); piece = unpacker.next()) {
       const u64 offset = finder.at;
+      check_for_holes(piece, offset);
       finder.feed(piece);
       if (last_start_ || !finder.starts.empty())
         sampler.add(piece.substr(last_start_ ? 0 : most(finder.starts[0], offset) - offset),
@@ -138,12 +143,23 @@ class JsonlProbe {
     begins_with_list_ = begins_with_list(piece);
   }
 
+  /// A download or a crash leaves whole blocks of zeros, so a look at each block finds them.
+  void check_for_holes(std::string_view piece, u64 offset) const {
+    constexpr u64 kBlock = 512;
+    for (u64 at = 0; at < piece.size(); at += kBlock) {
+      if (piece[at] == '\0')
+        throw DataError(file_.path(), cat("byte ", offset + at),
+                        "a zero byte, which JSON cannot have; a part of the file may be lost");
+    }
+  }
+
   void take_lines(LineFinder& finder) {
     for (const u64 start : finder.starts) {
       if (last_start_) extents_.add(*last_start_, start - *last_start_);
       last_start_ = start;
     }
     finder.starts.clear();
+    has_line_end_ = has_line_end_ || finder.has_line_end;
     if (!finder.has_failed) return;
     throw DataError(file_.path(), cat("byte ", *last_start_),
                     cat("not JSON Lines: the line of document ", extents_.size(),
@@ -155,9 +171,25 @@ class JsonlProbe {
   Extents extents_;
   std::optional<u64> last_start_;
   bool begins_with_list_ = false;
+  bool has_line_end_ = false;
 };
 
 }  // namespace
+
+bool holds_json_lines(const std::string& path) try {
+  const File file = File::open(path);
+  std::string start(least(file.status().size, kPiece), '\0');
+  file.peek(0, start.data(), start.size());
+  const std::string_view first = trim(std::string_view(start).substr(0, start.find('\n')));
+  const std::string_view rest =
+      trim(std::string_view(start).substr(least(start.find('\n'), start.size())));
+  // A first line that fills all that was read is no configuration either.
+  const bool is_long =
+      first.size() == kPiece && first.substr(0, 256).find("\"text\"") != std::string_view::npos;
+  return is_long || (first.ends_with('}') && rest.starts_with('{'));
+} catch (const DataError&) {
+  return false;
+}
 
 Probed probe_jsonl(const File& file, const ProbeContext& context) {
   return JsonlProbe(file, context).run();

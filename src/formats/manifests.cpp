@@ -83,10 +83,23 @@ Manifest read_delta_log(const std::string& folder) {
   return {".parquet", {files.begin(), files.end()}};
 }
 
+/// Databricks lists there the files that a job has replaced, and deletes them only later.
+std::optional<Manifest> read_databricks_commit(const std::string& path) {
+  const Json commit = Json::parse(text_of(path), nullptr, false);
+  for (const Json& file : commit.is_object() ? commit.value("removed", Json()) : Json()) {
+    if (status_of(join(parent_of(path), file.get<std::string>())).error == 0)
+      return Manifest{.doubt = cat("it lists ", file.get<std::string>(),
+                                   " as removed, but that is "
+                                   "still there and would be read; run VACUUM, or --exclude both")};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool may_be_manifest(std::string_view name) {
-  return is_one_of(name,
+  return name.starts_with("_committed_") ||
+         is_one_of(name,
                    {"state.json", "dataset_dict.json", "_delta_log", "_spark_metadata", ".hoodie"});
 }
 
@@ -94,6 +107,7 @@ std::optional<Manifest> read_manifest(const std::string& path) try {
   const std::string_view name = name_of(path);
   if (name == "state.json") return read_saved_dataset(path);
   if (name == "dataset_dict.json") return Manifest{"/", Json::parse(text_of(path)).at("splits")};
+  if (name.starts_with("_committed_")) return read_databricks_commit(path);
   if (name == "_delta_log") return read_delta_log(path);
   return unfollowed("the log of a Hudi table or a Spark stream is not read");
 } catch (const Json::exception& error) {

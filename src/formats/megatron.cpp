@@ -156,7 +156,8 @@ class Probe {
     check_end(end);
   }
 
-  void check_end(u64 end) const {
+  void check_end(u64 end) {
+    if (end < facts_.bytes && facts_.is_packed) facts_.oddity = Oddity::kLooseEnd;
     if (end <= facts_.bytes) return;
     throw DataError(data_path_, cat("byte ", facts_.bytes),
                     cat("shorter than its index says: it ends here, but the index needs ",

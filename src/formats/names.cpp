@@ -59,10 +59,13 @@ bool resembles_shard(std::string_view name) {
     stem = stem.substr(
         0, least(stem.rfind('.'), stem.ends_with("_.gstmp") ? stem.size() - 7 : stem.size()));
   if (stem != name && (probe_for(stem) != nullptr || ends_in(stem, {".bin", ".json"}))) return true;
-  // Spark and Hugging Face write JSON Lines as `part-0001.json`.
-  const bool is_numbered =
-      stem.size() > 5 && std::isdigit(static_cast<u8>(stem[stem.size() - 6])) != 0;
-  return (is_numbered && stem.ends_with(".json")) || ends_in(stem, {".pq", ".parq", ".feather"});
+  // `split` adds ".aa", ".00" or ".part1" to the pieces of a file.
+  const size_t dot = least(stem.rfind('.'), stem.size());
+  const std::string_view piece = stem.substr(least(dot + 1, stem.size()));
+  const bool is_piece = piece.starts_with("part") || (piece.size() == 2 && piece[0] == 'a') ||
+                        piece.find_first_not_of("0123456789") == std::string_view::npos;
+  return (is_piece && probe_for(stem.substr(0, dot)) != nullptr && dot != stem.size()) ||
+         ends_in(stem, {".pq", ".parq", ".feather"});
 }
 
 Role role_of(std::string_view name) {

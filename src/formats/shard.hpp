@@ -120,6 +120,16 @@ inline constexpr std::array<std::string_view, 7> kLabelColumns = {
     "labels",          "loss_mask",       "label_mask",  "labels_mask",
     "assistant_masks", "completion_mask", "loss_weights"};
 
+/// How a shard that can be read may not be what its format expects. It is no `enum class`, as GCC
+/// 12 cannot give a bit-field of one a default.
+struct Oddity {
+  static constexpr u8 kNone = 0;
+  static constexpr u8 kLooseEnd =
+      1;                            ///< data follows its last document, or a tar lacks its end mark
+  static constexpr u8 kNested = 2;  ///< what is read as one document seems to hold many
+  static constexpr u8 kScattered = 3;  ///< the members of a tar's sample are not neighbours
+};
+
 /// What a probe learns of a shard as a whole.
 struct ShardFacts {
   u64 bytes = 0;  ///< of the file that holds the documents
@@ -138,7 +148,7 @@ struct ShardFacts {
   bool is_packed : 1 = true;  ///< each document starts where the one before ends
 
   // What looks wrong in a shard that can be read all the same. No catalog stores these.
-  bool has_loose_end : 1 = false;   ///< tokens follow the last document
+  u8 oddity : 2 = Oddity::kNone;
   bool has_foreign_id : 1 = false;  ///< a sampled id is negative, or past the vocabulary
   bool lacks_eod : 1 = false;       ///< no sampled id ends a document
   u8 label_column : 3 = 0;          ///< one more than its place in `kLabelColumns`, or zero

@@ -40,6 +40,7 @@ class TarReader {
       const char* name = archive_entry_pathname(entry);
       std::string content = with_content ? read_content() : "";
       check(archive_read_data_skip(archive_.get()));
+      members_end_ = position();
       if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry) != nullptr ||
           name == nullptr)
         continue;
@@ -50,7 +51,26 @@ class TarReader {
 
   u64 position() const { return static_cast<u64>(archive_filter_bytes(archive_.get(), 0)); }
 
+  /// Once `next` has given nothing: whether there is an end mark, and then only padding.
+  bool has_clean_end() {
+    constexpr u64 kMostPadding = u64{1} << 16;
+    const u64 end = position();
+    if (end == members_end_) return false;
+    piece_.remove_prefix(piece_.size() - least(piece_.size(), offset_ - end));
+    while (piece_.find_first_not_of('\0') == std::string_view::npos) {
+      if (offset_ > end + kMostPadding || read_piece(kMostPadding).empty()) return true;
+    }
+    return false;
+  }
+
  private:
+  std::string_view read_piece(u64 size) {
+    piece_ =
+        unpacker_ ? unpacker_->next() : bytes_.at(offset_, least(size, bytes_.size() - offset_));
+    offset_ += piece_.size();
+    return piece_;
+  }
+
   std::string read_content() {
     std::string content;
     const void* block = nullptr;
@@ -64,11 +84,7 @@ class TarReader {
   static la_ssize_t read(archive* /*archive*/, void* reader, const void** data) {
     auto& self = *static_cast<TarReader*>(reader);
     try {
-      const std::string_view piece =
-          self.unpacker_
-              ? self.unpacker_->next()
-              : self.bytes_.at(self.offset_, least(4096, self.bytes_.size() - self.offset_));
-      self.offset_ += piece.size();
+      const std::string_view piece = self.read_piece(4096);
       *data = piece.data();
       return static_cast<la_ssize_t>(piece.size());
     } catch (...) {  // It must not pass through C.
@@ -96,7 +112,9 @@ class TarReader {
 
   Bytes bytes_;
   std::optional<Unpacker> unpacker_;
+  std::string_view piece_;  ///< the last that was read, which ends at `offset_`
   u64 offset_ = 0;
+  u64 members_end_ = 0;
   std::exception_ptr failure_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
@@ -125,6 +143,9 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
   std::string key;
   std::set<std::string> fields;
   Range sample;
+  u8 oddity = Oddity::kNone;
+  std::string first_key;
+  std::set<std::string> first_fields;
   std::string content;  // of the sample's members, without their headers
   const auto add_sample = [&] {
     if (fields.empty()) return;
@@ -147,11 +168,23 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
       throw DataError(file.path(), cat("byte ", member->bytes.begin),
                       cat("the sample '", key, "' has a second '", field.substr(1), "'"));
     }
+    if (extents.size() == 0) {
+      first_key = key;
+      first_fields.insert(field);
+    } else if (key == first_key && !first_fields.contains(field)) {
+      oddity = Oddity::kScattered;
+    }
+    if (fields.size() == 1 &&
+        ends_in(unpacked_name(field), {".jsonl", ".parquet", ".arrow", ".tar"}))
+      oddity = Oddity::kNested;
   }
   add_sample();
-  return extents.finish(
-      {.format = Format::kTar, .token_type = TokenType::kBytes, .compression = compression}, "",
-      reader.position());
+  if (!reader.has_clean_end()) oddity = Oddity::kLooseEnd;
+  return extents.finish({.format = Format::kTar,
+                         .token_type = TokenType::kBytes,
+                         .compression = compression,
+                         .oddity = oddity},
+                        "", reader.position());
 }
 
 }  // namespace corpuscat

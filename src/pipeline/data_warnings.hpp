@@ -6,8 +6,12 @@
 // that show the sign, and names the first.
 namespace corpuscat {
 
-/// From their names: held-out data in train, labels beside tokens, and shards of two runs.
+/// From their names: held-out data in train, labels beside tokens, shards of two runs, and gaps.
 void warn_of_names(const Recipe& recipe, const Inventory& inventory,
+                   std::vector<std::string>& warnings);
+
+/// Exclusions that name a path, and match nothing.
+void warn_of_globs(const Recipe& recipe, const Inventory& inventory,
                    std::vector<std::string>& warnings);
 
 /// From what their probes saw: foreign ids, no end id, ignored labels, and indices of sentences.

@@ -153,6 +153,7 @@ Json planned_splits(const Build& build) {
 
 std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build) {
   std::vector<std::string> warnings;
+  warn_of_globs(recipe, build.inventory(), warnings);
   warn_of_names(recipe, build.inventory(), warnings);
   warn_of_contents(recipe, build.inventory(), warnings);
   warn_of_merges(build.inventory(), warnings);

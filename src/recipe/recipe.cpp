@@ -30,6 +30,24 @@ std::set<std::string> Recipe::exclusion_globs() const {
   return all;
 }
 
+bool Recipe::has_inclusions() const {
+  const auto includes = [](const CorpusRecipe& corpus) { return !corpus.globs.include.empty(); };
+  return !globs.include.empty() || std::ranges::any_of(mixtures, [&](const Mixture& one) {
+    return std::ranges::any_of(one.corpora, includes);
+  });
+}
+
+std::vector<const Source*> Recipe::sources() const {
+  std::vector<const Source*> all;
+  for (const Mixture& one : mixtures) {
+    for (const Source& tree : one.trees) all.push_back(&tree);
+    for (const CorpusRecipe& corpus : one.corpora) {
+      for (const Source& source : corpus.sources) all.push_back(&source);
+    }
+  }
+  return all;
+}
+
 bool Recipe::has_split(u64 number) const {
   return std::ranges::any_of(mixtures, [&](const Mixture& mixture) {
     if (!mixture.split.empty()) return mixture.split == kSplitNames.at(number);

@@ -155,6 +155,10 @@ struct Recipe {
   }
   /// Its own and those of its corpora.
   std::set<std::string> exclusion_globs() const;
+  /// Whether it or a corpus has an `include`.
+  bool has_inclusions() const;
+  /// All trees, and the sources of all corpora.
+  std::vector<const Source*> sources() const;
   /// The mixture of that split, which is added if there is none.
   Mixture& mixture(const std::string& split_name);
   /// Whether the split gets any data.

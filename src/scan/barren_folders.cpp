@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
 
@@ -31,6 +32,9 @@ void BarrenFolders::warn(Journal& journal) const {
     if (listing.kinds == std::vector{std::string(kIndexCache)} ||
         (listing.kinds.empty() && nodes_[top].parent == kTop))
       continue;
+    if (!listing.kinds.empty() &&
+        is_one_of(name_of(nodes_[top].path), {"logs", "slurm_logs", "stats", "assets", "listings"}))
+      continue;  // Tools put these beside data, and never data in them.
     std::string kinds;
     for (const std::string& kind : listing.kinds) kinds += (kinds.empty() ? "" : ", ") + kind;
     journal.warn("folders without a shard",

@@ -17,13 +17,17 @@ bool is_unfinished(std::string_view folder) {
 }
 
 bool is_bookkeeping(std::string_view folder) {
-  return is_one_of(folder, {"_delta_log", "_change_data", "_spark_metadata", "__MACOSX"});
+  return is_one_of(folder,
+                   {"_delta_log", "_change_data", "_spark_metadata", "__MACOSX", "lost+found"});
 }
 
 /// Dolma and RedPajama mirror `documents` in these, line for line.
 bool mirrors_documents(std::string_view folder) {
   return is_one_of(folder, {"attributes", "quality_signals", "minhash", "duplicates"});
 }
+
+/// A repository in Hugging Face's cache has these beside `snapshots`, which links to its files.
+bool is_hub_store(std::string_view folder) { return is_one_of(folder, {"blobs", "refs"}); }
 
 bool has(const Listing& listing, std::string_view name) {
   return std::ranges::binary_search(listing.entries, name, {}, &Entry::name);
@@ -52,7 +56,7 @@ bool is_unlisted(const Conventions::Place& place, const Entry& entry) {
 }  // namespace
 
 bool may_be_no_data(std::string_view folder_name) {
-  return is_unfinished(folder_name) || is_bookkeeping(folder_name) ||
+  return is_unfinished(folder_name) || is_bookkeeping(folder_name) || is_hub_store(folder_name) ||
          mirrors_documents(folder_name);
 }
 
@@ -82,7 +86,8 @@ std::optional<Conventions::Reason> Conventions::reason_against(const Place& plac
   const std::string_view name = entry.name();
   if (entry.is_folder()) {
     if (is_unfinished(name)) return Reason{"it is the work of a job that has not finished", true};
-    if (is_bookkeeping(name)) return Reason{"it is another tool's own"};
+    if (is_bookkeeping(name) || (is_hub_store(name) && has(place.listing, "snapshots")))
+      return Reason{"it is another tool's own"};
     if (mirrors_documents(name) && has(place.listing, "documents"))
       return Reason{"it describes the folder 'documents' beside it"};
   }

@@ -64,6 +64,7 @@ class Crawler {
  private:
   /// Past this many waiting names, a thread looks at those that it lists. That bounds the memory.
   static constexpr u64 kMostBacklog = u64{1} << 18;
+  static constexpr u64 kMostJsonFiles = 8;  ///< of a folder, that are opened to see what they are
 
   void work(const Task& task) {
     Listing listing;
@@ -85,13 +86,19 @@ class Crawler {
       queue_.backlog() < kMostBacklog ? queue_.push(std::move(names), false) : work(names);
     };
     std::string data_names;
-    std::vector<u64> index_names;  // hashed
+    std::set<std::string> json_names;  // the first few
+    std::vector<u64> index_names;      // hashed
     listing.error = list_folder(task.folder, [&](std::string_view text, std::optional<Kind> kind) {
       if (may_be_manifest(text)) add_manifest(task, text, listing);
       if (text.starts_with('.') || text.find('\0') != std::string_view::npos)
         return skip(text, kind.value_or(Kind::kFolder), listing);
       if (kind == Kind::kFolder) return enter(task, text, listing);
       const Role role = role_of(text);
+      if (role == Role::kStray && text.ends_with(".json") && !may_be_manifest(text) &&
+          text != "dataset_info.json") {
+        json_names.emplace(text);
+        if (json_names.size() > kMostJsonFiles) json_names.erase(std::prev(json_names.end()));
+      }
       if (is_data(role)) data_names.append(text) += '\0';
       if (role == Role::kMegatronIndex || role == Role::kMosaicIndex)
         index_names.push_back(hash64(text.data(), text.size()));
@@ -104,6 +111,12 @@ class Crawler {
     });
     if (count != 0) hand_on();
 
+    for (const std::string& name : json_names) {
+      if (holds_json_lines(join(task.folder, name)))
+        add(listing, name, Entry::Kind::kDoubt,
+            "it holds JSON Lines, but is left out for its ending; rename such files to .jsonl, or "
+            "--exclude them");
+    }
     std::ranges::sort(index_names);
     each_name(data_names, [&](std::string_view name) {
       const std::string index = name.ends_with(".bin")

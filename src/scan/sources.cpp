@@ -45,8 +45,9 @@ Finding look_at(const Site& site) {
 
   if (status.error == 0)
     return refuse(cat(
-        path, name_of(path) == "index.json"
-                  ? " is an index; name its folder"
+        path, name_of(path) == "index.json" ? " is an index; name its folder"
+              : path.ends_with(".json")
+                  ? " is not named like a shard; if it is JSON Lines, rename it to .jsonl"
                   : " is not a folder, a shard of a known format, or the prefix of an .idx file"));
   if (status.error != ENOENT) return refuse(cat("cannot open ", path, ": ", status.reason()));
   if (status_of(path + ".bin").error == 0)

@@ -52,7 +52,7 @@ void save_stamps(const std::string& catalog, const std::string& snapshot_id,
   u64 written = 0;
   for (const Shard& shard : inventory.shards) {
     const ShardFacts& facts = shard.facts();
-    append(CatalogMemo::Record{shard.probe->stamp, facts.groups, facts.longest, facts.has_loose_end,
+    append(CatalogMemo::Record{shard.probe->stamp, facts.groups, facts.longest, facts.oddity,
                                facts.has_foreign_id, facts.lacks_eod, facts.label_column});
     if (!draft || text.size() < (u64{1} << 20)) continue;
     hasher.add(text);
@@ -106,7 +106,7 @@ std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& /*store*/) c
                 file};
   probed.facts.longest = records_[file].longest;
   probed.facts.groups = records_[file].groups;
-  probed.facts.has_loose_end = records_[file].has_loose_end != 0;
+  probed.facts.oddity = records_[file].oddity & 3;
   probed.facts.has_foreign_id = records_[file].has_foreign_id != 0;
   probed.facts.lacks_eod = records_[file].lacks_eod != 0;
   probed.facts.label_column = records_[file].label_column & 7;

@@ -29,7 +29,7 @@ class CatalogMemo final : public Memo {
     u64 groups = 0;
     u32 longest = 0;
     // As in `ShardFacts`.
-    u8 has_loose_end = 0;
+    u8 oddity = 0;
     u8 has_foreign_id = 0;
     u8 lacks_eod = 0;
     u8 label_column = 0;

@@ -6,7 +6,7 @@ namespace corpuscat {
 
 // What a probe found, read back from a catalog.
 
-/// All but `groups`, `longest` and `has_loose_end`, which a catalog does not hold.
+/// All but `groups`, `longest` and what looks wrong, which a catalog does not hold.
 ShardFacts stored_facts(const FileTable& files, u64 file);
 u32 stored_longest(const FileTable& files, u64 file);
 

@@ -163,16 +163,15 @@ void Walk::take(const Stop& stop, const Folder* folder, Entry& entry) {
       return skipped.push_back(shown(stop.root, path));
     case kBrokenLink:
       return job_.journal.warn(
-          "broken links",
-          cat(shown(stop.root, path), " is a symlink that cannot be followed: ", detail));
+          "broken links", cat(shown(stop.root, path), " is a symlink that cannot be followed: ",
+                              detail, "; mount its target, or --exclude it"));
     case kUnknown:
       return faults.push_back(
           {shown(stop.root, path), "", cat("cannot tell whether it holds data: ", detail)});
     case kManifest:
       return;
     case kDoubt:
-      return job_.journal.warn("side files that are ignored",
-                               cat(shown(stop.root, path), ": ", detail));
+      return job_.journal.warn("files that are ignored", cat(shown(stop.root, path), ": ", detail));
     case kUnread:
       return job_.journal.warn(
           "files that look like shards",

@@ -43,6 +43,12 @@ def clean_tree():
     for part in range(2):
         columns = {"input_ids": ended(4 + part)}
         writers.parquet(f"data/hub/data/train-0000{part}-of-00002.parquet", columns)
+    write("data/hub/assets/logo.png")
+    write("data/web/logs/stats/00000.json", '{\n"a": 1\n}\n')
+    os.mkdir("data/lost+found")
+    writers.parquet("data/cache/blobs/0a1b", {"input_ids": ended(6)})
+    write("data/cache/refs/main", "ab" * 20)
+    os.symlink("../../blobs/0a1b", writers.place(f"data/cache/snapshots/{'ab' * 20}/x.parquet"))
     for name in "README.md", "hub/README.md", "hub/.gitattributes", "hub/data/_SUCCESS":
         write(f"data/{name}", "text")
 
@@ -82,8 +88,57 @@ def merged(prefix):
     builder.finalize(f"{prefix}.idx")
 
 
+def merged_among_others(prefix):
+    for seed, name in enumerate(["books", "code", "news"], 5):
+        write_shard(Path(prefix).with_name(name), ended(seed))
+    write_shard(prefix, ended(6) + ended(5))
+
+
+def merged_in_two(folder):
+    for part in range(3):
+        write_shard(f"{folder}-parts/{part}", ended(5 + part))
+    documents = (ended(5) + ended(6) + ended(7))[::-1]
+    write_shard(f"{folder}/0", documents[:9])
+    write_shard(f"{folder}/1", documents[9:])
+
+
+def shuffled(path):
+    write_shard(path, ended(9)[::-1])
+    write_shard(path.replace("shuffled", "unshuffled"), ended(9))
+
+
+def revisions(folder):
+    for seed in range(2):
+        writers.parquet(f"{folder}/{f'{seed}f' * 20}/x.parquet", {"input_ids": ended(5 + seed)})
+
+
+def replaced(path):
+    write(path, json.dumps({"added": [], "removed": ["train-00000-of-00001.parquet"]}))
+
+
+def stale_index(prefix):
+    write_shard(prefix, ended(9))
+    np.concatenate(ended(10) + ended(9)).astype("u2").tofile(f"{prefix}.bin")
+
+
+def table(**columns):
+    return lambda path: writers.parquet(path, columns)
+
+
+def tar(*names):
+    return lambda path: writers.tar(path, [(name, b"x") for name in names])
+
+
+def changed_tar(change):
+    def make(path):
+        tar("a.txt", "b.txt")(path)
+        write(path, change(Path(path).read_bytes()))
+
+    return make
+
+
 def labels(path):
-    np.save(path, np.concatenate(ended(9)))
+    np.save(writers.place(path), np.concatenate(ended(9)))
 
 
 def with_labels(path):
@@ -121,6 +176,34 @@ SIGNS = {
     "foreign ids": ("web/x", lambda p: write_shard(p, [[30_000, 0]]), "past the vocabulary"),
     "negative ids": ("web/x", lambda p: write_shard(p, [[-100, 0]], "i4"), "are negative"),
     "no end": ("web/x", lambda p: write_shard(p, token_lists(9)), "no end-of-document id 0"),
+    "label folder": ("labels/0.npy", labels, "its name says 'labels'"),
+    "positions": ("web/position_ids.npy", labels, "its name says 'position'"),
+    "manifest": ("web/manifest.jsonl", lambda p: write(p, "{}\n"), "its path says 'manifest'"),
+    "filtered": ("web/removed/0.jsonl", lambda p: write(p, "{}\n"), "its path says 'removed'"),
+    "plain json": ("web/wiki.json", lambda p: write(p, "{}\n{}\n"), "it holds JSON Lines"),
+    "piece": ("web/x.jsonl.ab", write, "looks like a shard"),
+    "gap": (
+        "web/x-00002-of-00004.parquet",
+        table(ids=ended(9)),
+        "says 4 shards, but the scan found 1",
+    ),
+    "merged among others": ("web/mix", merged_among_others, "if it was merged from them"),
+    "merged in two": ("web/out", merged_in_two, "if one was merged from the other"),
+    "shuffled": ("web/0_shuffled", shuffled, "an unshuffled file of just its size"),
+    "revisions": ("hub/snapshots", revisions, "revisions of one file"),
+    "databricks": ("hub/data/_committed_7", replaced, "as removed, but that is still there"),
+    "stale index": ("web/x", stale_index, "longer than its index says"),
+    "any integers": ("web/x.parquet", table(article=["a"], years=[[1999]]), "for its type alone"),
+    "side table": ("hub/data/urls.parquet", table(text=["a"]), "its neighbours from 'input_ids'"),
+    "one value": ("web/x.jsonl", lambda p: write(p, '{"data": [{}, {}]}'), "is one JSON value"),
+    "tar of shards": ("web/x.tar", tar("a.jsonl.zst", "b.jsonl.zst"), "its members are shards"),
+    "tar by type": ("web/x.tar", tar("a.jpg", "b.jpg", "a.txt", "b.txt"), "are not neighbours"),
+    "cut tar": ("web/x.tar", changed_tar(lambda data: data[:1024]), "does not end at its end mark"),
+    "joined tars": (
+        "web/x.tar",
+        changed_tar(lambda data: data * 2),
+        "does not end at its end mark",
+    ),
     "unfinished": ("web/_temporary", lambda p: shard(f"{p}/0/x"), "has not finished"),
 }
 
@@ -154,8 +237,22 @@ def test_mixed_types_matter_unless_the_vocabulary_fits_them_all():
     write_shard("data/a", ended(0), "u2")
     write_shard("data/b", ended(1), "i4")
     assert warnings_of("--vocab-size", 65_536) == []
-    for words in [], ["--vocab-size", 65_537]:
-        assert ["mixed token types" in warning for warning in warnings_of(*words)] == [True]
+    assert ["mixed token types" in warning for warning in warnings_of()] == [True]
+    narrow, mixed = warnings_of("--vocab-size", 65_537)
+    assert "a.bin: its 16-bit tokens cannot hold a vocabulary of 65,537" in narrow
+    assert "mixed token types" in mixed
+
+
+def test_an_exclusion_that_misses_its_path():
+    for number in range(3):
+        writers.parquet(f"data/a/x-{number}-of-3.parquet", {"ids": ended(number)})
+    path = "a/x-1-of-3.parquet"
+    assert warnings_of("--exclude", path, "--exclude", "tmp", "--exclude", "a/*.tmp") == []
+    assert warnings_of("--include", path) == []
+    for glob in f"data/{path}", os.path.abspath(f"data/{path}"):
+        [warning] = warnings_of("--exclude", glob)
+        assert warning.endswith(f", so write '{path}'")
+    assert "'a/typo' excludes nothing" in warnings_of("--exclude", "a/typo")[0]
 
 
 def test_held_out_data_may_be_named_so():
@@ -195,6 +292,7 @@ def test_a_delta_table_is_what_its_log_lists():
         write(f"data/a/_delta_log/{version:020}.json", "\n".join(map(json.dumps, actions)))
     writers.parquet(f"data/a/_delta_log/{1:020}.checkpoint.parquet", {"tokens": [[9]]})
     assert read_all(raw=False) == [[1], [2]]
+    assert "is a partition of a Delta Lake table" in warnings_of(data="data/a/day=1 2")[0]
     os.remove(f"data/a/_delta_log/{0:020}.json")
     assert any("lacks its earlier commits" in warning for warning in warnings_of())
 

@@ -61,6 +61,7 @@ def test_the_column_that_is_taken(write_columns, columns, documents):
         ({"attention_mask": MASK, "score": [0.5, 1]}, "'attention_mask' is the only one"),
         ({"url": TEXTS, "image": [b"a", b"b"]}, "'url' is the only one"),
         ({"content": TEXTS, "bands": IDS}, "both 'bands' and 'content' could hold"),
+        ({"content": TEXTS, "line_ids": IDS}, "both 'line_ids' and 'content' could hold"),
         ({"id": [0, 1], "score": [0.5, 1]}, "no column holds a list of tokens or a text"),
     ],
 )
@@ -93,6 +94,26 @@ def test_datatroves_metadata_gives_the_width():
     assert read_all("--vocab-size", 100, "--eod-id", 9) == [[11, 9], [21, 22, 9]]
 
 
+def test_wide_tokens_are_not_read_as_narrow_ones():
+    rows = [[*range(1, 40), 50_256]] * 2
+    write("data/x.npy", np.array(rows, "<u4").tobytes())
+    words = "--vocab-size", 50_257, "--eod-id", 50_256
+    assert "every second token is zero if they have 16 bits" in refusal(*words)
+    assert read_all(*words, "--token-type", "uint32") == rows
+
+
+def test_a_dotted_name_beside_a_struct():
+    writers.parquet("data/x.parquet", {"meta": [{"text": "no"}] * 2, "meta.text": TEXTS})
+    assert read_all("--text-column", "meta.text", raw=False) == TEXTS
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.string_view()], ids=str)
+def test_joined_arrow_streams_are_refused(kind):
+    writers.arrow_table("data/x.arrow", pa.table({"text": pa.array(TEXTS, kind)}))
+    write("data/x.arrow", Path("data/x.arrow").read_bytes() * 2)
+    assert "were two files joined?" in refusal()
+
+
 LINE = '{"text": "a"}\n'
 LFS = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 9000\n"
 
@@ -116,6 +137,7 @@ NOT_JSON_LINES = {
     "html": ("<!DOCTYPE html>\n<title>404</title>", "an HTML or XML page"),
     "zip": (zipped(), "a zip archive"),
     "cut": (LINE * 3 + LINE[:9], "the line of document 3 is cut short"),
+    "hole": (LINE * 9 + '{"text": "' + "\0" * 4096 + '"}\n', "a zero byte"),
     "log-line": (LINE + "Traceback (most recent call last):\n" + LINE, "document 1"),
 }
 

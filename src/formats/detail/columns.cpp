@@ -89,9 +89,7 @@ class Chooser {
       const Column& chosen = columns_[*i];
       if (is_metadata(chosen))
         refuse(*i, "is the only one of a fitting type, but is not named like documents");
-      const bool is_named_well =
-          kind != Kind::kText &&
-          (chosen.name.find("token") != std::string::npos || chosen.name.ends_with("ids"));
+      const bool is_named_well = kind != Kind::kText && is_named_like_tokens(chosen.name);
       for (const Column& other : columns_) {
         if (&other != &chosen && !is_named_well &&
             is_one_of(lower_case(other.name), {"text", "content", "contents", "raw_content", "code",
@@ -149,6 +147,12 @@ class Chooser {
 };
 
 }  // namespace
+
+bool is_named_like_tokens(std::string_view name) {
+  const std::string lower = lower_case(name);
+  return lower.find("token") != std::string::npos ||
+         is_one_of(lower, {"ids", "input_ids", "input_id", "text_ids"});
+}
 
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
                            const ShardOptions& options) {

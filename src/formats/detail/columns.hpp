@@ -24,6 +24,9 @@ struct ColumnChoice {
   u8 label_column = 0;  ///< as in `ShardFacts`
 };
 
+/// Whether a column's name says that its integers are tokens.
+bool is_named_like_tokens(std::string_view name);
+
 /// The column that holds the documents: the one that is named, has a usual name, or stands alone.
 /// Throws DataError if that leaves a doubt.
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,

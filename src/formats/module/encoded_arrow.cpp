@@ -115,6 +115,8 @@ class EncodedProbe {
     } else {
       const auto reader = checked(arrow::ipc::RecordBatchStreamReader::Open(input.get(), options));
       while (const auto batch = checked(reader->Next())) add(*batch);
+      if (checked(input->Read(4))->ToString().find_first_not_of('\0') != std::string::npos)
+        throw Malformed("more follows the stream's end mark; were two files joined?");
     }
     ShardFacts facts{.format = Format::kArrowRows,
                      .token_type = column_.type,

@@ -4,6 +4,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/memory_pool.h>
 #include <arrow/result.h>
+#include <arrow/util/config.h>
 #include <arrow/util/future.h>
 
 #include <algorithm>
@@ -34,16 +35,17 @@ class OpenFile final : public arrow::io::RandomAccessFile {
     file_.read(offset, bytes.data(), bytes.size());
     return arrow::Buffer::FromString(std::move(bytes));
   }
-  // The library's own threads would outlive the file and the memory pool. Only its newer versions
-  // have the second form.
+  // The library's own threads would outlive the file and the memory pool.
   Pending ReadAsync(const arrow::io::IOContext& /*context*/, i64 offset, i64 count) override {
     return Pending::MakeFinished(ReadAt(offset, count));
   }
-  // NOLINTNEXTLINE(modernize-use-override)
-  Pending ReadAsync(const arrow::io::IOContext& context, i64 offset, i64 count, bool may_be_short) {
+#if ARROW_VERSION_MAJOR >= 25
+  Pending ReadAsync(const arrow::io::IOContext& context, i64 offset, i64 count,
+                    bool may_be_short) override {
     if (may_be_short || available(offset, count) == count) return ReadAsync(context, offset, count);
     return Pending::MakeFinished(arrow::Status::IOError("the file ends too early"));
   }
+#endif
   arrow::Result<i64> GetSize() override { return size_; }
 
   arrow::Result<i64> Read(i64 count, void* out) override {

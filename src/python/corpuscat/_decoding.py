@@ -169,7 +169,9 @@ class Rows:
         with self._open() as file:
             if self._footer is not None:
                 reader = pyarrow.parquet.ParquetFile(file, metadata=self._footer, pre_buffer=False)
-                return reader.read_row_group(group, [self._column], use_threads=False).column(0)
+                # A name such as "a.b" also selects the field b of a struct a.
+                table = reader.read_row_group(group, [self._column], use_threads=False)
+                return table.column(self._column)
             options = pyarrow.ipc.IpcReadOptions(use_threads=False)
             if file.read(6) == b"ARROW1":
                 reader = pyarrow.ipc.open_file(file, options=options)

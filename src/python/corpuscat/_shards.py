@@ -58,7 +58,7 @@ class _Checked:
         except (OSError, ValueError, LookupError) as error:  # pyarrow's errors name no file.
             if isinstance(error, OSError) and error.errno:
                 raise OSError(error.errno, os.strerror(error.errno), self._path) from error
-            cause = f"the shard was cut, rewritten or damaged after the build: {error}"
+            cause = f"the shard is damaged, or was cut or rewritten after the build: {error}"
             raise CatalogError(f"{self._path}: {cause}") from error
         finally:
             self._sentinel.check()

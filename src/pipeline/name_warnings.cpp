@@ -1,0 +1,229 @@
+#include <algorithm>
+
+#include "base/paths.hpp"
+#include "formats/formats.hpp"
+#include "pipeline/data_warnings.hpp"
+#include "pipeline/signs.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// The first word of `name` that is one of `wanted`, or nothing.
+std::string word_among(std::string_view name, std::initializer_list<std::string_view> wanted) {
+  for (const std::string& word : words_in(name)) {
+    if (is_one_of(word, wanted)) return word;
+  }
+  return "";
+}
+
+/// The word by which a name marks data as held out, or nothing.
+std::string held_out_word(std::string_view name) {
+  // "dev" is too common a word to count among others.
+  if (name.starts_with("dev")) {
+    const std::vector<std::string> stem = words_in(name.substr(0, name.find('.')));
+    if (stem[0] == "dev" && (stem.size() == 1 || is_one_of(stem[1], {"of", "text"}))) return "dev";
+  }
+  return word_among(name, {"test", "testset", "devtest", "val", "valid", "validation", "eval",
+                           "evals", "evaluation", "heldout", "holdout"});
+}
+
+/// The folders above a source are the user's own affair, and so is a word within its name.
+std::string held_out_word(const Folder& folder) {
+  const std::string_view source = folder.source != nullptr ? folder.source->path : folder.path;
+  const std::string_view top = is_within(folder.path, source) ? source : folder.path;
+  std::string word = words_in(name_of(top)).size() == 1 ? held_out_word(name_of(top)) : "";
+  for (const std::string_view name : split_at(below(folder.path, top), '/')) {
+    if (word.empty()) word = held_out_word(name);
+  }
+  return word;
+}
+
+/// The word by which a shard's name, or its folder's, says that it holds no tokens, or nothing.
+std::string label_word(const Shard& shard) {
+  if (!is_tokens(shard.facts().token_type)) return "";
+  const std::initializer_list<std::string_view> words = {
+      "label",   "labels",  "mask",    "masks",    "lossmask",
+      "offsets", "lengths", "targets", "position", "positions"};
+  const std::string folder = lower_case(name_of(shard.folder->path));
+  if (is_one_of(folder, words) || folder.ends_with("_mask")) return folder;
+  return word_among(shard.entry->name(), words);
+}
+
+/// The word by which a shard of text, or its folder, says that it is no training text, or nothing.
+std::string side_word(const Shard& shard) {
+  if (is_tokens(shard.facts().token_type)) return "";
+  for (const std::string_view name : split_at(shard.folder->below_root(), '/')) {
+    if (name == "removed") return "removed";  // datatrove keeps there what its filters drop.
+  }
+  return word_among(shard.entry->name(), {"manifest", "metadata", "signals", "minhash"});
+}
+
+/// "train-00002-of-00008.parquet" is "train-" and "00008.parquet".
+std::optional<std::pair<std::string_view, std::string_view>> series_of(std::string_view name) {
+  const size_t of = name.rfind("-of-");
+  if (of == std::string_view::npos || of == 0) return std::nullopt;
+  const size_t number = name.find_last_not_of("0123456789", of - 1) + 1;
+  const std::string_view rest = name.substr(of + 4);
+  const std::string_view total = rest.substr(0, rest.find_first_not_of("0123456789"));
+  if (number == of || total.empty()) return std::nullopt;
+  return std::pair(name.substr(0, number), total);
+}
+
+/// `has_others` says that not all data is named as labels or side files, which would then be meant.
+void look_at_names(std::span<const Shard> shards, bool is_trained_on, bool has_others,
+                   Signs& signs) {
+  const std::string of_folder = held_out_word(*shards[0].folder);
+  std::map<std::string_view, std::string_view> totals;
+  for (const Shard& shard : shards) {
+    if (!is_live(shard)) continue;
+    const std::string_view name = shard.entry->name();
+    if (const std::string word = of_folder.empty() ? held_out_word(name) : of_folder;
+        is_trained_on && !word.empty()) {
+      signs.add(shard, cat("its path says '", word,
+                           "', but it would be trained on; --exclude it, or name it under "
+                           "`validation` in a recipe"));
+    }
+    if (const std::string word = label_word(shard); has_others && !word.empty())
+      signs.add(shard,
+                cat("its name says '", word, "', but it would be read as tokens; --exclude it"));
+    if (const std::string word = side_word(shard); has_others && !word.empty())
+      signs.add(shard,
+                cat("its path says '", word, "', but it would be read as documents; --exclude it"));
+    if (const auto series = series_of(name);
+        series && totals.insert(*series).first->second != series->second) {
+      signs.add(shard, cat("other shards of its name are 'of-", totals[series->first],
+                           "', so some may be left from an earlier run; --exclude those"));
+    }
+    const std::string_view plain = unpacked_name(name);
+    if (plain != name && std::ranges::binary_search(shards, plain, {}, [](const Shard& other) {
+          return other.entry->name();
+        })) {
+      signs.add(shard, "its unpacked copy lies beside it, and both would be read; --exclude one");
+    }
+  }
+}
+
+/// A path in which each hash that names a revision is "#", or nothing if it has none. Hugging Face
+/// has one in the folders of its caches, and in the names of older pushes.
+std::string without_revisions(const Shard& shard) {
+  constexpr u64 kShortestHash = 16;
+  const std::string_view name = shard.entry->name();
+  const bool is_cached =
+      name.ends_with(".arrow") || shard.folder->path.find("/snapshots/") != std::string::npos;
+  if (!is_cached && !series_of(name)) return "";
+  std::string path = shard.full_path();
+  u64 at = series_of(name) && !is_cached ? path.size() - name.size() : 0;
+  const u64 last = series_of(name) ? path.size() : path.size() - name.size();
+  bool has_hash = false;
+  for (u64 end = 0; at < last; at = end + 1) {
+    end = least(path.find_first_not_of("0123456789abcdef", at), last);
+    const bool is_number = path.find_first_not_of("0123456789", at) >= end;
+    if (end - at < kShortestHash || is_number) continue;
+    path.replace(at, end - at, end - at, '#');
+    has_hash = true;
+  }
+  return has_hash ? path : "";
+}
+
+void warn_of_revisions(const Inventory& inventory, std::vector<std::string>& warnings) {
+  std::unordered_map<std::string, const Shard*> firsts;
+  Signs signs;
+  for (const Shard& shard : inventory.shards) {
+    if (!is_live(shard) || shard.is_repeat) continue;
+    std::string pattern = without_revisions(shard);
+    if (!pattern.empty() && !firsts.try_emplace(std::move(pattern), &shard).second)
+      signs.add(shard,
+                "another shard's path differs from it only in a hash, so both may be "
+                "revisions of one file; name one revision, or --exclude the other");
+  }
+  signs.report(warnings);
+}
+
+/// A series such as "train-00002-of-00008" may be spread over folders, or repeat in several.
+void warn_of_gaps(const Recipe& recipe, const Inventory& inventory,
+                  std::vector<std::string>& warnings) {
+  if (recipe.has_inclusions()) return;
+  std::map<std::pair<std::string_view, std::string_view>, std::pair<const Shard*, u64>> seen;
+  for (const Shard& shard : inventory.shards) {
+    const auto series = series_of(shard.entry->name());
+    const Source* source = shard.folder->source;
+    // A shard that the recipe names itself was chosen.
+    if (series && !shard.is_retired() && !shard.is_repeat && source != nullptr &&
+        is_within(shard.folder->path, source->path))
+      ++seen.try_emplace(*series, &shard, 0).first->second.second;
+  }
+  for (const std::string& path : inventory.skipped) {  // An excluded one is not missing.
+    const auto series = series_of(name_of(path));
+    if (series && seen.contains(*series)) ++seen[*series].second;
+  }
+  for (const auto& [series, found] : seen) {
+    const u64 total = std::strtoull(std::string(series.second).c_str(), nullptr, 10);
+    // `skipped` has only some formats, so in the others a glob may be the cause.
+    const bool may_be_excluded =
+        !inventory.used_globs.empty() && !is_taken_by_fms(found.first->entry->name());
+    if (total == 0 || found.second % total == 0 || may_be_excluded) continue;
+    warnings.push_back(cat(found.first->full_path(), ": its name says ", counted(total, "shard"),
+                           ", but the scan found ", with_commas(found.second),
+                           "; fetch the others, or choose these with --include"));
+  }
+}
+
+/// A table's log lies above its partitions, where a scan of one partition does not see it.
+void warn_of_partitions(const Recipe& recipe, std::vector<std::string>& warnings) {
+  for (const Source* source : recipe.sources()) {
+    std::string_view table = source->path;
+    while (name_of(table).find('=') != std::string_view::npos) table = parent_of(table);
+    if (table != source->path && !is_remote(table) &&
+        status_of(join(table, "_delta_log")).error == 0)
+      warnings.push_back(cat(source->path,
+                             " is a partition of a Delta Lake table, so files that its log "
+                             "has removed would be read; name ",
+                             table, ", and choose with --include"));
+  }
+}
+
+}  // namespace
+
+void warn_of_globs(const Recipe& recipe, const Inventory& inventory,
+                   std::vector<std::string>& warnings) {
+  // A continued run keeps the globs of shards that have since been deleted.
+  const bool has_retired = std::ranges::any_of(inventory.shards, &Shard::is_retired);
+  for (const std::string& glob : recipe.exclusion_globs()) {
+    if (inventory.used_globs.contains(glob) || glob.find('/') >= glob.size() - 1) continue;
+    const std::string path = absolute(glob);
+    std::string meant;
+    for (const Source* source : recipe.sources()) {
+      if (path != source->path && is_within(path, source->path)) meant = below(path, source->path);
+    }
+    if (meant.empty() || meant == glob) {
+      if (has_retired || glob.find_first_of("*?[") != std::string::npos) continue;
+      meant.clear();
+    }
+    warnings.push_back(cat("the glob '", glob,
+                           "' excludes nothing; a glob starts below the tree or the "
+                           "corpus's folder",
+                           meant.empty() ? "" : cat(", so write '", meant, "'")));
+  }
+}
+
+void warn_of_names(const Recipe& recipe, const Inventory& inventory,
+                   std::vector<std::string>& warnings) {
+  const bool has_others = std::ranges::any_of(inventory.shards, [](const Shard& shard) {
+    return label_word(shard).empty() && side_word(shard).empty();
+  });
+  for (const Corpus& corpus : inventory.corpora) {
+    const std::string& split = recipe.mixtures[corpus.mixture].split;
+    const bool is_trained_on = split == "train" || (split.empty() && recipe.has_split(0));
+    Signs signs;
+    each_folder(inventory.shards_of(corpus), [&](std::span<const Shard> shards) {
+      if (std::ranges::any_of(shards, is_live))
+        look_at_names(shards, is_trained_on, has_others, signs);
+    });
+    signs.report(warnings);
+  }
+  warn_of_revisions(inventory, warnings);
+  warn_of_gaps(recipe, inventory, warnings);
+  warn_of_partitions(recipe, warnings);
+}
+
+}  // namespace corpuscat
