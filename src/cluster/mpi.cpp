@@ -8,8 +8,10 @@
 #include <iostream>
 #include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "base/periodic.hpp"
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
 #include "cluster/exit_barrier.hpp"
@@ -139,6 +141,17 @@ constexpr const char* kRemedy =
     "give srun the --mpi that fits this MPI library (see `srun --mpi=list`), use the library's own "
     "mpirun, or set CORPUSCAT_NO_MPI=1 if this task is meant to work alone";
 
+/// MPI_Init waits for every task, and for ever if some run another program.
+std::unique_ptr<Communicator> start_mpi(u64 message_bytes) {
+  const auto note = [has_spoken = false]() mutable {
+    if (std::exchange(has_spoken, true)) return;
+    std::cerr << "corpuscat: note: MPI is still waiting for the other tasks. If this one is meant "
+                 "to work alone, set CORPUSCAT_NO_MPI=1\n";
+  };
+  const std::jthread reminder = run_periodically(std::chrono::seconds(30), note);
+  return std::make_unique<MpiCommunicator>(message_bytes);
+}
+
 }  // namespace
 
 std::unique_ptr<Communicator> join_job(u64 message_bytes) {
@@ -155,7 +168,7 @@ std::unique_ptr<Communicator> join_job(u64 message_bytes) {
   // PMIx's shared-memory store serves each task only once, so the second command of a launched
   // shell would fail in MPI_Init. Its other store has no such limit.
   setenv("PMIX_MCA_gds", "hash", 0);
-  auto comm = std::make_unique<MpiCommunicator>(message_bytes);
+  auto comm = start_mpi(message_bytes);
   if (!launcher.agrees_with(comm->size()))
     throw UsageError(cat("the launcher started ", launcher.tasks ? "" : "at least ",
                          counted(launcher.tasks.value_or(launcher.fewest_tasks), "task"), " (",

@@ -23,8 +23,12 @@ void check_target(const std::string& target) {
     throw DataError(target, "", "a folder; name a file in it");
   if (status.error == 0 && status.kind != Status::Kind::kFile)
     throw DataError(target, "", "not a regular file");
-  if (is_remote(target))
-    store_of(target).abort_upload(target, store_of(target).begin_upload(target));
+  if (!is_remote(target)) return;
+  const std::string upload = store_of(target).begin_upload(target);
+  try {
+    store_of(target).abort_upload(target, upload);
+  } catch (const DataError&) {  // A policy may allow writing alone. The trial holds no bytes.
+  }
 }
 
 /// Collective. A rank of the next node, and as far as possible another for each rank of this one.

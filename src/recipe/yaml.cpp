@@ -25,6 +25,7 @@ constexpr u64 kLongestRecipe = u64{64} << 20;
 constexpr u64 kMostValues = 4'000'000;
 // Aliases can make a short file stand for any amount. These bound what they may add.
 constexpr u64 kMostRepeatedValues = 500'000;
+constexpr u64 kMostRepeatedPaths = 10'000;
 constexpr u64 kMostRepeatedBytes = u64{16} << 20;
 constexpr u64 kMostFaults = 100;
 constexpr u64 kMostPhases = 1000;
@@ -404,7 +405,10 @@ Recipe parse_recipe(const std::string& text, const std::string& path) {
                     "a second YAML document begins");
   }
   check_size(documents[0], text.size(), path);
-  return Reader(path).read(documents[0]);
+  Recipe recipe = Reader(path).read(documents[0]);
+  if (recipe.sources().size() > text.size() + kMostRepeatedPaths)
+    throw DataError(path, "", "aliases repeat its data paths past the limit of 10,000");
+  return recipe;
 }
 
 }  // namespace corpuscat

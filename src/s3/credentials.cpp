@@ -12,6 +12,8 @@
 #include <ctime>
 #include <future>
 
+#include "base/errors.hpp"
+#include "base/text.hpp"
 #include "s3/aws.hpp"
 
 namespace corpuscat {
@@ -112,6 +114,9 @@ void CredentialCache::look_up() {
   // job into a later source's identity, or into none.
   for (const Source source : {kEnvironment, kProfile, kWebIdentity, kContainer, kInstance}) {
     if (source > last_source_) break;
+    if (source == kContainer && !credentials_ && !settings_.key_source.empty())
+      throw DataError(cat("the profile '", settings_.profile, "'"), "",
+                      cat("its ", settings_.key_source, " gave no credentials"));
     if (Credentials found = ask(new_provider(source))) {
       credentials_ = std::move(found);
       last_source_ = source;

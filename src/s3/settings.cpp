@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
+#include <fstream>
 #include <memory>
 #include <type_traits>
 
@@ -90,6 +91,34 @@ class Profile {
   const aws_profile* own_ = nullptr;
 };
 
+/// botocore also takes a key that is indented, is in capitals, or has a colon for its equals sign.
+/// AWS's C library passes over such a line, and requests would then go to AWS itself.
+void refuse_unread_endpoint(const std::string& profile) {
+  const AwsString path = owned(aws_get_config_file_path(aws_default_allocator(), nullptr));
+  std::ifstream file(path ? aws_string_c_str(path.get()) : "");
+  bool is_own = false;
+  bool is_below_key = false;
+  u64 number = 0;
+  for (std::string line; std::getline(file, line);) {
+    ++number;
+    const std::string_view text = trim(line);
+    if (text.empty() || text[0] == '#' || text[0] == ';') continue;
+    if (text[0] == '[') {
+      is_own =
+          text == cat("[profile ", profile, "]") || (profile == "default" && text == "[default]");
+      is_below_key = false;
+      continue;
+    }
+    const bool is_indented = line[0] != text[0];
+    const size_t sign = text.find_first_of("=:");
+    if (is_own && !(is_indented && is_below_key) && sign < text.size() - 1 &&
+        lower_case(trim(text.substr(0, sign))) == "endpoint_url")
+      throw DataError(aws_string_c_str(path.get()), cat("line ", number),
+                      "write `endpoint_url = URL` in lower case, at the start of the line");
+    is_below_key = is_below_key || !is_indented;
+  }
+}
+
 template <class Number>
 Number positive(const char* name, const std::string& text, Number otherwise) {
   constexpr Number kLargest = 1'000'000'000;
@@ -122,11 +151,6 @@ std::string first_variable(std::initializer_list<const char*> names) {
   return "";
 }
 
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](u8 letter) { return std::tolower(letter); });
-  return text;
-}
-
 S3Settings::S3Settings() {
   start_aws_libraries();
   const std::string named = first_variable({"AWS_DEFAULT_PROFILE", "AWS_PROFILE"});
@@ -143,6 +167,10 @@ S3Settings::S3Settings() {
                               "ignore_configured_endpoint_urls"))) {
     endpoint = first_variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
     if (endpoint.empty()) endpoint = config.endpoint();
+    if (endpoint.empty()) refuse_unread_endpoint(profile);
+  }
+  for (const char* key : {"credential_process", "role_arn"}) {
+    if (!config(key).empty()) key_source = key;
   }
   addressing_style = config("s3", "addressing_style");
   uses_fips = is_true(config.setting("AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint"));

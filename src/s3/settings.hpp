@@ -17,6 +17,7 @@ struct S3Settings {
   std::string endpoint;  ///< empty for AWS
   std::string addressing_style;
   std::string ca_bundle;
+  std::string key_source;  ///< the key by which the profile names a process or a role, if it does
   bool uses_fips = false;
   bool uses_dualstack = false;
   bool is_anonymous = false;
@@ -27,7 +28,5 @@ struct S3Settings {
 
 /// The first of these environment variables that is set and not empty, or an empty string.
 std::string first_variable(std::initializer_list<const char*> names);
-
-std::string lower_case(std::string text);
 
 }  // namespace corpuscat

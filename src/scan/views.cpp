@@ -3,8 +3,10 @@
 #include <mntent.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/hash.hpp"
+#include "base/machine.hpp"
 #include "base/pacer.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
@@ -18,27 +20,37 @@ namespace {
 /// What one rank sees in a folder. Logs and drafts come and go, so other files do not count.
 struct Contents {
   u64 names = 0;
-  u64 hash = 0;
+  u64 hash = 0;  ///< of the names, and of some files' sizes
+  u64 broken = 0;
   i64 error = 0;
 
   bool operator==(const Contents&) const = default;
   std::string text() const {
-    if (error == 0) return "sees " + counted(names, "name");
+    if (error == 0)
+      return cat("sees ", counted(names, "name"),
+                 broken == 0 ? "" : " with " + counted(broken, "broken link"));
     return cat("cannot list it (", system_reason(static_cast<int>(error)), ")");
   }
 };
 
 Contents contents_of(const std::string& folder) {
+  constexpr u64 kMostSizes = 64;
   Contents contents;
+  std::map<u64, std::string> sampled;  // by the hash of the name
   contents.error =
-      list_folder(folder, [&](std::string_view name, std::optional<Status::Kind> kind) {
+      list_folder(folder, [&](std::string_view name, std::optional<Status::Kind> known) {
         if (name.starts_with('.')) return;
-        if (role_of(name) == Role::kStray &&
-            (kind ? *kind : status_of(join(folder, name), false).kind) == Status::Kind::kFile)
-          return;
+        const std::string path = join(folder, name);
+        const Status::Kind kind = known ? *known : status_of(path, false).kind;
+        if (role_of(name) == Role::kStray && kind == Status::Kind::kFile) return;
+        const u64 hash = hash64(name.data(), name.size());
         ++contents.names;
-        contents.hash += hash64(name.data(), name.size());
+        contents.hash += hash;
+        if (kind == Status::Kind::kLink && status_of(path).error != 0) ++contents.broken;
+        if (kind == Status::Kind::kFile) sampled.emplace(hash, path);
+        if (sampled.size() > kMostSizes) sampled.erase(sampled.begin());
       });
+  for (const auto& [hash, path] : sampled) contents.hash += (hash | 1) * status_of(path).size;
   return contents;
 }
 
@@ -64,6 +76,11 @@ std::set<std::string> uneven_mounts(const Job& job) {
   return {differing.begin(), differing.end()};
 }
 
+bool may_be_copies(const Job& job, const std::string& folder) {
+  return job.comm.spans_nodes() && !is_remote(folder) &&
+         broadcast(job.comm, is_on_local_disk(folder) ? u64{1} : 0) != 0;
+}
+
 void compare_views(const Job& job, const std::set<std::string>& folders) {
   constexpr u64 kMostFolders = 1024;
   if (job.comm.size() == 1) return;
@@ -85,10 +102,13 @@ void compare_views(const Job& job, const std::set<std::string>& folders) {
       u64 rank = 1;
       while (rank < names.size() && all[rank * own.size() + i] == all[i]) ++rank;
       if (rank == names.size()) continue;
-      faults.push_back({chosen[i].second, "",
-                        cat("the ranks do not see the same folder: ", names[0], " ", all[i].text(),
-                            ", but ", names[rank], " ", all[rank * own.size() + i].text(),
-                            "; it must be mounted on every node, and not be written to")});
+      const Contents& other = all[rank * own.size() + i];
+      faults.push_back(
+          {chosen[i].second, "",
+           cat("the ranks do not see the same folder: ", names[0], " ", all[i].text(), ", but ",
+               names[rank], " ",
+               other.text() == all[i].text() ? "sees other names or sizes" : other.text(),
+               "; it must be mounted on every node, and not be written to")});
     }
     throw_if_any(std::move(faults));
   });

@@ -11,6 +11,9 @@ namespace corpuscat {
 /// Collective. The paths at which some ranks have a mount and others have none.
 std::set<std::string> uneven_mounts(const Job& job);
 
+/// Collective. Whether each node may have a copy of its own of this folder.
+bool may_be_copies(const Job& job, const std::string& folder);
+
 /// Collective. Throws DataError, naming the ranks and their hosts, if not all ranks see the same
 /// shards and folders in each of these. Only the first 1,024 by depth are compared.
 void compare_views(const Job& job, const std::set<std::string>& folders);

@@ -57,15 +57,18 @@ Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet,
 std::set<std::string> Walk::doubtful_folders() const {
   if (job_.comm.size() == 1) return {};
   const std::set<std::string> mounts = uneven_mounts(job_);
+  std::set<std::string, std::less<>> tops(mounts.begin(), mounts.end());  // All below is in doubt.
+  if (!roots_.empty() && may_be_copies(job_, roots_[0].real)) tops.emplace("/");
+  const auto is_below_top = [&](std::string_view path) {
+    while (!path.empty() && !tops.contains(path)) path = parent_of(path);
+    return !path.empty();
+  };
+  const auto is_broken = [](const Entry* entry) { return entry->kind == Entry::Kind::kBrokenLink; };
   std::set<std::string> folders;
   for (const auto& [folder, listing] : listings_) {
-    if (listing.entries.empty() || listing.error != 0 || mounts.contains(folder))
+    if (listing.entries.empty() || listing.error != 0 || is_below_top(folder) ||
+        std::ranges::any_of(listing.entries, is_broken))
       folders.insert(folder);
-  }
-  for (const WalkRoot& root : roots_) {
-    if (std::ranges::any_of(mounts,
-                            [&](const std::string& mount) { return is_within(root.real, mount); }))
-      folders.insert(root.real);
   }
   return folders;
 }

@@ -50,7 +50,7 @@ class Walk {
   void take(const Stop& stop, const Folder* folder, Entry& entry);
   void take_mosaic(const Stop& stop, Shard shard);
   void warn_of_lone_data();
-  /// Those that may look empty only to the rank that listed them.
+  /// Those that another rank may see otherwise than the one that listed them.
   std::set<std::string> doubtful_folders() const;
   void follow(const Stop& stop, const Entry& link, const std::string& path);
   bool is_first_visit(const Stop& stop);

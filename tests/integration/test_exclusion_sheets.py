@@ -81,3 +81,11 @@ def test_aliases_are_bounded(value):
     limit = ["prlimit", f"--data={900 << 20}"]
     messages = cli.run(*BUILD, "r.yaml", status=1, through=limit).stderr
     assert "r.yaml: line 1: aliases repeat this past the limit" in messages
+
+
+def test_aliases_repeat_only_so_many_paths():
+    paths = ", ".join(f"data/{number}" for number in range(300))
+    others = "".join(f"  c{number}: {{paths: *all}}\n" for number in range(100))
+    Path("r.yaml").write_text(f"corpora:\n  a: {{paths: &all [{paths}]}}\n{others}")
+    messages = cli.run("build", "r.yaml", "--seq-len", 8, "-o", "out.h5", status=1).stderr
+    assert "r.yaml: aliases repeat its data paths past the limit" in messages

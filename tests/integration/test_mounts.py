@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -62,19 +63,46 @@ def test_a_failed_call_loses_no_folder(call, is_link):
     assert "Stale file handle" in messages
 
 
-@pytest.mark.parametrize("hidden", ["data", "data/code", "data/code/part"])
-def test_a_mount_that_one_rank_lacks(hidden):
+def scan_with_a_mount(mount, rank=1):
+    """The messages of two ranks, of which one has a mount of its own."""
+    job = ["corpuscat", "scan", "data", "-o", "o.h5"]
+    ranks = [job, ["unshare", "-m", "sh", "-c", f"mount {mount} && exec {shlex.join(job)}"]]
+    command = ["mpirun", "-n", "1", *ranks[1 - rank], ":", "-n", "1", *ranks[rank]]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1, result.stderr
+    assert f"rank 1 on {os.uname().nodename}" in result.stderr
+    assert not os.path.exists("o.h5")
+    return result.stderr
+
+
+@pytest.fixture
+def tree():
     for seed, name in enumerate(["web/0", "code/part/0", "code/part/1"]):
         write_random(f"data/{name}", seed)
-    job = ["corpuscat", "scan", "data", "-o", "o.h5"]
-    hide = f"mount -t tmpfs none {hidden} && exec {shlex.join(job)}"
-    command = ["mpirun", "-n", "1", *job, ":", "-n", "1", "unshare", "-m", "sh", "-c", hide]
-    for _ in range(3):  # Either rank may be the one that lists the folder.
-        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-        assert result.returncode == 1, result.stderr
-        assert f"{hidden}: the ranks do not see the same folder" in result.stderr
-        assert f"rank 1 on {os.uname().nodename}" in result.stderr
-    assert not os.path.exists("o.h5")
+
+
+@pytest.mark.parametrize("hidden", ["data", "data/code", "data/code/part"])
+def test_a_mount_that_one_rank_lacks(tree, hidden):
+    for rank in 0, 1, 1:  # Either rank may be the one that lists the folder.
+        messages = scan_with_a_mount(f"-t tmpfs none {hidden}", rank)
+        assert f"{hidden}: the ranks do not see the same folder" in messages
+
+
+def test_a_link_into_a_mount_that_one_rank_lacks(tree):
+    write_random("far/books/0", 5)
+    os.symlink("../far/books", "data/books")
+    assert "with 1 broken link" in scan_with_a_mount("-t tmpfs none far", rank=0)
+
+
+@pytest.mark.parametrize("change", ["fewer", "other"])
+def test_ranks_with_different_copies(tree, change):
+    shutil.copytree("data", "copy")
+    if change == "fewer":
+        for ending in "idx", "bin":
+            os.remove(f"copy/code/part/1.{ending}")
+    else:
+        write_random("copy/code/part/1", 9)
+    assert "data/code/part: the ranks do not see" in scan_with_a_mount("--bind copy data")
 
 
 @pytest.mark.parametrize("reuse", [[], ["--reuse", "old.h5"]])

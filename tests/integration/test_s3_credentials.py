@@ -194,3 +194,11 @@ def test_every_request_says_that_the_requester_pays(s3):
     }
     assert {one["x-amz-request-payer"] for one in requests} == {"requester"}
     assert all("x-amz-request-payer" in one["authorization"] for one in requests)
+
+
+@any_key
+def test_a_process_that_fails_does_not_make_the_program_anonymous(s3):
+    url = write_lines(s3)
+    use_profile("credential_process = false")
+    messages = cli.run("scan", url, "-o", "out.h5", status=1).stderr
+    assert "its credential_process gave no credentials" in messages

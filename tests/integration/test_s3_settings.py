@@ -226,6 +226,14 @@ def test_both_refuse_a_bad_setting_and_show_no_password(use_settings, variables,
         assert "hush" not in str(caught.value)
 
 
+@pytest.mark.parametrize("line", ["  endpoint_url = ", "ENDPOINT_URL = ", "endpoint_url: "])
+def test_an_endpoint_that_the_program_cannot_read_never_leads_to_aws(use_settings, line):
+    use_settings("", f"[default]\n{line}http://s3.test")
+    assert route_of_reader("data")["url"] == "http://s3.test/data"
+    with pytest.raises(ValueError, match="line 2: write `endpoint_url = URL`"):
+        route_of_program("data")
+
+
 @pytest.fixture
 def gate(s3):
     """A gateway to the S3 server. Tests name it both as the proxy and as the endpoint."""

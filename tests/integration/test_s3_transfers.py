@@ -149,3 +149,11 @@ def test_a_part_that_is_damaged_on_its_way_is_sent_again(s3):
     upload("s3://public/damaged.h5")
     assert s3.get("s3://public/damaged.h5") == Path("lines.h5").read_bytes()
     assert faults_met(s3) == ["corrupt"] * 2
+
+
+def test_a_build_needs_no_right_to_abort_an_upload(s3):
+    url = write_lines(s3)
+    s3.control(["DELETE", "denied", 1])
+    upload(f"{url}.h5")
+    assert faults_met(s3) == ["denied"]
+    assert sorted(corpuscat.open(f"{url}.h5")["train"]) == LINES

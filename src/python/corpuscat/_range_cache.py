@@ -55,9 +55,13 @@ class RangeCache:
         if self.map[flag]:
             return
         data = memoryview(client().read(self._path, self._etag, self.size, start, stop))
-        while data:
-            data = data[os.pwrite(self._file.fileno(), data, stop - len(data)) :]
-        os.pwrite(self._file.fileno(), b"\1", flag)
+        try:
+            while data:
+                data = data[os.pwrite(self._file.fileno(), data, stop - len(data)) :]
+            os.pwrite(self._file.fileno(), b"\1", flag)
+        except OSError as error:
+            cause = f"{error.strerror}; clear the cache, or name another in CORPUSCAT_CACHE"
+            raise OSError(error.errno, cause, str(_folder())) from error
 
     def need(self, start: int, stop: int) -> None:
         blocks = range(start // BLOCK, (stop - 1) // BLOCK + 1) if start < stop else ()
