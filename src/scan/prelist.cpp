@@ -15,9 +15,8 @@ namespace {
 struct Task {
   PageRequest page;
   std::string until;
-  std::string last;  ///< of the page before
 
-  void fields(auto& archive) { archive(page, until, last); }
+  void fields(auto& archive) { archive(page, until); }
 };
 
 std::string bare_name(const Object& object) {
@@ -68,8 +67,10 @@ class Lister {
   void work(const Task& task, TaskQueue<Task>& queue) try {
     const std::string& folder = task.page.folder;
     Page page = store_of(folder).list(task.page);
-    if (!page.token.empty() && !page.objects.empty() && page.objects.back().name == task.last)
-      throw DataError(folder, "", "the server gives the same page of the listing again");
+    // Each key range would be cut into others without end.
+    if (!page.token.empty() && !page.objects.empty() && !page.objects.back().is_folder() &&
+        page.objects.back().name < task.page.after)
+      throw DataError(folder, "", "the server ignores start-after, which a listing needs");
     // Some servers sort a folder by its name, and S3 by its name and a slash. Bounds that go by
     // the bare name lose nothing in either order. At worst a folder is listed twice.
     const u64 beyond = std::erase_if(page.objects, [&](const Object& object) {
@@ -99,7 +100,7 @@ class Lister {
     cuts.push_back(task.until);
 
     // What a page has past the bound is wasted, so after a part's first page comes a short one.
-    Task rest{task.page, cuts[0], page.objects.empty() ? "" : page.objects.back().name};
+    Task rest{task.page, cuts[0]};
     rest.page.token = page.token;
     rest.page.most = !rest.until.empty() && task.page.token.empty() ? 8 : kFullPage;
     queue.push(std::move(rest), true);

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import http.server
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -157,3 +159,25 @@ def test_a_build_needs_no_right_to_abort_an_upload(s3):
     upload(f"{url}.h5")
     assert faults_met(s3) == ["denied"]
     assert sorted(corpuscat.open(f"{url}.h5")["train"]) == LINES
+
+
+def test_a_server_that_gives_one_page_for_ever(s3):
+    keys = "".join(
+        f"<Contents><Key>d/{n:02}.jsonl</Key><Size>3</Size></Contents>" for n in range(4)
+    )
+    more = "<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>"
+    body = f"<ListBucketResult>{more}{keys}</ListBucketResult>".encode()
+
+    class SamePage(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), SamePage) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.server_port}"
+        messages = cli.run("scan", "s3://b/d", "-o", "out.h5", status=1, timeout=30).stderr
+        server.shutdown()
+    assert "the server ignores start-after" in messages
