@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 
 #include "formats/detail/documents.hpp"
 
@@ -92,17 +93,23 @@ void append_widened(std::string_view content, TokenType type, std::vector<i64>& 
 void IdCheck::add(std::string_view content, TokenType type) {
   if (!(vocab_size_ > 0 || eod_id_) || !is_tokens(type) || content.empty()) return;
   has_tokens_ = true;
-  thread_local std::vector<i64> ids;
-  const u64 eod = eod_id_.value_or(0);
-  // A negative id is a very large one here.
-  const u64 bound = vocab_size_ > 0 ? *vocab_size_ : u64{1} << 63;
-  for (u64 at = 0; at < content.size(); at += kMostWholeBytes) {
-    ids.clear();
-    append_widened(content.substr(at, kMostWholeBytes), type, ids);
-    has_eod_ = has_eod_ || std::ranges::find(ids, static_cast<i64>(eod)) != ids.end();
-    has_foreign_id_ =
-        has_foreign_id_ || std::ranges::any_of(ids, [&](u64 id) { return id >= bound; });
-  }
+  with_width(width_of(type), [&]<class T>(T) {
+    const bool is_signed = type == integer_type(sizeof(T), true);
+    // A negative id is a very large one here.
+    const u64 most_in_type = std::numeric_limits<T>::max() >> (is_signed || sizeof(T) == 8 ? 1 : 0);
+    const auto largest = static_cast<T>(least(most_in_type, vocab_size_.value_or(0) - 1));
+    const auto eod = static_cast<T>(eod_id_.value_or(0));
+    T is_foreign = 0;
+    T is_eod = 0;
+    for (u64 i = 0; i < content.size() / sizeof(T); ++i) {
+      T id = 0;
+      std::memcpy(&id, content.data() + i * sizeof(T), sizeof(T));
+      is_foreign |= static_cast<T>(id > largest);
+      is_eod |= static_cast<T>(id == eod);
+    }
+    has_foreign_id_ = has_foreign_id_ || is_foreign != 0;
+    has_eod_ = has_eod_ || (is_eod != 0 && eod_id_.value_or(0) <= most_in_type);
+  });
 }
 
 void IdCheck::report(ShardFacts& facts) const {

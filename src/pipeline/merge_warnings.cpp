@@ -20,16 +20,6 @@ struct Parts {
   }
 };
 
-/// A name in which each number is a zero, so that those of one series are equal.
-std::string pattern_of(std::string_view name) {
-  std::string pattern;
-  for (const char letter : name) {
-    const bool is_digit = letter >= '0' && letter <= '9';
-    if (!is_digit || !pattern.ends_with('0')) pattern += is_digit ? '0' : letter;
-  }
-  return pattern;
-}
-
 /// Each series of names in a folder, all of its shards, and all but the largest.
 std::vector<Parts> parts_in(std::span<const Shard> shards) {
   const Shard* largest =

@@ -70,25 +70,38 @@ std::optional<std::pair<std::string_view, std::string_view>> series_of(std::stri
 }
 
 /// `has_others` says that not all data is named as labels or side files, which would then be meant.
+std::vector<std::string> signs_in_words(const Shard& shard, bool is_trained_on, bool has_others) {
+  std::vector<std::string> signs;
+  std::string word = held_out_word(*shard.folder);
+  if (word.empty()) word = held_out_word(shard.entry->name());
+  if (is_trained_on && !word.empty()) {
+    signs.push_back(cat("its path says '", word,
+                        "', but it would be trained on; --exclude it, or name it under "
+                        "`validation` in a recipe"));
+  }
+  if (has_others && !(word = label_word(shard)).empty())
+    signs.push_back(
+        cat("its name says '", word, "', but it would be read as tokens; --exclude it"));
+  if (has_others && !(word = side_word(shard)).empty())
+    signs.push_back(
+        cat("its path says '", word, "', but it would be read as documents; --exclude it"));
+  return signs;
+}
+
 void look_at_names(std::span<const Shard> shards, bool is_trained_on, bool has_others,
                    Signs& signs) {
-  const std::string of_folder = held_out_word(*shards[0].folder);
   std::map<std::string_view, std::string_view> totals;
+  // Neighbours mostly differ in their numbers alone, and then have the same words.
+  std::pair<std::string, bool> kind;
+  std::vector<std::string> of_kind;
   for (const Shard& shard : shards) {
     if (!is_live(shard)) continue;
     const std::string_view name = shard.entry->name();
-    if (const std::string word = of_folder.empty() ? held_out_word(name) : of_folder;
-        is_trained_on && !word.empty()) {
-      signs.add(shard, cat("its path says '", word,
-                           "', but it would be trained on; --exclude it, or name it under "
-                           "`validation` in a recipe"));
+    if (std::pair own(pattern_of(name), is_tokens(shard.facts().token_type)); own != kind) {
+      kind = std::move(own);
+      of_kind = signs_in_words(shard, is_trained_on, has_others);
     }
-    if (const std::string word = label_word(shard); has_others && !word.empty())
-      signs.add(shard,
-                cat("its name says '", word, "', but it would be read as tokens; --exclude it"));
-    if (const std::string word = side_word(shard); has_others && !word.empty())
-      signs.add(shard,
-                cat("its path says '", word, "', but it would be read as documents; --exclude it"));
+    for (const std::string& sign : of_kind) signs.add(shard, sign);
     if (const auto series = series_of(name);
         series && totals.insert(*series).first->second != series->second) {
       signs.add(shard, cat("other shards of its name are 'of-", totals[series->first],
@@ -115,10 +128,11 @@ std::string without_revisions(const Shard& shard) {
   u64 at = series_of(name) && !is_cached ? path.size() - name.size() : 0;
   const u64 last = series_of(name) ? path.size() : path.size() - name.size();
   bool has_hash = false;
-  for (u64 end = 0; at < last; at = end + 1) {
-    end = least(path.find_first_not_of("0123456789abcdef", at), last);
-    const bool is_number = path.find_first_not_of("0123456789", at) >= end;
-    if (end - at < kShortestHash || is_number) continue;
+  for (u64 end = at; at < last; at = ++end) {
+    bool has_letter = false;
+    for (; end < last && std::isxdigit(static_cast<u8>(path[end])) != 0; ++end)
+      has_letter = has_letter || path[end] > '9';
+    if (end - at < kShortestHash || !has_letter) continue;
     path.replace(at, end - at, end - at, '#');
     has_hash = true;
   }

@@ -16,6 +16,16 @@ inline bool has_rows_of_one_length(const Shard& shard) {
   return shard.facts().tokens == shard.facts().documents * shard.facts().longest;
 }
 
+/// A name in which each number is a zero, so that those of one series are equal.
+inline std::string pattern_of(std::string_view name) {
+  std::string pattern;
+  for (const char letter : name) {
+    const bool is_digit = letter >= '0' && letter <= '9';
+    if (!is_digit || !pattern.ends_with('0')) pattern += is_digit ? '0' : letter;
+  }
+  return pattern;
+}
+
 /// Counts the shards of a corpus that show each sign.
 class Signs {
  public:

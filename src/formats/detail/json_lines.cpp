@@ -75,8 +75,10 @@ void refuse_array(const std::string& path) {
 void check_first_line(const std::string& path, std::string_view start, bool is_whole) {
   const std::string_view text = content_of(start);
   const std::string_view line = trim(text.substr(0, text.find('\n')));
-  const std::optional<u64> error = line.empty() ? std::nullopt : first_error_in(line);
   const bool is_last = line.size() == text.size();
+  // Parsing a line takes longer than all else in the probe of a small file.
+  if (!is_last && line.starts_with("{\"") && line.ends_with('}')) return;
+  const std::optional<u64> error = line.empty() ? std::nullopt : first_error_in(line);
   if (!error || (is_last && !is_whole && *error >= line.size())) return;  // It may go on.
   if (begins_with_list(start)) refuse_array(path);
   refuse_impostor(path, start);

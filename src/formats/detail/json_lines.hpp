@@ -4,7 +4,8 @@
 #include <string_view>
 
 // Tells JSON Lines from the text files that get the same name. Parsing every line would cost far
-// more than finding the lines does, so one is parsed, and the others are judged by their ends.
+// more than finding the lines does, so lines are judged by their ends. The first is parsed if that
+// leaves a doubt.
 namespace corpuscat {
 
 /// Whether a JSON value can begin and end with these characters.
