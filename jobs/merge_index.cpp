@@ -49,7 +49,8 @@ int run_merge_index(const Words& words) {
         flags.has("out") ? flags.required("out") : flags.only_positional("root, or give --out");
     Memory memory(0, absolute(flags.text("scratch", ".")));
     Journal journal(comm->is_root());
-    const Job job{*comm, memory, journal, threads_of(*comm, flags), io_threads_within_limits(*comm, 128)};
+    const Job job{*comm, memory, journal, threads_of(*comm, flags),
+                  io_threads_within_limits(*comm, 128)};
     Words named;
     fail_together(*comm, [&] {
       source_at(given, "", {});

@@ -17,18 +17,17 @@
 namespace corpuscat {
 namespace {
 
+constexpr u64 kMostPaths = 1024;
+
 /// What one rank sees in a folder. Logs and drafts come and go, so other files do not count.
 struct Contents {
   u64 names = 0;
   u64 hash = 0;  ///< of the names, and of some files' sizes
-  u64 broken = 0;
   i64 error = 0;
 
   bool operator==(const Contents&) const = default;
   std::string text() const {
-    if (error == 0)
-      return cat("sees ", counted(names, "name"),
-                 broken == 0 ? "" : " with " + counted(broken, "broken link"));
+    if (error == 0) return "sees " + counted(names, "name");
     return cat("cannot list it (", system_reason(static_cast<int>(error)), ")");
   }
 };
@@ -46,7 +45,6 @@ Contents contents_of(const std::string& folder) {
         const u64 hash = hash64(name.data(), name.size());
         ++contents.names;
         contents.hash += hash;
-        if (kind == Status::Kind::kLink && status_of(path).error != 0) ++contents.broken;
         if (kind == Status::Kind::kFile) sampled.emplace(hash, path);
         if (sampled.size() > kMostSizes) sampled.erase(sampled.begin());
       });
@@ -81,8 +79,25 @@ bool may_be_copies(const Job& job, const std::string& folder) {
          broadcast(job.comm, is_on_local_disk(folder) ? u64{1} : 0) != 0;
 }
 
+void compare_links(const Job& job, std::vector<std::string> links) {
+  links.resize(least(links.size(), kMostPaths));
+  if (job.comm.size() == 1 || links.empty()) return;
+  std::vector<u8> own;
+  for (const std::string& link : links) own.push_back(status_of(link).error == 0 ? 1 : 0);
+  const std::vector<u8> all = all_gather(job.comm, own);
+  const auto names = all_gather(job.comm, std::vector<std::string>{job.comm.name()});
+  fail_together(job.comm, [&] {
+    for (u64 at = 0; at < all.size(); ++at) {
+      if (all[at] == all[at % links.size()]) continue;
+      const u64 rank = at / links.size();
+      throw DataError(links[at % links.size()], "",
+                      cat(names[all[at] == 0 ? rank : 0], " cannot follow this symlink, but ",
+                          names[all[at] == 0 ? 0 : rank], " can; mount its target on every node"));
+    }
+  });
+}
+
 void compare_views(const Job& job, const std::set<std::string>& folders) {
-  constexpr u64 kMostFolders = 1024;
   if (job.comm.size() == 1) return;
   std::vector<std::pair<u64, std::string>> chosen;
   for (const std::string& folder : folders) {
@@ -90,7 +105,7 @@ void compare_views(const Job& job, const std::set<std::string>& folders) {
   }
   if (chosen.empty()) return;
   std::ranges::sort(chosen);
-  chosen.resize(least(chosen.size(), kMostFolders));
+  chosen.resize(least(chosen.size(), kMostPaths));
   std::vector<Contents> own(chosen.size());
   paced_for(own.size(), job.threads, job.io_threads,
             [&](u64 i) { own[i] = contents_of(chosen[i].second); });

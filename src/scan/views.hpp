@@ -14,6 +14,10 @@ std::set<std::string> uneven_mounts(const Job& job);
 /// Collective. Whether each node may have a copy of its own of this folder.
 bool may_be_copies(const Job& job, const std::string& folder);
 
+/// Collective. Throws DataError, naming the ranks and their hosts, if only some ranks can follow
+/// one of the first 1,024 of these symlinks.
+void compare_links(const Job& job, std::vector<std::string> links);
+
 /// Collective. Throws DataError, naming the ranks and their hosts, if not all ranks see the same
 /// shards and folders in each of these. Only the first 1,024 by depth are compared.
 void compare_views(const Job& job, const std::set<std::string>& folders);

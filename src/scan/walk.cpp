@@ -46,6 +46,7 @@ Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet,
     for (const Stop& stop : stops) visit(stop);
   }
   compare_views(job, doubtful_folders());
+  compare_links(job, std::move(links_));
   warn_of_lone_data();
   std::exchange(barren_, {}).warn(job.journal);
   missing = std::exchange(conventions_, {}).finish(job.journal);
@@ -63,11 +64,9 @@ std::set<std::string> Walk::doubtful_folders() const {
     while (!path.empty() && !tops.contains(path)) path = parent_of(path);
     return !path.empty();
   };
-  const auto is_broken = [](const Entry* entry) { return entry->kind == Entry::Kind::kBrokenLink; };
   std::set<std::string> folders;
   for (const auto& [folder, listing] : listings_) {
-    if (listing.entries.empty() || listing.error != 0 || is_below_top(folder) ||
-        std::ranges::any_of(listing.entries, is_broken))
+    if (listing.entries.empty() || listing.error != 0 || is_below_top(folder))
       folders.insert(folder);
   }
   return folders;
@@ -152,7 +151,7 @@ void Walk::take(const Stop& stop, const Folder* folder, Entry& entry) {
       return visit({stop.root, std::move(path), join(stop.real, entry.name()), stop.left,
                     stop.parent, stop.list});
     case kLinkToFolder:
-      folder_links.push_back(shown(stop.root, path));
+      links_.push_back(folder_links.emplace_back(shown(stop.root, path)));
       return follow(stop, entry, path);
     case kBadIndex:
       return faults.push_back({shown(stop.root, path),
@@ -165,6 +164,7 @@ void Walk::take(const Stop& stop, const Folder* folder, Entry& entry) {
     case kStray:
       return skipped.push_back(shown(stop.root, path));
     case kBrokenLink:
+      links_.push_back(shown(stop.root, path));
       return job_.journal.warn(
           "broken links", cat(shown(stop.root, path), " is a symlink that cannot be followed: ",
                               detail, "; mount its target, or --exclude it"));

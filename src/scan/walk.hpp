@@ -65,6 +65,7 @@ class Walk {
   Listings listings_;
   std::map<std::pair<u64, const Listing*>, std::pair<std::string, u64>> visits_;
   std::vector<std::string> lone_data_;
+  std::vector<std::string> links_;  ///< to folders, and broken ones
   std::vector<Stop> unlisted_;
   std::vector<Stop> past_links_;
 };

@@ -91,7 +91,9 @@ def test_a_mount_that_one_rank_lacks(tree, hidden):
 def test_a_link_into_a_mount_that_one_rank_lacks(tree):
     write_random("far/books/0", 5)
     os.symlink("../far/books", "data/books")
-    assert "with 1 broken link" in scan_with_a_mount("-t tmpfs none far", rank=0)
+    messages = scan_with_a_mount("-t tmpfs none far", rank=0)
+    # If rank 1 lists the folder, it follows the link, and rank 0 may be asked to list the target.
+    assert "cannot follow this symlink" in messages or "do not see the same folder" in messages
 
 
 @pytest.mark.parametrize("change", ["fewer", "other"])

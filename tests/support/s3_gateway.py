@@ -3,7 +3,7 @@ chooses. Whatever address is asked for, it passes the bytes to one test server."
 
 import base64
 import re
-import select
+import selectors
 import socket
 import socketserver
 import ssl
@@ -84,9 +84,13 @@ class Handler(socketserver.BaseRequestHandler):
 
     def relay(self, upstream):
         other = {self.request: upstream, upstream: self.request}
+        selector = selectors.PollSelector()  # select() takes no descriptor past 1,023.
+        for end in other:
+            selector.register(end, selectors.EVENT_READ)
         while True:
             has_decrypted = isinstance(self.request, ssl.SSLSocket) and self.request.pending()
-            for end in [self.request] if has_decrypted else select.select(other, [], [])[0]:
+            ends = [self.request] if has_decrypted else [k.fileobj for k, _ in selector.select()]
+            for end in ends:
                 if not (data := end.recv(1 << 16)):
                     return
                 other[end].sendall(data)
