@@ -44,7 +44,7 @@ std::string label_word(const Shard& shard) {
   const std::initializer_list<std::string_view> words = {
       "label",   "labels",  "mask",    "masks",    "lossmask",
       "offsets", "lengths", "targets", "position", "positions"};
-  const std::string folder = lower_case(name_of(shard.folder->path));
+  std::string folder = lower_case(name_of(shard.folder->path));
   if (is_one_of(folder, words) || folder.ends_with("_mask")) return folder;
   return word_among(shard.entry->name(), words);
 }
