@@ -147,6 +147,7 @@ def read_everything(path):
         cli.read_in_cpp(path, "train")
 
 
+@pytest.mark.timeout(900)  # It starts the program 1,100 times, which is slow under ASan.
 def test_flipped_and_cut_catalogs(corpora):
     cli.build("first.h5", *RUN, "--samples", 30, "--valid-samples", 3, "--test-samples", 0)
     cli.build("good.h5", "--continue", "first.h5", "--at-sample", 20, "--packing", "best-fit")
