@@ -20,6 +20,14 @@ struct Parts {
   }
 };
 
+Parts sum_of(std::span<const Shard> shards) {
+  Parts all;
+  for (const Shard& shard : shards) {
+    if (is_live(shard)) all.add(shard);
+  }
+  return all;
+}
+
 /// Each series of names in a folder, all of its shards, and all but the largest.
 std::vector<Parts> parts_in(std::span<const Shard> shards) {
   const Shard* largest =
@@ -69,10 +77,7 @@ Parts subset_of(const Shard& merged, std::span<const Shard> shards) {
 void warn_of_folders(const Inventory& inventory, std::vector<std::string>& warnings) {
   std::map<std::pair<u64, u64>, Parts> by_size;
   each_folder(inventory.shards, [&](std::span<const Shard> shards) {
-    Parts all;
-    for (const Shard& shard : shards) {
-      if (is_live(shard)) all.add(shard);
-    }
+    const Parts all = sum_of(shards);
     if (all.count < 2 || has_rows_of_one_length(*all.first)) return;
     const Parts& other = by_size.try_emplace({all.documents, all.tokens}, all).first->second;
     if (other.count == all.count) return;
@@ -114,13 +119,7 @@ void warn_of_merges(const Inventory& inventory, std::vector<std::string>& warnin
     std::ranges::for_each(parts_in(shards), offer);
     for (const Shard& shard : shards) offer(subset_of(shard, shards));
   });
-  for (const Corpus& corpus : inventory.corpora) {
-    Parts all;
-    for (const Shard& shard : inventory.shards_of(corpus)) {
-      if (is_live(shard)) all.add(shard);
-    }
-    offer(all);
-  }
+  for (const Corpus& corpus : inventory.corpora) offer(sum_of(inventory.shards_of(corpus)));
   for (const Shard& shard : inventory.shards) {
     const auto found = by_size.find({shard.facts().documents, shard.facts().tokens});
     if (!is_live(shard) || found == by_size.end()) continue;

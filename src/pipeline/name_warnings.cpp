@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/paths.hpp"
 #include "formats/formats.hpp"
@@ -58,7 +59,7 @@ std::string side_word(const Shard& shard) {
   return word_among(shard.entry->name(), {"manifest", "metadata", "signals", "minhash"});
 }
 
-/// "train-00002-of-00008.parquet" is "train-" and "00008.parquet".
+/// "train-00002-of-00008.parquet" is "train-" and "00008".
 std::optional<std::pair<std::string_view, std::string_view>> series_of(std::string_view name) {
   const size_t of = name.rfind("-of-");
   if (of == std::string_view::npos || of == 0) return std::nullopt;
@@ -123,10 +124,11 @@ std::string without_revisions(const Shard& shard) {
   const std::string_view name = shard.entry->name();
   const bool is_cached =
       name.ends_with(".arrow") || shard.folder->path.find("/snapshots/") != std::string::npos;
-  if (!is_cached && !series_of(name)) return "";
+  const bool is_in_series = series_of(name).has_value();
+  if (!is_cached && !is_in_series) return "";
   std::string path = shard.full_path();
-  u64 at = series_of(name) && !is_cached ? path.size() - name.size() : 0;
-  const u64 last = series_of(name) ? path.size() : path.size() - name.size();
+  u64 at = is_cached ? 0 : path.size() - name.size();
+  const u64 last = is_in_series ? path.size() : path.size() - name.size();
   bool has_hash = false;
   for (u64 end = at; at < last; at = ++end) {
     bool has_letter = false;
@@ -140,12 +142,12 @@ std::string without_revisions(const Shard& shard) {
 }
 
 void warn_of_revisions(const Inventory& inventory, std::vector<std::string>& warnings) {
-  std::unordered_map<std::string, const Shard*> firsts;
+  std::unordered_set<std::string> seen;
   Signs signs;
   for (const Shard& shard : inventory.shards) {
     if (!is_live(shard) || shard.is_repeat) continue;
     std::string pattern = without_revisions(shard);
-    if (!pattern.empty() && !firsts.try_emplace(std::move(pattern), &shard).second)
+    if (!pattern.empty() && !seen.insert(std::move(pattern)).second)
       signs.add(shard,
                 "another shard's path differs from it only in a hash, so both may be "
                 "revisions of one file; name one revision, or --exclude the other");
@@ -202,11 +204,12 @@ void warn_of_globs(const Recipe& recipe, const Inventory& inventory,
                    std::vector<std::string>& warnings) {
   // A continued run keeps the globs of shards that have since been deleted.
   const bool has_retired = std::ranges::any_of(inventory.shards, &Shard::is_retired);
+  const std::vector<const Source*> sources = recipe.sources();
   for (const std::string& glob : recipe.exclusion_globs()) {
     if (inventory.used_globs.contains(glob) || glob.find('/') >= glob.size() - 1) continue;
     const std::string path = absolute(glob);
     std::string meant;
-    for (const Source* source : recipe.sources()) {
+    for (const Source* source : sources) {
       if (path != source->path && is_within(path, source->path)) meant = below(path, source->path);
     }
     if (meant.empty() || meant == glob) {
@@ -230,8 +233,7 @@ void warn_of_names(const Recipe& recipe, const Inventory& inventory,
     const bool is_trained_on = split == "train" || (split.empty() && recipe.has_split(0));
     Signs signs;
     each_folder(inventory.shards_of(corpus), [&](std::span<const Shard> shards) {
-      if (std::ranges::any_of(shards, is_live))
-        look_at_names(shards, is_trained_on, has_others, signs);
+      look_at_names(shards, is_trained_on, has_others, signs);
     });
     signs.report(warnings);
   }

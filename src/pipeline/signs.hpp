@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "scan/inventory.hpp"
 
-// What the functions of data_warnings.hpp share.
+// What the warnings about shards share.
 namespace corpuscat {
 
 inline bool is_live(const Shard& shard) {

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
 #include "pipeline/data_warnings.hpp"
+#include "pipeline/signs.hpp"
 
 namespace corpuscat {
 namespace {
@@ -47,8 +48,6 @@ void warn_of_splits(const Json& splits, const Inventory& inventory,
   }
 }
 
-bool has_data(const Shard& shard) { return !shard.is_retired() && shard.facts().documents != 0; }
-
 /// A shard, with what tells it from others. Shards of one shape sort together, and among them
 /// those of one content.
 struct Likeness {
@@ -64,7 +63,7 @@ std::vector<Likeness> likenesses_of(const Inventory& inventory) {
   all.reserve(inventory.shards.size());
   for (const Shard& shard : inventory.shards) {
     const ShardFacts& facts = shard.facts();
-    if (has_data(shard))
+    if (is_live(shard))
       all.push_back({facts.fingerprint, facts.sample.whole ^ facts.content_hash, &shard});
   }
   std::ranges::sort(all);
@@ -119,7 +118,7 @@ void warn_of_types(const Recipe& recipe, const Inventory& inventory,
                    std::vector<std::string>& warnings) {
   std::map<TokenType, const Shard*> types;
   for (const Shard& shard : inventory.shards) {
-    if (has_data(shard) && is_tokens(shard.facts().token_type))
+    if (is_live(shard) && is_tokens(shard.facts().token_type))
       types.try_emplace(shard.facts().token_type, &shard);
   }
   // The types tell nothing if the declared vocabulary fits each of them.
