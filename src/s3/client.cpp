@@ -23,10 +23,6 @@ enum class Verdict : u8 {
   kLasting,
 };
 
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
 /// A short word of an error's XML. The rest is never shown, as it may repeat a key or a token.
 std::string error_field(const S3Response& response, const char* name) {
   return std::string(response.xml.child("Error").child_value(name)).substr(0, 60);
@@ -74,17 +70,17 @@ Verdict verdict_on(const S3Request& request, const S3Response& response,
   const std::string code = error_field(response, "Code");
   // The reply to a HEAD has no body, so its status must stand for the code.
   const bool is_mute = request.method == "HEAD" && other_region(response, settings).empty();
-  if (is_among(code, {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"}) ||
+  if (is_one_of(code, {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"}) ||
       (is_mute && status == 400))
     return Verdict::kExpired;
-  if (is_among(code,
-               {"InvalidAccessKeyId", "InvalidToken", "InvalidTokenId", "SignatureDoesNotMatch"}) ||
+  if (is_one_of(code, {"InvalidAccessKeyId", "InvalidToken", "InvalidTokenId",
+                       "SignatureDoesNotMatch"}) ||
       (is_mute && status == 403))
     return Verdict::kUnknownKey;
   const bool is_passing =
       status / 100 == 2 || (status >= 500 && status != 501) || status == 408 || status == 429 ||
-      is_among(code, {"RequestTimeout", "SlowDown", "InternalError", "OperationAborted",
-                      "BadDigest", "XAmzContentSHA256Mismatch", "IncompleteBody"});
+      is_one_of(code, {"RequestTimeout", "SlowDown", "InternalError", "OperationAborted",
+                       "BadDigest", "XAmzContentSHA256Mismatch", "IncompleteBody"});
   return is_passing ? Verdict::kPassing : Verdict::kLasting;
 }
 
@@ -103,7 +99,7 @@ std::string cause_of(const S3Response& response, Verdict verdict, const S3Settin
     return cat("wrong region or endpoint (", status, ")");
   if (response.status == 401 || response.status == 403) {
     const bool may_need_payer =
-        was_signed && !settings.requester_pays && is_among(code, {"", "AccessDenied"});
+        was_signed && !settings.requester_pays && is_one_of(code, {"", "AccessDenied"});
     return cat("access denied", was_signed ? "" : " to a request without credentials", " (", status,
                ")",
                may_need_payer ? "; a requester-pays bucket needs AWS_REQUEST_PAYER=requester" : "");
