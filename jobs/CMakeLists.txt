@@ -1,5 +1,6 @@
-corpuscat_sources(sources *.cpp support/*.cpp)
+corpuscat_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} support)
 add_executable(corpuscat ${sources})
+corpuscat_compile_by_folder(corpuscat)
 target_include_directories(corpuscat PRIVATE .)
 target_compile_definitions(corpuscat PRIVATE CORPUSCAT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(corpuscat PRIVATE corpuscat_core cxxopts::cxxopts $<TARGET_NAME_IF_EXISTS:corpuscat_s3>)

@@ -6,12 +6,12 @@
 #include <iostream>
 
 #include "base/text.hpp"
-#include "catalog/hdf5_layout.hpp"
 #include "cluster/mpi.hpp"
 #include "commands.hpp"
-#include "index/cuda_device.hpp"
-#include "s3/store.hpp"
+#include "device/cuda_card.hpp"
+#include "storage/s3/store.hpp"
 #include "support/failure.hpp"
+#include "writer/hdf5_layout.hpp"
 
 namespace corpuscat {
 namespace {

@@ -1,15 +1,7 @@
-function(corpuscat_sources variable)
-  set(patterns ${ARGN})
-  file(GLOB found CONFIGURE_DEPENDS ${patterns})
-  set(${variable} ${found} PARENT_SCOPE)
-endfunction()
-
 # The reader: what a trainer links.
-corpuscat_sources(reader_sources base/*.cpp storage/*.cpp catalog/*.cpp)
-set(writer_sources catalog/block_writer.cpp catalog/hdf5_layout.cpp catalog/stripe_writer.cpp catalog/writer.cpp)
-list(TRANSFORM writer_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-list(REMOVE_ITEM reader_sources ${writer_sources})
+corpuscat_sources(reader_sources base storage catalog)
 add_library(corpuscat_reader STATIC ${reader_sources})
+corpuscat_compile_by_folder(corpuscat_reader)
 add_library(corpuscat::reader ALIAS corpuscat_reader)
 target_compile_features(corpuscat_reader PUBLIC cxx_std_20)
 target_include_directories(corpuscat_reader PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
@@ -35,10 +27,13 @@ endfunction()
 corpuscat_kernels(cpu index/kernels.cpp CORPUSCAT_SIMD THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_TBB)
 target_link_libraries(corpuscat_kernels_cpu PRIVATE TBB::tbb)
 
-corpuscat_sources(core_sources cluster/*.cpp export/*.cpp formats/*.cpp formats/detail/*.cpp mosaic/*.cpp index/*.cpp pipeline/*.cpp plan/*.cpp
-                  inspect/*.cpp lineage/*.cpp report/*.cpp recipe/*.cpp scan/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/(kernels|cuda_device|nccl)\\.cpp$")
-add_library(corpuscat_core STATIC ${core_sources} ${writer_sources} $<TARGET_OBJECTS:corpuscat_kernels_cpu>)
+# A few sources stay out of their folder's unit. Highway includes simd.cpp again for each instruction
+# set, and the tests link their own code in place of the one that opens a card.
+corpuscat_sources(core_sources cluster device export formats formats/detail index inspect lineage pipeline plan recipe
+                  report scan writer
+                  EXCEPT index/kernels.cpp index/simd.cpp device/no_cuda.cpp device/cuda_card.cpp device/nccl.cpp)
+add_library(corpuscat_core STATIC ${core_sources} index/simd.cpp $<TARGET_OBJECTS:corpuscat_kernels_cpu>)
+corpuscat_compile_by_folder(corpuscat_core)
 target_include_directories(corpuscat_core PUBLIC .)
 target_include_directories(corpuscat_core SYSTEM PRIVATE ${UTF8CPP_INCLUDE_DIR})
 target_link_libraries(corpuscat_core
@@ -47,8 +42,9 @@ target_link_libraries(corpuscat_core
           LibArchive::LibArchive BZip2::BZip2 PkgConfig::CODECS ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 if(CORPUSCAT_HAS_S3)
-  corpuscat_sources(s3_sources s3/*.cpp)
+  corpuscat_sources(s3_sources storage/s3)
   add_library(corpuscat_s3 STATIC ${s3_sources})
+  corpuscat_compile_by_folder(corpuscat_s3)
   target_include_directories(corpuscat_s3 PRIVATE .)
   target_compile_definitions(corpuscat_s3 INTERFACE CORPUSCAT_S3)
   target_link_libraries(corpuscat_s3 PRIVATE corpuscat_reader AWS::aws-c-auth CURL::libcurl pugixml::pugixml OpenSSL::Crypto)
@@ -66,7 +62,8 @@ endif()
 
 if(CORPUSCAT_HAS_CUDA)
   corpuscat_kernels(gpu index/kernels.cu)
-  target_sources(corpuscat_core PRIVATE index/cuda_device.cpp cluster/nccl.cpp $<TARGET_OBJECTS:corpuscat_kernels_gpu>)
-  target_compile_definitions(corpuscat_core PUBLIC CORPUSCAT_CUDA)
+  target_sources(corpuscat_core PRIVATE device/cuda_card.cpp device/nccl.cpp $<TARGET_OBJECTS:corpuscat_kernels_gpu>)
   target_link_libraries(corpuscat_core PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})
+else()
+  target_sources(corpuscat_core PRIVATE device/no_cuda.cpp)
 endif()

@@ -8,8 +8,9 @@ add_library(test_support STATIC support/scenario.cpp support/simulated_card.cpp 
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC corpuscat_core)
 
-corpuscat_sources(unit_sources unit/*.cpp)
+corpuscat_sources(unit_sources unit)
 add_executable(unit_tests ${unit_sources})
+corpuscat_compile_by_folder(unit_tests)
 target_link_libraries(unit_tests PRIVATE test_support GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 

@@ -96,7 +96,7 @@ class DistributedArray {
     u64 count;
   };
 
-  struct Parcel {
+  struct Chunk {
     u64 first = 0;
     std::vector<T> values;
     void fields(auto& archive) { archive(first, values); }
@@ -111,7 +111,7 @@ class DistributedArray {
   }
 
   void exchange(const Communicator& comm, std::vector<std::vector<Run>>& foreign) {
-    std::vector<std::vector<Parcel>> outgoing(comm.size());
+    std::vector<std::vector<Chunk>> outgoing(comm.size());
     for (u64 peer = 0; peer < comm.size(); ++peer) {
       auto& queue = foreign[peer];
       for (u64 load = 0; !queue.empty() && load <= kRoundValues / comm.size(); queue.pop_back()) {
@@ -120,7 +120,7 @@ class DistributedArray {
         load += run.values.size();
       }
     }
-    for (const Parcel& parcel : all_to_all(comm, outgoing)) store(parcel.first, parcel.values);
+    for (const Chunk& parcel : all_to_all(comm, outgoing)) store(parcel.first, parcel.values);
   }
 
   std::vector<u64> cuts_;

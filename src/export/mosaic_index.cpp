@@ -4,8 +4,8 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "catalog/tables.hpp"
-#include "mosaic/index_reader.hpp"
-#include "mosaic/merge.hpp"
+#include "export/mosaic_merge.hpp"
+#include "formats/mosaic_index.hpp"
 
 namespace corpuscat {
 

@@ -13,7 +13,7 @@
 namespace corpuscat {
 namespace {
 
-constexpr std::string_view kMagic = "ARROW1";
+constexpr std::string_view kArrowMagic = "ARROW1";
 
 // The numbers of Arrow's Message.fbs and File.fbs.
 enum MessagePart { kHeaderKind = 1, kHeader = 2, kBodyBytes = 3 };
@@ -33,7 +33,7 @@ class ArrowProbe {
   Probed run() {
     if (bytes_.size() == 0) bytes_.fail(0, "the file is empty");
     try {
-      bytes_.at(0, 8).starts_with(kMagic) ? read_file() : read_stream();
+      bytes_.at(0, 8).starts_with(kArrowMagic) ? read_file() : read_stream();
     } catch (const Malformed& error) {
       bytes_.fail(at_, cat("not Arrow IPC, or damaged: ", error.what()));
     }
@@ -53,7 +53,7 @@ class ArrowProbe {
   };
 
   void read_file() {
-    if (bytes_.size() < 18 || bytes_.at(bytes_.size() - 6, 6) != kMagic)
+    if (bytes_.size() < 18 || bytes_.at(bytes_.size() - 6, 6) != kArrowMagic)
       bytes_.fail(bytes_.size(), "truncated: the Arrow footer is missing");
     const u64 footer_bytes = bytes_.number_at<u32>(bytes_.size() - 10);
     at_ = bytes_.size() - 10 - least(footer_bytes, bytes_.size() - 10);

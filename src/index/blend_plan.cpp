@@ -6,7 +6,8 @@
 
 #include "base/parallel.hpp"
 #include "cluster/collectives.hpp"
-#include "index/staging.hpp"
+#include "device/staging.hpp"
+#include "index/kernels.hpp"
 
 namespace corpuscat {
 namespace {

@@ -3,7 +3,8 @@
 #include <functional>
 
 #include "cluster/job.hpp"
-#include "index/device.hpp"
+#include "device/device.hpp"
+#include "index/kernels.hpp"
 
 namespace corpuscat {
 

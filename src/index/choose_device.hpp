@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cluster/job.hpp"
-#include "index/cuda_device.hpp"
-#include "index/device.hpp"
+#include "device/cuda_card.hpp"
+#include "device/device.hpp"
 
 namespace corpuscat {
 

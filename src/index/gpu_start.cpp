@@ -5,9 +5,10 @@
 
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
-#include "index/gpu_device.hpp"
+#include "device/gpu_device.hpp"
+#include "device/watchdog.hpp"
+#include "index/kernels.hpp"
 #include "index/self_test.hpp"
-#include "index/watchdog.hpp"
 
 namespace corpuscat {
 namespace {

@@ -3,8 +3,8 @@
 #include <chrono>
 
 #include "cluster/job.hpp"
-#include "index/card.hpp"
-#include "index/device.hpp"
+#include "device/card.hpp"
+#include "device/device.hpp"
 
 namespace corpuscat {
 

@@ -1,6 +1,7 @@
 #include "index/hash_split.hpp"
 
-#include "index/staging.hpp"
+#include "device/staging.hpp"
+#include "index/kernels.hpp"
 
 namespace corpuscat {
 

@@ -4,7 +4,8 @@
 
 #include "cluster/distributed_array.hpp"
 #include "cluster/job.hpp"
-#include "index/device.hpp"
+#include "device/device.hpp"
+#include "index/kernels.hpp"
 
 namespace corpuscat {
 

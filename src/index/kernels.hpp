@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "device/back_ends.hpp"
 #include "index/keys.hpp"
 #include "index/stream.hpp"
 
@@ -123,17 +124,5 @@ class Kernels {
   virtual u64 blend_chunks(const BlendSources& sources, u64 threads) const = 0;
   virtual void blend(const BlendSources& sources, const BlendChunks& work) const = 0;
 };
-
-// Each is defined only in builds that have that back end.
-namespace cpu {
-const Kernels& kernels();
-}
-namespace gpu {
-const Kernels& kernels();
-}
-/// The GPU's code paths and grain, run on one host thread.
-namespace plain {
-const Kernels& kernels();
-}
 
 }  // namespace corpuscat

@@ -2,7 +2,8 @@
 
 #include <utility>
 
-#include "index/outbox.hpp"
+#include "device/async_writer.hpp"
+#include "index/kernels.hpp"
 
 namespace corpuscat {
 namespace {
@@ -13,7 +14,7 @@ class Packer {
          u64 positions)
       : device_(device),
         sinks_(sinks),
-        relay_(device),
+        copier_(device),
         staged_streams_(device),
         staged_order_(device),
         on_host_{streams.list.data(), streams.size(), streams.seq_len, streams.extra,
@@ -24,7 +25,7 @@ class Packer {
         row_positions_(device, least(device.tile(), streams.totals().first_row)),
         row_offsets_(device, row_positions_.size()),
         scratch_(device, scratch_for(places_.size(), job.comm.size())),
-        outbox_(device, job.threads, most(places_.size(), row_positions_.size())) {
+        writer_(device, job.threads, most(places_.size(), row_positions_.size())) {
     on_device_.streams = staged_streams_.in(streams.list);
   }
 
@@ -58,7 +59,7 @@ class Packer {
                   places_.data());
     pool.look_up(places_.data(), positions.size(), lengths_.data(), scratch_.span());
     kernels.unpack(on_device_, positions, pool.part(), places_.data(), lengths_.data());
-    outbox_.put(sinks_.documents, positions.begin, places_.data(), positions.size());
+    writer_.put(sinks_.documents, positions.begin, places_.data(), positions.size());
   }
 
   /// Copies the first lengths to the host, and returns their sum.
@@ -66,7 +67,7 @@ class Packer {
     const u64* from = lengths();
     if (!device_.is_host()) {
       on_the_way_.fit(device_.host(), lengths_.size());
-      relay_.download(on_the_way_.data(), from, into.size() * sizeof(u64));
+      copier_.download(on_the_way_.data(), from, into.size() * sizeof(u64));
       from = on_the_way_.data();
     }
     std::copy_n(from, into.size(), into.data());
@@ -76,10 +77,10 @@ class Packer {
   void restore_lengths(std::span<const u32> saved) {
     std::ranges::copy(saved, device_.is_host() ? lengths() : on_the_way_.data());
     if (!device_.is_host())
-      relay_.upload(lengths(), on_the_way_.data(), saved.size() * sizeof(u64));
+      copier_.upload(lengths(), on_the_way_.data(), saved.size() * sizeof(u64));
   }
 
-  void finish() { outbox_.drain(); }
+  void finish() { writer_.drain(); }
 
   /// Turns the first `count` lengths into running totals, and returns the last.
   u64 add_up(u64 count) {
@@ -97,8 +98,8 @@ class Packer {
 
       device_.kernels().locate(on_device_, positions, lengths(), before, rows,
                                row_positions_.data(), row_offsets_.data());
-      outbox_.put(sinks_.row_positions, row, row_positions_.data(), rows.size());
-      outbox_.put(sinks_.row_offsets, row, row_offsets_.data(), rows.size());
+      writer_.put(sinks_.row_positions, row, row_positions_.data(), rows.size());
+      writer_.put(sinks_.row_offsets, row, row_offsets_.data(), rows.size());
     }
   }
 
@@ -114,7 +115,7 @@ class Packer {
 
   const Device& device_;
   const PackSinks& sinks_;
-  Relay relay_;
+  PinnedCopier copier_;
   Buffer<u64> on_the_way_;
   Staging<Stream> staged_streams_;
   Staging<u32> staged_order_;
@@ -125,7 +126,7 @@ class Packer {
   Buffer<u64> row_positions_;
   Buffer<u64> row_offsets_;
   Buffer<u64> scratch_;
-  Outbox outbox_;
+  AsyncDeviceWriter writer_;
 };
 
 }  // namespace
@@ -220,13 +221,13 @@ void shuffle_windows(const Job& job, const Device& device, const Streams& stream
   const StreamTable table{staged.in(streams.list), streams.size(), streams.seq_len, streams.extra,
                           streams.block};
   const Buffer<u64> rows(device, least(device.tile(), mine.size()));
-  Outbox outbox(device, job.threads, rows.size());
+  AsyncDeviceWriter writer(device, job.threads, rows.size());
   for (u64 at = mine.begin; at < mine.end; at += device.tile()) {
     const Range tile = mine.clip({at, at + device.tile()});
     device.kernels().shuffle(table, tile, rows.data());
-    outbox.put(sink, at, rows.data(), tile.size());
+    writer.put(sink, at, rows.data(), tile.size());
   }
-  outbox.drain();
+  writer.drain();
 }
 
 }  // namespace corpuscat

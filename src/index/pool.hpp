@@ -2,7 +2,8 @@
 
 #include "cluster/distributed_array.hpp"
 #include "cluster/job.hpp"
-#include "index/staging.hpp"
+#include "device/staging.hpp"
+#include "index/kernels.hpp"
 
 namespace corpuscat {
 

@@ -4,9 +4,10 @@
 
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
+#include "device/staging.hpp"
 #include "index/blend.hpp"
+#include "index/kernels.hpp"
 #include "index/pack.hpp"
-#include "index/staging.hpp"
 
 namespace corpuscat {
 namespace {
@@ -40,7 +41,7 @@ class Exercise {
   /// Reads the device's memory in both ways that a build does: by a copy, and in place.
   void show(const char* kernel, const Buffer<u64>& answer) const {
     std::vector<u64> copy(answer.size());
-    Relay(device_).download(copy.data(), answer.data(), answer.span().size_bytes());
+    PinnedCopier(device_).download(copy.data(), answer.data(), answer.span().size_bytes());
     show(kernel, std::span(copy));
     show(kernel, answer.span());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "index/card.hpp"
-#include "index/device.hpp"
+#include "device/card.hpp"
+#include "device/device.hpp"
 
 namespace corpuscat {
 

@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "cluster/spread.hpp"
 #include "formats/content_sample.hpp"
 #include "scan/reopened_shard.hpp"
-#include "scan/spread.hpp"
 #include "scan/stored_shard.hpp"
 
 namespace corpuscat {
@@ -73,7 +73,7 @@ std::vector<u64> files_within(const Inventory& inventory, const Shard& shard, u6
   return {found.begin(), found.end()};
 }
 
-struct Finding {
+struct Absorption {
   std::vector<u64> files;
   std::vector<Fault> faults;
 
@@ -90,7 +90,7 @@ std::vector<std::pair<u64, u64>> find_absorbed(const Job& job, const FileTable& 
   }
   if (grown.empty()) return {};
   const Beginnings beginnings(files, matches);
-  const std::vector<Finding> findings = spread(job, grown.size(), [&](u64 i) -> Finding {
+  const std::vector<Absorption> findings = spread(job, grown.size(), [&](u64 i) -> Absorption {
     try {
       return {files_within(inventory, inventory.shards[grown[i]],
                            files.documents_in(matches.of_shard[grown[i]].file), beginnings)};

@@ -3,9 +3,9 @@
 #include <set>
 #include <unordered_map>
 
+#include "cluster/spread.hpp"
 #include "scan/difference.hpp"
 #include "scan/reopened_shard.hpp"
-#include "scan/spread.hpp"
 #include "scan/stored_shard.hpp"
 #include "storage/file.hpp"
 

@@ -3,9 +3,9 @@
 #include <unordered_map>
 
 #include "base/hash.hpp"
+#include "cluster/spread.hpp"
 #include "formats/content_sample.hpp"
 #include "scan/reopened_shard.hpp"
-#include "scan/spread.hpp"
 #include "scan/stored_shard.hpp"
 
 namespace corpuscat {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "catalog/writer.hpp"
 #include "lineage/lineage.hpp"
 #include "pipeline/file_arrays.hpp"
 #include "plan/megatron.hpp"
 #include "scan/scan.hpp"
+#include "writer/catalog_writer.hpp"
 
 namespace corpuscat {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "catalog/writer.hpp"
 #include "scan/inventory.hpp"
+#include "writer/catalog_writer.hpp"
 
 namespace corpuscat {
 

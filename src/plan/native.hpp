@@ -1,6 +1,6 @@
 #pragma once
 
-#include "index/device.hpp"
+#include "device/device.hpp"
 #include "lineage/parent.hpp"
 #include "plan/split_plan.hpp"
 

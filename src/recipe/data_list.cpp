@@ -7,7 +7,6 @@
 namespace corpuscat {
 namespace {
 
-constexpr u64 kLongestList = u64{1} << 30;
 constexpr u64 kLongestLine = u64{1} << 14;
 
 /// A word that starts with a quote runs to the same quote. One that starts with '#' ends the line.

@@ -14,9 +14,7 @@
 namespace corpuscat {
 namespace {
 
-constexpr u64 kLongestList = u64{1} << 30;
 constexpr u64 kMostTitles = 10;
-constexpr u64 kMostFaults = 100;
 constexpr std::string_view kSeparators = " \t,;";
 
 std::string_view without_separators(std::string_view text) {

@@ -27,7 +27,6 @@ constexpr u64 kMostValues = 4'000'000;
 constexpr u64 kMostRepeatedValues = 500'000;
 constexpr u64 kMostRepeatedPaths = 10'000;
 constexpr u64 kMostRepeatedBytes = u64{16} << 20;
-constexpr u64 kMostFaults = 100;
 constexpr u64 kMostPhases = 1000;
 
 std::string text_of(const Node& node) {

@@ -5,17 +5,15 @@
 #include "base/hash.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "cluster/task_queue.hpp"
 #include "formats/formats.hpp"
 #include "formats/manifests.hpp"
-#include "mosaic/index_reader.hpp"
+#include "formats/mosaic_index.hpp"
 #include "scan/conventions.hpp"
-#include "scan/task_queue.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
 namespace {
-
-using Kind = Status::Kind;
 
 bool is_data(Role role) { return role == Role::kMegatronData || role == Role::kMosaicData; }
 
@@ -71,8 +69,10 @@ class Crawler {
     listing.entries.reserve(task.count);
     if (task.count == 0) list(task, listing);
     each_name(task.names, [&](std::string_view name) {
-      look_at(task, name.substr(1),
-              name[0] == '?' ? std::optional<Kind>() : static_cast<Kind>(name[0] - '0'), listing);
+      look_at(
+          task, name.substr(1),
+          name[0] == '?' ? std::optional<Status::Kind>() : static_cast<Status::Kind>(name[0] - '0'),
+          listing);
     });
     const std::lock_guard lock(mutex_);
     merge(found_[task.folder], listing);
@@ -88,27 +88,29 @@ class Crawler {
     std::string data_names;
     std::set<std::string> json_names;  // the first few
     std::vector<u64> index_names;      // hashed
-    listing.error = list_folder(task.folder, [&](std::string_view text, std::optional<Kind> kind) {
-      if (may_be_manifest(text)) add_manifest(task, text, listing);
-      if (text.starts_with('.') || text.find('\0') != std::string_view::npos)
-        return skip(text, kind.value_or(Kind::kFolder), listing);
-      if (kind == Kind::kFolder) return enter(task, text, listing);
-      const Role role = role_of(text);
-      if (role == Role::kStray && text.ends_with(".json") && !may_be_manifest(text) &&
-          text != "dataset_info.json") {
-        json_names.emplace(text);
-        if (json_names.size() > kMostJsonFiles) json_names.erase(std::prev(json_names.end()));
-      }
-      if (is_data(role)) data_names.append(text) += '\0';
-      if (role == Role::kMegatronIndex || role == Role::kMosaicIndex)
-        index_names.push_back(hash64(text.data(), text.size()));
-      if (kind && kind != Kind::kLink && is_data(role)) return;
-      if (kind && kind != Kind::kLink && role == Role::kStray) return skip(text, *kind, listing);
-      batch += kind ? static_cast<char>('0' + static_cast<u8>(*kind)) : '?';
-      batch.append(text) += '\0';
-      // While few names wait they go one by one, as they may be of large shards.
-      if (++count > least(queue_.backlog() / (2 * in_flight_), 15)) hand_on();
-    });
+    listing.error =
+        list_folder(task.folder, [&](std::string_view text, std::optional<Status::Kind> kind) {
+          if (may_be_manifest(text)) add_manifest(task, text, listing);
+          if (text.starts_with('.') || text.find('\0') != std::string_view::npos)
+            return skip(text, kind.value_or(Status::Kind::kFolder), listing);
+          if (kind == Status::Kind::kFolder) return enter(task, text, listing);
+          const Role role = role_of(text);
+          if (role == Role::kStray && text.ends_with(".json") && !may_be_manifest(text) &&
+              text != "dataset_info.json") {
+            json_names.emplace(text);
+            if (json_names.size() > kMostJsonFiles) json_names.erase(std::prev(json_names.end()));
+          }
+          if (is_data(role)) data_names.append(text) += '\0';
+          if (role == Role::kMegatronIndex || role == Role::kMosaicIndex)
+            index_names.push_back(hash64(text.data(), text.size()));
+          if (kind && kind != Status::Kind::kLink && is_data(role)) return;
+          if (kind && kind != Status::Kind::kLink && role == Role::kStray)
+            return skip(text, *kind, listing);
+          batch += kind ? static_cast<char>('0' + static_cast<u8>(*kind)) : '?';
+          batch.append(text) += '\0';
+          // While few names wait they go one by one, as they may be of large shards.
+          if (++count > least(queue_.backlog() / (2 * in_flight_), 15)) hand_on();
+        });
     if (count != 0) hand_on();
 
     for (const std::string& name : json_names) {
@@ -123,7 +125,7 @@ class Crawler {
                                     ? std::string(name.substr(0, name.size() - 3)) + "idx"
                                     : "index.json";
       if (!std::ranges::binary_search(index_names, hash64(index.data(), index.size())) &&
-          status_of(join(task.folder, name)).kind != Kind::kFolder)
+          status_of(join(task.folder, name)).kind != Status::Kind::kFolder)
         add(listing, name, Entry::Kind::kLoneData);
     });
   }
@@ -133,9 +135,9 @@ class Crawler {
     listing.entries.push_back(store_.add(name, kind, detail));
   }
 
-  void skip(std::string_view name, Kind kind, Listing& listing) {
+  void skip(std::string_view name, Status::Kind kind, Listing& listing) {
     ++listing.strays;
-    if (kind == Kind::kFolder) return add(listing, name, Entry::Kind::kHiddenFolder);
+    if (kind == Status::Kind::kFolder) return add(listing, name, Entry::Kind::kHiddenFolder);
     if (is_taken_by_fms(name)) add(listing, name, Entry::Kind::kStray);
     if (name.starts_with('.')) return;
     listing.add_kind(kind_of_file(name));
@@ -160,19 +162,19 @@ class Crawler {
     if (!below.views.empty()) queue_.push(std::move(below), true);
   }
 
-  void look_at(const Task& task, std::string_view name, std::optional<Kind> known,
+  void look_at(const Task& task, std::string_view name, std::optional<Status::Kind> known,
                Listing& listing) {
     std::string path = join(task.folder, name);
     const Status own = known ? Status{.kind = *known} : status_of(path, false);
-    const Kind kind = own.kind;
+    const Status::Kind kind = own.kind;
     // It may be a folder, unless it has gone since it was listed.
     if (own.error != 0 && own.error != ENOENT)
       return add(listing, name, Entry::Kind::kUnknown, own.reason());
-    if (kind == Kind::kFolder) return enter(task, name, listing);
+    if (kind == Status::Kind::kFolder) return enter(task, name, listing);
     const Role role = role_of(name);
-    if (kind == Kind::kLink) {
+    if (kind == Status::Kind::kLink) {
       const Status target = status_of(path);
-      if (target.kind == Kind::kFolder) {
+      if (target.kind == Status::Kind::kFolder) {
         const std::string real = real_path(path);
         return real.empty() ? add(listing, name, Entry::Kind::kUnknown, system_reason(errno))
                             : add(listing, name, Entry::Kind::kLinkToFolder, real);
@@ -191,9 +193,9 @@ class Crawler {
       const Filter& filter = lenses_[view.lens].filter;
       return filter.is_empty() || filter.takes_shard(join(view.path, name));
     });
-    const Probe probe = wanting == task.views.end()
-                            ? Probe()
-                            : meet_({path, lenses_[wanting->lens].options}, kind == Kind::kLink);
+    const Probe probe = wanting == task.views.end() ? Probe()
+                                                    : meet_({path, lenses_[wanting->lens].options},
+                                                            kind == Status::Kind::kLink);
     if (probe.state == Probe::State::kBad && role == Role::kMegatronIndex && is_foreign_index(path))
       return skip(name, kind, listing);
     listing.entries.push_back(store_.add(name, Entry::Kind::kShard, "", probe));

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/paths.hpp"
+#include "cluster/task_queue.hpp"
 #include "scan/key_ranges.hpp"
-#include "scan/task_queue.hpp"
 #include "storage/remote_names.hpp"
 
 namespace corpuscat {

@@ -1,7 +1,7 @@
 #include "scan/settle.hpp"
 
 #include "base/hash.hpp"
-#include "scan/spread.hpp"
+#include "cluster/spread.hpp"
 #include "storage/file.hpp"
 
 namespace corpuscat {

@@ -5,9 +5,9 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "cluster/spread.hpp"
 #include "formats/formats.hpp"
 #include "scan/prelist.hpp"
-#include "scan/spread.hpp"
 #include "storage/file.hpp"
 #include "storage/remote_names.hpp"
 

@@ -16,9 +16,9 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "s3/aws.hpp"
-#include "s3/settings.hpp"
-#include "s3/store.hpp"
+#include "storage/s3/aws.hpp"
+#include "storage/s3/settings.hpp"
+#include "storage/s3/store.hpp"
 
 namespace corpuscat {
 namespace {

@@ -4,7 +4,7 @@ OUT ?= build/fuzz
 SOURCES := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp parallel.cpp paths.cpp text.cpp) \
   $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp) \
   $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp,$(wildcard src/formats/*.cpp src/formats/detail/*.cpp)) \
-  src/mosaic/index_reader.cpp src/mosaic/json_copier.cpp tests/fuzz/fuzz_formats.cpp
+  tests/fuzz/fuzz_formats.cpp
 OBJECTS := $(SOURCES:%.cpp=$(OUT)/%.o)
 CLANG := clang++ -std=c++20 -O1 -gline-tables-only -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Isrc
 

@@ -9,7 +9,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "formats/arrow_library.hpp"
-#include "mosaic/index_reader.hpp"
+#include "formats/mosaic_index.hpp"
 
 namespace corpuscat {
 namespace {

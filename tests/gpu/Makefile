@@ -5,9 +5,10 @@ MPICXX ?= mpicxx
 OUT ?= build/gpu-check
 ARCH ?= -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90]
 
-SOURCES := $(addprefix src/base/,errors journal memory parallel progress text) src/cluster/nccl \
-  $(addprefix src/index/,blend blend_plan blend_sources cuda_device gpu_device gpu_start hash_split \
-    megatron_order numpy_shuffle outbox pack pool self_test staging watchdog) \
+SOURCES := $(addprefix src/base/,errors journal memory parallel progress text) \
+  $(addprefix src/device/,async_writer cuda_card gpu_device nccl staging watchdog) \
+  $(addprefix src/index/,blend blend_plan blend_sources gpu_start hash_split megatron_order numpy_shuffle \
+    pack pool self_test) \
   $(addprefix tests/support/,scenario simulated_card)
 OBJECTS := $(SOURCES:%=$(OUT)/%.o) $(OUT)/plain.o $(OUT)/gpu.o
 MPI_OBJECTS := $(OUT)/src/cluster/launcher.o $(OUT)/src/cluster/mpi.o $(OUT)/tests/gpu/check_processes.o

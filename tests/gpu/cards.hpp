@@ -4,8 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "index/cuda_device.hpp"
+#include "device/cuda_card.hpp"
 #include "index/gpu_start.hpp"
+#include "index/kernels.hpp"
 #include "support/simulated_card.hpp"
 
 // What the two programs of the GPU check share.

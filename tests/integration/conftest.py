@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from functools import cache
 from unittest import mock
@@ -24,6 +25,15 @@ TREE = {
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="draw many more random cases")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def mpi_beside_other_tests():
+    """Tests run side by side. Open MPI's launchers would race to make and remove the session
+    folder that they share, and a waiting rank would spin on a core that another test needs."""
+    with tempfile.TemporaryDirectory(prefix="mpi") as folder:
+        os.environ.update(OMPI_MCA_orte_tmpdir_base=folder, OMPI_MCA_mpi_yield_when_idle="1")
+        yield
 
 
 @pytest.fixture(autouse=True)

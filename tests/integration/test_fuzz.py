@@ -55,7 +55,8 @@ SEEDS = {
     "x.tar": lambda path: writers.tar(path, MEMBERS),
 }
 
-pytestmark = pytest.mark.unsanitized
+# One worker takes all of these, so that the fuzzer is built once.
+pytestmark = [pytest.mark.unsanitized, pytest.mark.xdist_group("fuzzer")]
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/errors.hpp"
-#include "s3/route.hpp"
+#include "storage/s3/route.hpp"
 
 int main(int count, char** words) {
   using namespace corpuscat;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "index/card.hpp"
+#include "device/card.hpp"
 
 namespace corpuscat::testing {
 

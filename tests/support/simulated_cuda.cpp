@@ -2,7 +2,7 @@
 // simulated cards. SIMULATED_FAULT and SIMULATED_RANK choose a fault; see simulated_card.hpp.
 #include <cstdlib>
 
-#include "index/cuda_device.hpp"
+#include "device/cuda_card.hpp"
 #include "support/simulated_card.hpp"
 
 namespace corpuscat {

@@ -3,7 +3,8 @@
 #include <numeric>
 #include <random>
 
-#include "index/cuda_device.hpp"
+#include "device/cuda_card.hpp"
+#include "index/kernels.hpp"
 #include "index/numpy_shuffle.hpp"
 #include "index/pack.hpp"
 #include "unit/devices.hpp"

@@ -4,8 +4,8 @@
 #include <random>
 #include <thread>
 
+#include "cluster/task_queue.hpp"
 #include "scan/filter.hpp"
-#include "scan/task_queue.hpp"
 
 namespace corpuscat {
 namespace {

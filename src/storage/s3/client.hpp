@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <pugixml.hpp>
+
+#include "storage/s3/credentials.hpp"
+#include "storage/s3/http.hpp"
+
+namespace corpuscat {
+
+struct S3Request {
+  std::string method;
+  std::string path;  ///< s3://BUCKET/KEY
+  std::vector<std::pair<std::string, std::string>> query;
+  std::vector<std::pair<std::string, std::string>> headers;
+  std::string_view body;
+  std::span<char> into;
+  std::string shown;               ///< the path that errors name, if it is another
+  const char* xml_root = nullptr;  ///< a success has a document with this root
+  bool needs_etag = false;         ///< a success has that header
+  bool accepts_404 = false;
+};
+
+struct S3Response : HttpResponse {
+  pugi::xml_document xml;  ///< the body, if it is a whole document
+};
+
+/// Signs requests, retries them, and puts their failures into words. Thread-safe.
+class S3Client {
+ public:
+  S3Client() : credentials_(settings_), http_(settings_) {}
+
+  /// Returns a success, or throws DataError. No message holds a credential.
+  S3Response send(const S3Request& request);
+
+ private:
+  HttpRequest addressed(const S3Request& request);
+  S3Response attempt(const S3Request& request, const Credentials& credentials);
+
+  S3Settings settings_;
+  CredentialCache credentials_;
+  Http http_;
+  std::mutex mutex_;
+  std::map<std::string, Route> routes_;  ///< by bucket
+  std::string final_failure_;            ///< the first that spent all attempts
+  std::atomic<bool> has_given_up_ = false;
+  std::atomic<bool> has_seen_expiry_ = false;
+};
+
+inline constexpr const char* kReplaced = "the object was replaced while it was being read";
+
+}  // namespace corpuscat

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "storage/s3/route.hpp"
+
+namespace corpuscat {
+
+struct HttpRequest {
+  std::string method;
+  const Route& route;
+  std::string target;  ///< the path and the query, encoded
+  std::vector<std::pair<std::string, std::string>> headers;
+  std::string_view body;
+  std::span<char> into;  ///< takes the body that comes with status 206, unless it is empty
+};
+
+struct HttpResponse {
+  u64 status = 0;
+  std::string failure;                         ///< why there is no whole response
+  bool is_hopeless = false;                    ///< the failure would come again
+  std::map<std::string, std::string> headers;  ///< by lower-case name
+  std::string body;
+  u64 received = 0;  ///< of `into`
+
+  std::string header(const std::string& name) const {
+    return headers.contains(name) ? headers.at(name) : "";
+  }
+};
+
+inline constexpr const char* kTooLong = "the server sent more than was asked for";
+
+/// Makes one attempt at a request, on a connection that is kept alive. It gives up when no byte has
+/// moved either way for the settings' timeout, however slowly they moved before. Thread-safe.
+class Http {
+ public:
+  explicit Http(const S3Settings& settings);
+  ~Http();
+
+  HttpResponse send(const HttpRequest& request);
+
+ private:
+  struct Handle;
+
+  std::unique_ptr<Handle> take_handle();
+
+  const S3Settings& settings_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Handle>> idle_;
+};
+
+}  // namespace corpuscat

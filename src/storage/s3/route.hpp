@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "storage/s3/settings.hpp"
+
+namespace corpuscat {
+
+/// Where the requests for one bucket go, and through which proxy. The Python reader has the same
+/// rules, and tests/integration/test_s3_settings.py holds the two equal.
+struct Route {
+  std::string scheme;
+  std::string host;         ///< with the port, unless it is the scheme's own
+  std::string path;         ///< the endpoint's own path, and the bucket if the host lacks it
+  std::string proxy;        ///< SCHEME://HOST:PORT, or empty
+  std::string proxy_login;  ///< USER:PASSWORD, percent-encoded, or empty
+};
+
+/// Throws DataError for a bad endpoint or proxy. No message repeats a password.
+Route route_to(const std::string& bucket, const S3Settings& settings);
+
+}  // namespace corpuscat

@@ -1,0 +1,130 @@
+#include "writer/hdf5_layout.hpp"
+
+#include <hdf5.h>
+
+#include <cerrno>
+#include <set>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+
+namespace corpuscat {
+namespace {
+
+struct Hdf5Failure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <class Result>
+Result checked(Result result) {
+  if (result >= 0) return result;
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) throw Hdf5Failure(system_reason(errno));
+  std::string reason = "HDF5 gives no reason";
+  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return herr_t{0};
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
+  throw Hdf5Failure(reason);
+}
+
+class Handle {
+ public:
+  explicit Handle(hid_t id) : id_(checked(id)) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() {
+    if (id_ >= 0) H5Idec_ref(id_);
+  }
+
+  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor)
+  hid_t release() { return std::exchange(id_, -1); }
+
+ private:
+  hid_t id_;
+};
+
+/// A creation list that records no time, which would make two builds differ.
+hid_t timeless(hid_t kind) {
+  Handle list(H5Pcreate(kind));
+  checked(H5Pset_obj_track_times(list, false));
+  return list.release();
+}
+
+hid_t type_of(const ArrayPlace& array) {
+  if (array.type == "f8") return H5Tcopy(H5T_IEEE_F64LE);
+  if (array.type == "text") {
+    Handle text(H5Tcopy(H5T_C_S1));
+    checked(H5Tset_size(text, array.count));
+    checked(H5Tset_strpad(text, H5T_STR_NULLPAD));
+    checked(H5Tset_cset(text, H5T_CSET_UTF8));
+    return text.release();
+  }
+  if (array.width() <= 2) return H5Tcopy(array.width() == 1 ? H5T_STD_U8LE : H5T_STD_U16LE);
+  return H5Tcopy(array.width() == 4 ? H5T_STD_U32LE : H5T_STD_U64LE);
+}
+
+void add_attribute(hid_t file, const ArrayPlace& shape, const void* value) {
+  const Handle type(type_of(shape));
+  const Handle space(H5Screate(H5S_SCALAR));
+  const Handle attribute(
+      H5Acreate2(file, shape.name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT));
+  checked(H5Awrite(attribute, type, value));
+}
+
+void add_arrays(hid_t file, std::span<ArrayPlace> arrays) {
+  const Handle group_list(timeless(H5P_GROUP_CREATE));
+  const Handle array_list(timeless(H5P_DATASET_CREATE));
+  checked(H5Pset_layout(array_list, H5D_CONTIGUOUS));
+  checked(H5Pset_alloc_time(array_list, H5D_ALLOC_TIME_EARLY));
+  checked(H5Pset_fill_time(array_list, H5D_FILL_TIME_NEVER));
+  std::set<std::string> groups;
+  for (ArrayPlace& array : arrays) {
+    for (size_t slash = 0; (slash = array.name.find('/', slash + 1)) != std::string::npos;) {
+      const auto [group, is_new] = groups.insert(array.name.substr(0, slash));
+      if (is_new) Handle(H5Gcreate2(file, group->c_str(), H5P_DEFAULT, group_list, H5P_DEFAULT));
+    }
+    const hsize_t count = array.count;
+    const Handle type(type_of(array));
+    const Handle space(array.type == "text" ? H5Screate(H5S_SCALAR)
+                                            : H5Screate_simple(1, &count, nullptr));
+    const Handle set(
+        H5Dcreate2(file, array.name.c_str(), type, space, H5P_DEFAULT, array_list, H5P_DEFAULT));
+    array.offset = count == 0 ? 0 : H5Dget_offset(set);
+    if (array.offset % kPageBytes != 0) throw Hdf5Failure(cat("HDF5 did not align ", array.name));
+  }
+}
+
+}  // namespace
+
+void lay_out_hdf5(const std::string& path, const std::string& shown_as,
+                  std::span<ArrayPlace> arrays) {
+  H5dont_atexit();  // After a failed close, HDF5's clean-up at exit crashes.
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  errno = 0;
+  try {
+    const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+    checked(H5Pset_fapl_sec2(access));
+    checked(H5Pset_alignment(access, 1, kPageBytes));
+    checked(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
+#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && H5_VERS_MINOR == 10)
+    checked(H5Pset_file_locking(access, false, true));  // Many parallel file systems have none.
+#endif
+    Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, Handle(timeless(H5P_FILE_CREATE)), access));
+    add_attribute(file, {"format", "text", 9}, "corpuscat");
+    add_attribute(file, {"format_version", "u4", 1}, &kFormatVersion);
+    add_arrays(file, arrays);
+    checked(H5Fclose(file.release()));
+  } catch (const Hdf5Failure& failure) {
+    throw DataError(shown_as, "", cat("cannot write: ", failure.what()));
+  }
+}
+
+std::string hdf5_version() {
+  std::array<unsigned, 3> parts{};
+  H5get_libversion(parts.data(), &parts[1], &parts[2]);
+  return cat(parts[0], ".", parts[1], ".", parts[2]);
+}
+
+}  // namespace corpuscat
