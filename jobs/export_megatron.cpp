@@ -4,6 +4,7 @@
 #include "base/machine.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "export/megatron_cache.hpp"
 #include "export/megatron_check.hpp"
 #include "export/megatron_flags.hpp"
@@ -68,7 +69,8 @@ int run_export_megatron(const Words& words) {
   const Journal journal(true);
   const PathSpelling spelling{flags.is_on("absolute-paths"), flags.text("relative-to")};
   const MegatronRun run(
-      catalog, catalog.has("location/megatron") ? find_tokenizer(flags, folder, journal) : Json(),
+      catalog,
+      catalog.has(arrays::kLocationMegatron) ? find_tokenizer(flags, folder, journal) : Json(),
       spelling);
 
   if (flags.is_on("check")) {

@@ -2,6 +2,7 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "export/mosaic_index.hpp"
 #include "storage/draft.hpp"
 #include "support/flags.hpp"
@@ -17,7 +18,7 @@ int run_export_mosaic(const Words& words) {
   if (!flags.parse(words)) return 0;
   const CatalogFile catalog(flags.only_positional("catalog"));
   const std::string folder =
-      absolute(flags.text("dir", std::string(catalog.strings("location/root")[0])));
+      absolute(flags.text("dir", std::string(catalog.strings(arrays::kLocationRoot)[0])));
   const std::string path = join(folder, "index.json");
   const std::string text = mosaic_index(catalog, folder);
   if (!flags.is_on("force") && status_of(path).error == 0 && File::open(path).read_all() != text) {

@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "support/flags.hpp"
 
@@ -13,7 +14,7 @@ int run_info(const Words& words) {
   if (!flags.parse(words)) return 0;
   const CatalogFile catalog(flags.only_positional("catalog"));
   if (flags.is_on("recipe")) {
-    std::cout << catalog.array("location/recipe").bytes() << "\n";
+    std::cout << catalog.array(arrays::kLocationRecipe).bytes() << "\n";
   } else {
     const auto facts = describe(catalog);
     std::cout << (flags.is_on("json") ? json_text(facts)

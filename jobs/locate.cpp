@@ -5,6 +5,7 @@
 #include "base/journal.hpp"
 #include "base/machine.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "commands.hpp"
 #include "inspect/steps.hpp"
@@ -39,7 +40,7 @@ std::optional<Steps> steps_of(const Flags& flags) {
 /// Steps are counted with one schedule from sample 0 on, which the catalog may contradict.
 void warn_of_other_batches(const CatalogFile& catalog, const Steps& steps, u64 batch) {
   Journal journal(true);
-  const Json recipe = Json::parse(catalog.array("location/recipe").bytes(), nullptr, false);
+  const Json recipe = Json::parse(catalog.array(arrays::kLocationRecipe).bytes(), nullptr, false);
   if (recipe.is_object() && recipe.value("global_batch", batch) != batch)
     journal.warn("batches",
                  cat("the recipe's global batch is ", recipe["global_batch"], ", not ", batch));

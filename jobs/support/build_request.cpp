@@ -1,6 +1,7 @@
 #include "support/build_request.hpp"
 
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "cluster/collectives.hpp"
 #include "inspect/verify.hpp"
 #include "lineage/continuation.hpp"
@@ -62,7 +63,9 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
   lineage.moved_roots = flags.all("root");
   lineage.accepts_changes = flags.is_on("accept-changes");
   if (flags.has("reuse")) {
-    open_checked(job, flags.required("reuse"), {"files/", "corpora/", "documents/", "location/"},
+    open_checked(job, flags.required("reuse"),
+                 {arrays::kFilesGroup, arrays::kCorporaGroup, arrays::kDocumentsGroup,
+                  arrays::kLocationGroup},
                  reused_);
     lineage.reused = &*reused_;
   }
@@ -108,10 +111,13 @@ void BuildRequest::rebuild(const Job& job, const Flags& flags) {
     throw UsageError(cat("--from takes no ", extra.empty() ? "other recipe" : extra,
                          "; --reuse builds a changed recipe from an earlier scan"));
   open_checked(job, flags.required("from"),
-               {"files/", "corpora/", "documents/excluded", "location/"}, earlier_);
+               {arrays::kFilesGroup, arrays::kCorporaGroup, arrays::kDocumentsExcluded,
+                arrays::kLocationGroup},
+               earlier_);
   lineage.rebuilt = &*earlier_;
   const auto& manifest = earlier_->manifest();
-  if (manifest.contains("ancestors")) check(job, *earlier_, {"splits/", "documents/", "growth/"});
+  if (manifest.contains("ancestors"))
+    check(job, *earlier_, {arrays::kSplitsGroup, arrays::kDocumentsGroup, arrays::kGrowthGroup});
   fail_together(job.comm, [&] {
     resolve_data(recipe = stored_recipe(*earlier_, lineage.moved_roots), job.journal);
     if (!manifest.contains("ancestors")) return;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "lineage/stored_recipe.hpp"
 #include "storage/file.hpp"
@@ -73,7 +74,7 @@ std::optional<Recipe> for_reusing(const Lineage& lineage, const Flags& flags, Jo
   const CatalogFile& catalog = *lineage.reused;
   Recipe stored = stored_recipe(catalog, lineage.moved_roots);
   if (names_a_whole_recipe(flags)) {
-    if (catalog.has("documents/excluded") || !stored.exclusion_globs().empty())
+    if (catalog.has(arrays::kDocumentsExcluded) || !stored.exclusion_globs().empty())
       journal.warn("whole recipes",
                    cat("the flags are a whole recipe, so the exclusions of ", catalog.path(),
                        " are not taken over; to keep them, name no data, or give --root"));
@@ -99,7 +100,7 @@ std::optional<Recipe> earlier_recipe(const Flags& flags, const Lineage& lineage,
   // The catalog has the excluded documents, under whatever names their shards now have.
   stored->excluded_documents.clear();
   keep_budget_of_epochs(*stored, catalog, flags);
-  if (!catalog.has("location/sample") && stored->samples[0] && flags.has("seq-len") &&
+  if (!catalog.has(arrays::kLocationSample) && stored->samples[0] && flags.has("seq-len") &&
       !names_a_budget(flags))
     journal.warn("budgets without a unit", cat(catalog.path(),
                                                " stores any budget in samples, and so keeps those; "

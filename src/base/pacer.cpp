@@ -1,12 +1,8 @@
 #include "base/pacer.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <condition_variable>
 #include <ctime>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <utility>
 
 namespace corpuscat {
 namespace {
@@ -40,42 +36,6 @@ void Pacer::update(bool is_work_waiting) {
   if (idle_ < kTick) return;
   idle_ = 0;
   threads_ = least(limit_, 4 * threads_);
-}
-
-void paced_for(u64 count, u64 cores, u64 limit, const std::function<void(u64)>& task) {
-  std::atomic<u64> next = 0;
-  std::mutex mutex;
-  std::condition_variable has_ended;
-  std::exception_ptr failure;
-  const auto work = [&] {
-    try {
-      for (u64 i = next++; i < count; i = next++) task(i);
-    } catch (...) {
-      next = count;
-      const std::lock_guard lock(mutex);
-      if (!failure) failure = std::current_exception();
-    }
-    has_ended.notify_one();
-  };
-  {
-    Pacer pacer(cores, least(limit, count));
-    std::vector<std::jthread> workers;
-    try {
-      while (next < count && workers.size() + 1 < least(limit, count)) {
-        if (workers.size() < pacer.threads()) {
-          workers.emplace_back(work);
-          continue;
-        }
-        std::unique_lock lock(mutex);
-        has_ended.wait_for(lock, Pacer::kInterval, [&] { return next >= count; });
-        pacer.update(true);
-      }
-    } catch (const std::system_error&) {
-      // The process may start no more threads. Those that it has will do.
-    }
-    work();
-  }
-  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace corpuscat

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 
 #include "base/types.hpp"
 
@@ -28,8 +27,5 @@ class Pacer {
   double busy_;
   double idle_ = 0;  ///< seconds that a core has lately gone unused
 };
-
-/// As `parallel_for`, on as many threads as a `Pacer` calls for.
-void paced_for(u64 count, u64 cores, u64 limit, const std::function<void(u64)>& task);
 
 }  // namespace corpuscat

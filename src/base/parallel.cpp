@@ -1,30 +1,49 @@
 #include "base/parallel.hpp"
 
 #include <atomic>
+#include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#include "base/pacer.hpp"
+
 namespace corpuscat {
 
-void parallel_for(u64 count, u64 threads, const std::function<void(u64)>& task) {
+void parallel_for(u64 count, Threads threads, const std::function<void(u64)>& task) {
   std::atomic<u64> next = 0;
+  std::mutex mutex;
+  std::condition_variable has_ended;
   std::exception_ptr failure;
-  std::once_flag failed;
   const auto work = [&] {
     try {
       for (u64 i = next++; i < count; i = next++) task(i);
     } catch (...) {
       next = count;
-      std::call_once(failed, [&] { failure = std::current_exception(); });
+      const std::lock_guard lock(mutex);
+      if (!failure) failure = std::current_exception();
     }
+    has_ended.notify_one();
   };
   {
-    std::vector<std::jthread> helpers;
+    const u64 limit = least(threads.limit, count);
+    std::optional<Pacer> pacer;
+    if (threads.cores < limit) pacer.emplace(threads.cores, limit);
+    // The calling thread starts the others, and then becomes the last worker itself.
+    std::vector<std::jthread> workers;
     try {
-      for (u64 i = 1; i < least(threads, count) && next < count; ++i) helpers.emplace_back(work);
+      while (next < count && workers.size() + 1 < limit) {
+        if (!pacer || workers.size() < pacer->threads()) {
+          workers.emplace_back(work);
+          continue;
+        }
+        std::unique_lock lock(mutex);
+        has_ended.wait_for(lock, Pacer::kInterval, [&] { return next >= count; });
+        pacer->update(true);
+      }
     } catch (const std::system_error&) {
       // The process may start no more threads. Those that it has will do.
     }

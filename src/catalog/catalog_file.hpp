@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "catalog/array_names.hpp"
 #include "catalog/format.hpp"
 #include "storage/file.hpp"
 #include "storage/mapping.hpp"
@@ -91,7 +92,9 @@ class CatalogFile {
   Array array(const std::string& name) const;
   /// An empty array if the catalog has none of that name.
   Array optional(const std::string& name) const { return has(name) ? array(name) : Array(); }
-  Strings strings(const std::string& name) const { return {array(name), array(name + "_start")}; }
+  Strings strings(const std::string& name) const {
+    return {array(name), array(arrays::starts_of(name))};
+  }
 
   [[noreturn]] void damaged(const std::string& place, const std::string& cause) const;
 

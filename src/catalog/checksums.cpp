@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/hash.hpp"
+#include "catalog/array_names.hpp"
 
 namespace corpuscat {
 
@@ -11,7 +12,7 @@ std::string snapshot_id_of(std::span<const ArrayPlace> arrays, std::span<const u
   for (const ArrayPlace& array : arrays) {
     const auto own = checksums.first(ceil_div(array.bytes(), kChecksumBlockBytes));
     checksums = checksums.subspan(own.size());
-    if (array.name.starts_with("location/")) continue;
+    if (array.name.starts_with(arrays::kLocationGroup)) continue;
     hasher.add(array.name + '\0' + array.type + '\0');
     hasher.add(array.count);
     hasher.add(own.data(), own.size_bytes());

@@ -3,6 +3,7 @@
 #include <iomanip>
 
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/tables.hpp"
 
 namespace corpuscat {
@@ -207,7 +208,7 @@ Json describe(const CatalogFile& catalog) {
 
 std::string headline(const CatalogFile& catalog, const Json& facts) {
   const Json& manifest = catalog.manifest();
-  const u64 corpora = catalog.strings("corpora/name").size();
+  const u64 corpora = catalog.strings(arrays::kCorporaName).size();
   std::string text =
       cat("catalog   ", printable(catalog.path()), ", ", counted(catalog.bytes(), "byte"),
           "\nsnapshot  ", printable(catalog.snapshot_id()), "\ndata      ", with_commas(corpora),

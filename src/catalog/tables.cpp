@@ -3,11 +3,12 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 
 namespace corpuscat {
 
 std::vector<std::string> roots_of(const CatalogFile& file, const std::vector<std::string>& given) {
-  const Strings stored = file.strings("location/root");
+  const Strings stored = file.strings(arrays::kLocationRoot);
   std::vector<std::string> roots;
   std::string names;
   for (u64 r = 0; r < stored.size(); ++r) {
@@ -22,37 +23,39 @@ std::vector<std::string> roots_of(const CatalogFile& file, const std::vector<std
 
 FileTable::FileTable(const CatalogFile& file, const std::vector<std::string>& moved_roots)
     : roots(roots_of(file, moved_roots)),
-      corpus_name(file.strings("corpora/name")),
-      corpus_first_file(file.array("corpora/first_file")),
-      path(file.strings("files/path")),
-      root(file.array("files/root")),
-      bytes(file.array("files/bytes")),
-      tokens(file.array("files/tokens")),
-      fingerprint(file.array("files/fingerprint")),
-      token_type(file.array("files/token_type")),
-      is_repeat(file.array("files/is_repeat")),
-      data_offset(file.array("files/data_offset")),
-      first_document(file.array("files/first_document")),
-      first_extent(file.array("files/first_extent")),
-      format(file.array("files/format")),
-      compression(file.optional("files/compression")),
-      first_wrap(file.array("files/first_wrap")),
-      document_end(file.array("documents/end")),
-      document_wrap(file.array("documents/wrap")),
-      extent_offset(file.array("documents/offset")),
-      hash(file.optional("files/hash")),
-      sample(file.optional("location/sample")),
-      sample_head(file.optional("location/sample_head")),
-      retired(file.optional("files/is_retired")),
-      first_segment(file.optional("files/first_segment")),
-      split_key(file.optional("files/split_key")),
-      excluded(file.optional("documents/excluded")),
-      document_split(file.optional("documents/split")),
-      growth_file(file.optional("growth/file")),
-      growth_documents(file.optional("growth/documents")),
-      growth_segment(file.optional("growth/segment")),
-      column{file.optional("files/column"), file.optional("files/column_start")},
-      entry{file.optional("files/entry"), file.optional("files/entry_start")} {}
+      corpus_name(file.strings(arrays::kCorporaName)),
+      corpus_first_file(file.array(arrays::kCorporaFirstFile)),
+      path(file.strings(arrays::kFilesPath)),
+      root(file.array(arrays::kFilesRoot)),
+      bytes(file.array(arrays::kFilesBytes)),
+      tokens(file.array(arrays::kFilesTokens)),
+      fingerprint(file.array(arrays::kFilesFingerprint)),
+      token_type(file.array(arrays::kFilesTokenType)),
+      is_repeat(file.array(arrays::kFilesIsRepeat)),
+      data_offset(file.array(arrays::kFilesDataOffset)),
+      first_document(file.array(arrays::kFilesFirstDocument)),
+      first_extent(file.array(arrays::kFilesFirstExtent)),
+      format(file.array(arrays::kFilesFormat)),
+      compression(file.optional(arrays::kFilesCompression)),
+      first_wrap(file.array(arrays::kFilesFirstWrap)),
+      document_end(file.array(arrays::kDocumentsEnd)),
+      document_wrap(file.array(arrays::kDocumentsWrap)),
+      extent_offset(file.array(arrays::kDocumentsOffset)),
+      hash(file.optional(arrays::kFilesHash)),
+      sample(file.optional(arrays::kLocationSample)),
+      sample_head(file.optional(arrays::kLocationSampleHead)),
+      retired(file.optional(arrays::kFilesIsRetired)),
+      first_segment(file.optional(arrays::kFilesFirstSegment)),
+      split_key(file.optional(arrays::kFilesSplitKey)),
+      excluded(file.optional(arrays::kDocumentsExcluded)),
+      document_split(file.optional(arrays::kDocumentsSplit)),
+      growth_file(file.optional(arrays::kGrowthFile)),
+      growth_documents(file.optional(arrays::kGrowthDocuments)),
+      growth_segment(file.optional(arrays::kGrowthSegment)),
+      column{file.optional(arrays::kFilesColumn),
+             file.optional(arrays::starts_of(arrays::kFilesColumn))},
+      entry{file.optional(arrays::kFilesEntry),
+            file.optional(arrays::starts_of(arrays::kFilesEntry))} {}
 
 u64 FileTable::excluded_documents() const {
   u64 count = 0;
@@ -118,23 +121,23 @@ SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,
       name(facts.value("name", "")),
       is_best_fit(facts.value("packing", "") == "best-fit"),
       mingles(facts.value("order", file.manifest().value("order", "")) == "megatron"),
-      weight(file.array(group + "streams/weight")),
-      first_sample(file.array(group + "streams/first_sample")),
-      drawn(file.array(group + "streams/samples")),
-      documents(file.array(group + "streams/documents")),
-      tokens(file.array(group + "streams/tokens")),
-      first_position(file.array(group + "streams/first_position")),
-      first_row(file.array(group + "streams/first_row")),
-      first_shuffled(file.array(group + "streams/first_shuffled")),
-      order(file.array(group + "order")),
-      row_position(file.array(group + "row_position")),
-      row_offset(file.array(group + "row_offset")),
-      shuffle(file.array(group + "shuffle")),
-      next_epoch(file.optional(group + "streams/next_epoch")),
-      carried(file.optional(group + "streams/carried")),
-      first_piece(file.optional(group + "streams/first_piece")),
-      piece_start(file.optional(group + "piece_start")),
-      piece_length(file.optional(group + "piece_length")) {}
+      weight(file.array(group + arrays::kStreamsWeight)),
+      first_sample(file.array(group + arrays::kStreamsFirstSample)),
+      drawn(file.array(group + arrays::kStreamsSamples)),
+      documents(file.array(group + arrays::kStreamsDocuments)),
+      tokens(file.array(group + arrays::kStreamsTokens)),
+      first_position(file.array(group + arrays::kStreamsFirstPosition)),
+      first_row(file.array(group + arrays::kStreamsFirstRow)),
+      first_shuffled(file.array(group + arrays::kStreamsFirstShuffled)),
+      order(file.array(group + arrays::kOrder)),
+      row_position(file.array(group + arrays::kRowPosition)),
+      row_offset(file.array(group + arrays::kRowOffset)),
+      shuffle(file.array(group + arrays::kShuffle)),
+      next_epoch(file.optional(group + arrays::kStreamsNextEpoch)),
+      carried(file.optional(group + arrays::kStreamsCarried)),
+      first_piece(file.optional(group + arrays::kStreamsFirstPiece)),
+      piece_start(file.optional(group + arrays::kPieceStart)),
+      piece_length(file.optional(group + arrays::kPieceLength)) {}
 
 std::optional<Range> SegmentTable::piece(u64 number, u64 position) const {
   if (first_piece.size() == 0 || position >= first_piece.range(number).size()) return std::nullopt;
@@ -158,13 +161,13 @@ const SegmentTable& SplitTable::segment_of(u64 number, u64 sample) const {
 
 SplitTable::SplitTable(const CatalogFile& file, const nlohmann::ordered_json& facts)
     : name(facts.at("name")),
-      corpus(file.array(cat("splits/", name, "/corpus"))),
-      corpus_index(file.array(cat("splits/", name, "/corpus_index"))),
-      corpus_sample(file.array(cat("splits/", name, "/corpus_sample"))) {
+      corpus(file.array(arrays::split_group(name) + arrays::kCorpus)),
+      corpus_index(file.array(arrays::split_group(name) + arrays::kCorpusIndex)),
+      corpus_sample(file.array(arrays::split_group(name) + arrays::kCorpusSample)) {
   if (facts.value("requested", nlohmann::ordered_json()).is_number())
     requested = facts["requested"];
   for (const auto& segment : facts.at("segments")) {
-    segments.emplace_back(file, cat("splits/", name, "/", segments.size(), "/"), segment);
+    segments.emplace_back(file, arrays::segment_group(name, segments.size()), segment);
   }
   if (segments.empty()) file.damaged("directory", cat("the ", name, " split has no segment"));
 }

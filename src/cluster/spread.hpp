@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/pacer.hpp"
+#include "base/parallel.hpp"
 #include "cluster/collectives.hpp"
 #include "cluster/job.hpp"
 
@@ -14,7 +14,7 @@ auto spread(const Job& job, u64 count, const Work& work, bool shows = false) {
   const auto share_of = [&](u64 rank) { return (count + ranks - 1 - rank) / ranks; };
   std::vector<decltype(work(0))> mine(share_of(job.comm.rank()));
   job.journal.progress.expect(shows ? mine.size() : 0);
-  paced_for(mine.size(), job.threads, job.io_threads, [&](u64 i) {
+  parallel_for(mine.size(), {job.threads, job.io_threads}, [&](u64 i) {
     mine[i] = work(i * ranks + job.comm.rank());
     job.journal.progress.advance(shows ? 1 : 0);
   });

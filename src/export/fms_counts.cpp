@@ -6,6 +6,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/tables.hpp"
 #include "storage/folder.hpp"
 
@@ -48,7 +49,7 @@ std::set<std::string> choose_datasets(const FileTable& files, const Shards& shar
 
 void check_left_out(const CatalogFile& catalog, const std::string& dataset, Journal& journal,
                     std::vector<Fault>& faults) {
-  const Strings skipped = catalog.strings("location/skipped");
+  const Strings skipped = catalog.strings(arrays::kLocationSkipped);
   for (u64 i = 0; i < skipped.size(); ++i) {
     const std::string path(skipped[i]);
     if (!is_within(path, dataset)) continue;

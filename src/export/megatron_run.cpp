@@ -5,6 +5,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "catalog/array_names.hpp"
 #include "recipe/recipe.hpp"
 
 namespace corpuscat {
@@ -14,12 +15,12 @@ using Json = MegatronRun::Json;
 MegatronRun::MegatronRun(const CatalogFile& catalog, const Json& tokenizer,
                          const PathSpelling& spelling)
     : catalog(catalog), files(catalog), splits(split_tables(catalog)), tokenizer_(tokenizer) {
-  if (!catalog.has("location/megatron")) {
+  if (!catalog.has(arrays::kLocationMegatron)) {
     throw DataError(catalog.path(), "",
                     "not in Megatron order; build it with --order megatron, or train through "
                     "corpuscat.megatron");
   }
-  facts = Json::parse(catalog.array("location/megatron").bytes());
+  facts = Json::parse(catalog.array(arrays::kLocationMegatron).bytes());
   for (u64 c = 0; c < files.corpus_name.size(); ++c) {
     const u64 file = files.corpus_first_file[c];
     std::string path = files.full_path(file);

@@ -3,6 +3,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/tables.hpp"
 #include "export/mosaic_merge.hpp"
 #include "formats/mosaic_index.hpp"
@@ -11,7 +12,8 @@ namespace corpuscat {
 
 std::string mosaic_index(const CatalogFile& catalog, const std::string& folder) {
   const FileTable files(catalog);
-  const Strings entries = catalog.has("files/entry") ? catalog.strings("files/entry") : Strings();
+  const Strings entries =
+      catalog.has(arrays::kFilesEntry) ? catalog.strings(arrays::kFilesEntry) : Strings();
   std::string text(kIndexStart);
   std::optional<std::pair<u64, std::string>> first;
   for (u64 f = 0; f < entries.size(); ++f) {

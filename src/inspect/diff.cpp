@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "catalog/tables.hpp"
 #include "inspect/parting.hpp"
@@ -101,8 +102,8 @@ class ShardPairs {
 };
 
 Json recipe_of(const CatalogFile& catalog) {
-  Json recipe = Json::parse(catalog.array("location/recipe").bytes(), nullptr, false);
-  if (!recipe.is_object()) catalog.damaged("location/recipe", "it is not JSON");
+  Json recipe = Json::parse(catalog.array(arrays::kLocationRecipe).bytes(), nullptr, false);
+  if (!recipe.is_object()) catalog.damaged(arrays::kLocationRecipe, "it is not JSON");
   return recipe;
 }
 

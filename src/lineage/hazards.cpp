@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "lineage/past.hpp"
 #include "lineage/recipe_globs.hpp"
 
@@ -98,7 +99,7 @@ class HazardFinder {
 
   bool was_once_held_out(const Shard& shard) const {
     if (parent_ == nullptr) return false;
-    const Array samples = parent_->catalog().optional("location/once_held_out");
+    const Array samples = parent_->catalog().optional(arrays::kLocationOnceHeldOut);
     const u64 place = samples.lower_bound(shard.facts().sample.whole);
     return place < samples.size() && samples[place] == shard.facts().sample.whole;
   }

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "catalog/array_names.hpp"
 #include "scan/stored_shard.hpp"
 
 namespace corpuscat {
@@ -130,9 +131,9 @@ class Merger {
     store.move(shard, path, {.root = root, .root_bytes = roots[root].size()});
     // A copy under another root may have another ETag.
     const CatalogFile& catalog = parent_.catalog();
-    if (catalog.has("location/etag") &&
-        catalog.strings("location/root")[files_.root[file]] == roots[root])
-      store.etags[entry] = catalog.strings("location/etag")[file];
+    if (catalog.has(arrays::kLocationEtag) &&
+        catalog.strings(arrays::kLocationRoot)[files_.root[file]] == roots[root])
+      store.etags[entry] = catalog.strings(arrays::kLocationEtag)[file];
     return shard;
   }
 
@@ -155,7 +156,7 @@ class Merger {
   }
 
   void remember_held_out() {
-    const Array stored = parent_.catalog().optional("location/once_held_out");
+    const Array stored = parent_.catalog().optional(arrays::kLocationOnceHeldOut);
     std::set<u64> samples;
     for (u64 i = 0; i < stored.size(); ++i) samples.insert(stored[i]);
     for (const auto& [file, leftover] : matches_.leftovers) {

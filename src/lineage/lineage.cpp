@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "lineage/absorbed.hpp"
 #include "lineage/hazards.hpp"
 #include "lineage/inherit.hpp"
@@ -141,10 +142,11 @@ class Heir {
 
 /// A rebuild takes from its catalog what the scan alone cannot give.
 void restore(const CatalogFile& rebuilt, const Relocation& relocation, Inventory& inventory) {
-  const Array excluded = rebuilt.optional("documents/excluded");
+  const Array excluded = rebuilt.optional(arrays::kDocumentsExcluded);
   for (u64 i = 0; i < excluded.size(); ++i) inventory.excluded.push_back(excluded[i]);
-  for (const auto& [name, paths] : {std::pair("location/skipped", &inventory.skipped),
-                                    std::pair("location/folder_link", &inventory.folder_links)}) {
+  for (const auto& [name, paths] :
+       {std::pair(arrays::kLocationSkipped, &inventory.skipped),
+        std::pair(arrays::kLocationFolderLink, &inventory.folder_links)}) {
     const Strings stored = rebuilt.has(name) ? rebuilt.strings(name) : Strings();
     paths->clear();
     for (u64 i = 0; i < stored.size(); ++i) paths->push_back(relocation(std::string(stored[i])));

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 
 namespace corpuscat {
 namespace {
@@ -18,7 +19,7 @@ bool has_same_budget(const Phase& stored, const Phase& phase) {
 std::vector<u64> starts_in(const Parent& parent) {
   const std::vector<Phase>& phases = parent.recipe().phases;
   const std::vector<SegmentTable>& segments = parent.train().segments;
-  const Array stored = parent.catalog().optional("location/phase_start");
+  const Array stored = parent.catalog().optional(arrays::kLocationPhaseStart);
   const auto ancestors = parent.catalog().manifest().value("ancestors", nlohmann::ordered_json());
   const u64 own_cut = ancestors.empty() ? 0 : ancestors[0].at("samples").get<u64>();
   std::vector<u64> starts;

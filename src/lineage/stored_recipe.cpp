@@ -1,13 +1,14 @@
 #include "lineage/stored_recipe.hpp"
 
 #include "base/paths.hpp"
+#include "catalog/array_names.hpp"
 #include "recipe/yaml.hpp"
 
 namespace corpuscat {
 
 Recipe stored_recipe(const CatalogFile& catalog, const std::vector<std::string>& moved_roots) {
   Recipe recipe =
-      parse_recipe(std::string(catalog.array("location/recipe").bytes()), catalog.path());
+      parse_recipe(std::string(catalog.array(arrays::kLocationRecipe).bytes()), catalog.path());
   if (!moved_roots.empty()) Relocation(catalog, moved_roots).apply(recipe);
   return recipe;
 }

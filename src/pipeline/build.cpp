@@ -2,7 +2,9 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
+#include "formats/formats.hpp"
 #include "index/choose_device.hpp"
 #include "lineage/stored_recipe.hpp"
 #include "pipeline/megatron_facts.hpp"
@@ -58,6 +60,8 @@ Build::Build(const Job& job, Recipe& recipe, const std::optional<std::string>& d
       device_(device ? choose_device(job, *device) : nullptr),
       writer_(job) {
   if (!output.path.empty()) {
+    if (role_of(name_of(output.path)) != Role::kStray)
+      throw DataError(output.path, "", "a catalog must not have the name of a shard");
     writer_.open(output.path, output.durable, output.stripe);
     check_room(job, recipe, output.path);
     if (device_)
@@ -105,7 +109,8 @@ void Build::split_by_content() {
   const CatalogFile* earlier = parent != nullptr ? &parent->catalog() : lineage_.reused;
   std::optional<CatalogMemo> memo;
   fail_together(job_.comm, [&] {
-    if (lineage_.rebuilt == nullptr && earlier != nullptr && earlier->has("documents/split") &&
+    if (lineage_.rebuilt == nullptr && earlier != nullptr &&
+        earlier->has(arrays::kDocumentsSplit) &&
         split_bounds(stored_recipe(*earlier)) == split_bounds(recipe_))
       memo.emplace(*earlier, job_.journal);
   });
@@ -143,12 +148,13 @@ void Build::declare() {
     writer_.add_text(name, copies ? std::string(rebuilt->array(name).bytes()) : json_line(value));
   };
   // A catalog from before content samples is rebuilt to the same bytes, so without them.
-  const bool has_samples = rebuilt == nullptr || rebuilt->has("location/sample");
+  const bool has_samples = rebuilt == nullptr || rebuilt->has(arrays::kLocationSample);
   Json recipe = to_json(recipe_);
   if (lineage_.has_megatron_sources) recipe["order"] = "megatron";
-  add_location("location/recipe", recipe);
+  add_location(arrays::kLocationRecipe, recipe);
   if (megatron_)
-    add_location("location/megatron", megatron_facts(recipe_, inventory_, splits_, *megatron_));
+    add_location(arrays::kLocationMegatron,
+                 megatron_facts(recipe_, inventory_, splits_, *megatron_));
 
   manifest_ = {{"format_version", kFormatVersion},
                {"features", Json::array()},
@@ -162,7 +168,7 @@ void Build::declare() {
     if (parent->splits_by_range()) manifest_["split_by"] = "range";
     if (recipe_.keeps_validation) manifest_["keeps_validation"] = true;
     if (!recipe_.phases.empty() && has_samples)
-      writer_.add_table("location/phase_start", recipe_.phases.size(),
+      writer_.add_table(arrays::kLocationPhaseStart, recipe_.phases.size(),
                         [this](u64 i) { return splits_[0].phase_starts[i]; });
   }
   const bool has_splits = device_ && recipe_.splits_by_content.value_or(false);

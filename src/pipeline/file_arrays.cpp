@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/paths.hpp"
+#include "catalog/array_names.hpp"
 
 namespace corpuscat {
 namespace {
@@ -23,14 +24,15 @@ const Shard& in_turn(const std::vector<Shard>& shards, u64 f) {
 
 void add_format_strings(CatalogWriter& writer, const Inventory& inventory, bool suits_fms) {
   const auto& shards = inventory.shards;
-  writer.add_strings("files/column", shards.size(), [&](u64 f, std::string& to) {
+  writer.add_strings(arrays::kFilesColumn, shards.size(), [&](u64 f, std::string& to) {
     to += inventory.column_of(in_turn(shards, f));
   });
-  writer.add_strings("files/entry", shards.size(),
+  writer.add_strings(arrays::kFilesEntry, shards.size(),
                      [&](u64 f, std::string& to) { to += in_turn(shards, f).entry->detail(); });
   if (!suits_fms) return;
-  for (const auto& [name, paths] : {std::pair("location/skipped", &inventory.skipped),
-                                    std::pair("location/folder_link", &inventory.folder_links)}) {
+  for (const auto& [name, paths] :
+       {std::pair(arrays::kLocationSkipped, &inventory.skipped),
+        std::pair(arrays::kLocationFolderLink, &inventory.folder_links)}) {
     writer.add_strings(name, paths->size(),
                        [list = paths](u64 i, std::string& to) { to += (*list)[i]; });
   }
@@ -39,8 +41,8 @@ void add_format_strings(CatalogWriter& writer, const Inventory& inventory, bool 
 /// These lie in `location/`, outside the snapshot id, so that a recipe keeps the id that it had
 /// before there were samples.
 void add_samples(CatalogWriter& writer, const std::vector<Shard>& shards) {
-  for (const auto& [name, part] : {std::pair("location/sample", &ContentSample::whole),
-                                   std::pair("location/sample_head", &ContentSample::head)}) {
+  for (const auto& [name, part] : {std::pair(arrays::kLocationSample, &ContentSample::whole),
+                                   std::pair(arrays::kLocationSampleHead, &ContentSample::head)}) {
     writer.add_table(name, shards.size(), [&shards, member = part](u64 f) {
       return in_turn(shards, f).facts().sample.*member;
     });
@@ -51,22 +53,22 @@ void add_samples(CatalogWriter& writer, const std::vector<Shard>& shards) {
 void add_history(CatalogWriter& writer, const Inventory& inventory,
                  nlohmann::ordered_json& manifest) {
   const auto& shards = inventory.shards;
-  writer.add_table("files/is_retired", shards.size(),
+  writer.add_table(arrays::kFilesIsRetired, shards.size(),
                    [&](u64 f) { return shards[f].is_retired() ? 1 : 0; });
-  writer.add_table("files/first_segment", shards.size(),
+  writer.add_table(arrays::kFilesFirstSegment, shards.size(),
                    [&](u64 f) { return shards[f].first_segment; });
   if (!inventory.split_keys.empty())
-    writer.add_table("files/split_key", shards.size(),
+    writer.add_table(arrays::kFilesSplitKey, shards.size(),
                      [&](u64 f) { return inventory.split_keys[f]; });
-  for (const auto& [name, part] :
-       {std::pair("growth/file", &Growth::shard), std::pair("growth/documents", &Growth::documents),
-        std::pair("growth/segment", &Growth::segment)}) {
+  for (const auto& [name, part] : {std::pair(arrays::kGrowthFile, &Growth::shard),
+                                   std::pair(arrays::kGrowthDocuments, &Growth::documents),
+                                   std::pair(arrays::kGrowthSegment, &Growth::segment)}) {
     if (!inventory.growth.empty())
       writer.add_table(name, inventory.growth.size(),
                        [&inventory, member = part](u64 i) { return inventory.growth[i].*member; });
   }
   if (!inventory.once_held_out.empty())
-    writer.add_table("location/once_held_out", inventory.once_held_out.size(),
+    writer.add_table(arrays::kLocationOnceHeldOut, inventory.once_held_out.size(),
                      [&](u64 i) { return inventory.once_held_out[i]; });
   // A release that knows neither split keys nor growth would continue this run with another split
   // and read state.
@@ -81,19 +83,19 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
     : inventory_(inventory) {
   const auto& corpora = inventory.corpora;
   const auto& shards = inventory.shards;
-  writer.add_strings("location/root", inventory.roots.size(),
+  writer.add_strings(arrays::kLocationRoot, inventory.roots.size(),
                      [&](u64 r, std::string& to) { to += inventory.roots[r]; });
-  writer.add_strings("corpora/name", corpora.size(),
+  writer.add_strings(arrays::kCorporaName, corpora.size(),
                      [&](u64 c, std::string& to) { to += corpora[c].name; });
-  writer.add_table("corpora/first_file", corpora.size() + 1,
+  writer.add_table(arrays::kCorporaFirstFile, corpora.size() + 1,
                    [&](u64 c) { return c == 0 ? 0 : corpora[c - 1].shards.end; });
-  writer.add_strings("files/path", shards.size(), [&](u64 f, std::string& to) {
+  writer.add_strings(arrays::kFilesPath, shards.size(), [&](u64 f, std::string& to) {
     const std::string_view folder = shards[f].folder->below_root();
     if (!folder.empty()) to.append(folder) += '/';
     to += in_turn(shards, f).entry->name();
   });
   if (std::ranges::any_of(inventory.roots, is_remote)) {
-    writer.add_strings("location/etag", shards.size(), [&](u64 f, std::string& to) {
+    writer.add_strings(arrays::kLocationEtag, shards.size(), [&](u64 f, std::string& to) {
       const auto found = inventory.store->etags.find(shards[f].entry);
       if (found != inventory.store->etags.end()) to += found->second;
     });
@@ -107,23 +109,24 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
     writer.add_table(name, shards.size() + 1,
                      [=, &shards](u64 f) { return f < shards.size() ? shards[f].*first : total; });
   };
-  writer.add_table("files/root", shards.size(), [&](u64 f) { return shards[f].folder->root; });
-  writer.add_table("files/is_repeat", shards.size(),
+  writer.add_table(arrays::kFilesRoot, shards.size(),
+                   [&](u64 f) { return shards[f].folder->root; });
+  writer.add_table(arrays::kFilesIsRepeat, shards.size(),
                    [&](u64 f) { return shards[f].is_repeat ? 1 : 0; });
-  add_fact("files/bytes", &ShardFacts::bytes);
-  add_fact("files/tokens", &ShardFacts::tokens);
-  add_fact("files/fingerprint", &ShardFacts::fingerprint);
-  add_fact("files/format", &ShardFacts::format);
-  add_fact("files/token_type", &ShardFacts::token_type);
-  add_fact("files/data_offset", &ShardFacts::data_offset);
-  if (extras.hashes) add_fact("files/hash", &ShardFacts::content_hash);
+  add_fact(arrays::kFilesBytes, &ShardFacts::bytes);
+  add_fact(arrays::kFilesTokens, &ShardFacts::tokens);
+  add_fact(arrays::kFilesFingerprint, &ShardFacts::fingerprint);
+  add_fact(arrays::kFilesFormat, &ShardFacts::format);
+  add_fact(arrays::kFilesTokenType, &ShardFacts::token_type);
+  add_fact(arrays::kFilesDataOffset, &ShardFacts::data_offset);
+  if (extras.hashes) add_fact(arrays::kFilesHash, &ShardFacts::content_hash);
   if (extras.samples) add_samples(writer, shards);
   if (manifest.contains("ancestors")) add_history(writer, inventory, manifest);
   if (!inventory.excluded.empty())
-    writer.add_table("documents/excluded", inventory.excluded.size(),
+    writer.add_table(arrays::kDocumentsExcluded, inventory.excluded.size(),
                      [&](u64 i) { return inventory.excluded[i]; });
-  add_starts("files/first_document", &Shard::first_document, inventory.documents);
-  add_starts("files/first_extent", &Shard::first_extent, inventory.extents);
+  add_starts(arrays::kFilesFirstDocument, &Shard::first_document, inventory.documents);
+  add_starts(arrays::kFilesFirstExtent, &Shard::first_extent, inventory.extents);
 
   std::set<Format> seen;
   u64 files = 0;
@@ -146,11 +149,13 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
     total.tokens += is_tokens(shard.facts().token_type) ? shard.facts().tokens : 0;
     total.bytes += shard.facts().bytes;
   }
-  ends_ = &writer.declare("documents/end", inventory.documents, least(largest.tokens, UINT32_MAX));
-  wraps_ = &writer.declare("documents/wrap", first_wraps_.back().count, largest.documents);
-  writer.add_table("files/first_wrap", shards.size() + 1, [this](u64 f) { return first_wrap(f); });
-  offsets_ = &writer.declare("documents/offset", inventory.extents, largest.bytes);
-  if (extras.splits) splits_ = &writer.declare("documents/split", inventory.documents, 2);
+  ends_ = &writer.declare(arrays::kDocumentsEnd, inventory.documents,
+                          least(largest.tokens, UINT32_MAX));
+  wraps_ = &writer.declare(arrays::kDocumentsWrap, first_wraps_.back().count, largest.documents);
+  writer.add_table(arrays::kFilesFirstWrap, shards.size() + 1,
+                   [this](u64 f) { return first_wrap(f); });
+  offsets_ = &writer.declare(arrays::kDocumentsOffset, inventory.extents, largest.bytes);
+  if (extras.splits) splits_ = &writer.declare(arrays::kDocumentsSplit, inventory.documents, 2);
   std::set<std::string> formats;
   for (const Format format : seen) formats.insert(name_of(format));
   for (const std::string& format : formats) manifest["features"].push_back("format:" + format);
@@ -158,7 +163,7 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
           shards, [](const Shard& shard) { return shard.facts().compression == Compression::kXz; }))
     manifest["features"].push_back("compression:xz");
   if (formats != std::set<std::string>{"megatron"}) {
-    add_fact("files/compression", &ShardFacts::compression);
+    add_fact(arrays::kFilesCompression, &ShardFacts::compression);
     add_format_strings(writer, inventory, formats.contains("arrow") || formats.contains("parquet"));
   }
   manifest.update({{"files", files},

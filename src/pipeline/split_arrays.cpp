@@ -1,5 +1,7 @@
 #include "pipeline/split_arrays.hpp"
 
+#include "catalog/array_names.hpp"
+
 namespace corpuscat {
 namespace {
 
@@ -26,18 +28,19 @@ Supply add_stream_tables(CatalogWriter& writer, const std::string& group, const 
     for (const Supply& supply : supplies) starts.push_back(totals.*member += supply.*member);
     writer.add_table(group + name, starts.size(), [starts](u64 c) { return starts[c]; });
   };
-  writer.add_doubles(group + "weight", segment.weights);
-  writer.add_table(group + "first_sample", before.size(), [before](u64 c) { return before[c]; });
-  add("samples", &Supply::samples);
-  add("documents", &Supply::documents);
-  add("tokens", &Supply::tokens);
-  add_starts("first_position", &Supply::positions);
-  add_starts("first_row", &Supply::rows);
-  add_starts("first_shuffled", &Supply::shuffled);
+  writer.add_doubles(group + arrays::kStreamsWeight, segment.weights);
+  writer.add_table(group + arrays::kStreamsFirstSample, before.size(),
+                   [before](u64 c) { return before[c]; });
+  add(arrays::kStreamsSamples, &Supply::samples);
+  add(arrays::kStreamsDocuments, &Supply::documents);
+  add(arrays::kStreamsTokens, &Supply::tokens);
+  add_starts(arrays::kStreamsFirstPosition, &Supply::positions);
+  add_starts(arrays::kStreamsFirstRow, &Supply::rows);
+  add_starts(arrays::kStreamsFirstShuffled, &Supply::shuffled);
   if (!has_pieces(segment)) return totals;
-  add("next_epoch", &Supply::epochs);
-  add("carried", &Supply::carried);
-  add_starts("first_piece", &Supply::pieces);
+  add(arrays::kStreamsNextEpoch, &Supply::epochs);
+  add(arrays::kStreamsCarried, &Supply::carried);
+  add_starts(arrays::kStreamsFirstPiece, &Supply::pieces);
   return totals;
 }
 
@@ -91,43 +94,43 @@ std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& 
                                         const SplitPlan& plan, Json& manifest) {
   add_facts(plan, manifest);
   const Range corpora = plan.request.corpora;
-  const std::string split = "splits/" + plan.request.name + "/";
-  writer.add_table(split + "corpus", corpora.size(),
+  const std::string split = arrays::split_group(plan.request.name);
+  writer.add_table(split + arrays::kCorpus, corpora.size(),
                    [corpora](u64 c) { return corpora.begin + c; });
 
   std::vector<std::vector<u64>> before(1, std::vector<u64>(corpora.size()));
   std::vector<Supply> totals;
   for (const Segment& segment : plan.segments) {
-    totals.push_back(add_stream_tables(writer, split + std::to_string(totals.size()) + "/streams/",
-                                       segment, before.back()));
+    totals.push_back(add_stream_tables(
+        writer, arrays::segment_group(plan.request.name, totals.size()), segment, before.back()));
     before.push_back(before.back());
     for (u64 c = 0; c < corpora.size(); ++c) before.back()[c] += segment.supplies[c].samples;
   }
   ArraySink& corpus_index =
-      writer.declare(split + "corpus_index", total_of(before.back()), corpora.size() - 1);
-  ArraySink& corpus_sample = writer.declare(split + "corpus_sample", total_of(before.back()),
+      writer.declare(split + arrays::kCorpusIndex, total_of(before.back()), corpora.size() - 1);
+  ArraySink& corpus_sample = writer.declare(split + arrays::kCorpusSample, total_of(before.back()),
                                             last_of(std::ranges::max(before.back())));
 
   std::vector<SegmentSinks> sinks;
   for (u64 k = 0; k < plan.segments.size(); ++k) {
     const Segment& segment = plan.segments[k];
-    const std::string group = split + std::to_string(k) + "/";
+    const std::string group = arrays::segment_group(plan.request.name, k);
     const Bounds bounds(inventory, corpora, segment);
     sinks.push_back(
         {corpus_index,
          corpus_sample,
          total_of(before[k]),
          before[k],
-         {writer.declare(group + "order", totals[k].positions, last_of(bounds.documents)),
-          writer.declare(group + "row_position", totals[k].rows, last_of(bounds.positions)),
-          writer.declare(group + "row_offset", totals[k].rows,
+         {writer.declare(group + arrays::kOrder, totals[k].positions, last_of(bounds.documents)),
+          writer.declare(group + arrays::kRowPosition, totals[k].rows, last_of(bounds.positions)),
+          writer.declare(group + arrays::kRowOffset, totals[k].rows,
                          segment.is_best_fit ? 0 : bounds.longest)},
-         writer.declare(group + "shuffle", totals[k].shuffled, last_of(bounds.rows))});
+         writer.declare(group + arrays::kShuffle, totals[k].shuffled, last_of(bounds.rows))});
     if (!has_pieces(segment)) continue;
     sinks.back().piece_starts =
-        &writer.declare(group + "piece_start", totals[k].pieces, bounds.longest);
+        &writer.declare(group + arrays::kPieceStart, totals[k].pieces, bounds.longest);
     sinks.back().piece_lengths =
-        &writer.declare(group + "piece_length", totals[k].pieces,
+        &writer.declare(group + arrays::kPieceLength, totals[k].pieces,
                         segment.is_best_fit ? segment.seq_len + 1 : bounds.longest);
   }
   return sinks;

@@ -10,7 +10,7 @@ namespace {
 constexpr u64 kLongestLine = u64{1} << 14;
 
 /// A word that starts with a quote runs to the same quote. One that starts with '#' ends the line.
-std::vector<std::string_view> words_of(std::string_view line) {
+std::vector<std::string_view> list_words(std::string_view line) {
   std::vector<std::string_view> words;
   for (line = trim(line); !line.empty() && line[0] != '#'; line = trim(line)) {
     const bool quoted = line[0] == '"' || line[0] == '\'';
@@ -55,7 +55,7 @@ std::vector<CorpusRecipe> read_data_list(const std::string& path) {
     const Origin origin{path, "line " + std::to_string(++number)};
     try {
       if (line.size() > kLongestLine) throw BadValue("longer than the limit of 16 KiB");
-      const auto words = words_of(line);
+      const auto words = list_words(line);
       if (!words.empty()) corpora.push_back(corpus_of(words, base, origin));
     } catch (const BadValue& error) {
       faults.push_back(origin.fault(error.what()));

@@ -49,7 +49,7 @@ std::string without_leading_tabs(const std::string& text) {
 }
 
 /// Throws DataError if a document of `text_bytes` is too large once its aliases are spelled out.
-void check_size(const Node& root, u64 text_bytes, const std::string& path) {
+void check_expanded_size(const Node& root, u64 text_bytes, const std::string& path) {
   const u64 most_values = least(kMostValues, text_bytes + kMostRepeatedValues);
   u64 values = 0;
   u64 bytes = 0;
@@ -403,7 +403,7 @@ Recipe parse_recipe(const std::string& text, const std::string& path) {
     throw DataError(path, cat("line ", documents[1].Mark().line + 1),
                     "a second YAML document begins");
   }
-  check_size(documents[0], text.size(), path);
+  check_expanded_size(documents[0], text.size(), path);
   Recipe recipe = Reader(path).read(documents[0]);
   if (recipe.sources().size() > text.size() + kMostRepeatedPaths)
     throw DataError(path, "", "aliases repeat its data paths past the limit of 10,000");

@@ -4,6 +4,7 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "report/html.hpp"
 
@@ -155,11 +156,11 @@ std::string provenance(const CatalogFile& catalog, const Json& facts) {
                                   {"excluded", "excluded_documents"}}) {
     if (facts.contains(key) && !facts[key].is_null()) add(term, facts[key]);
   }
-  add("content hashes", catalog.has("files/hash") ? "recorded" : "not recorded");
+  add("content hashes", catalog.has(arrays::kFilesHash) ? "recorded" : "not recorded");
   for (const Json& root : facts["roots"]) add("root", root);
   html += "</dl><details><summary>The recipe</summary><pre>";
   const std::string recipe =
-      json_text(Json::parse(catalog.array("location/recipe").bytes(), nullptr, false));
+      json_text(Json::parse(catalog.array(arrays::kLocationRecipe).bytes(), nullptr, false));
   for (const std::string_view line : split_at(recipe, '\n')) html += escaped(line) + "\n";
   return html + "</pre></details>\n";
 }

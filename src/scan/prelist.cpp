@@ -12,7 +12,7 @@ namespace corpuscat {
 namespace {
 
 /// The names after `page.after`, up to and with `until` unless that is empty.
-struct Task {
+struct ListingTask {
   PageRequest page;
   std::string until;
 
@@ -35,7 +35,7 @@ class Lister {
       if (prefix.empty()) started_.insert(folder);
     }
     {
-      TaskQueue<Task> queue(job_, [&](Task& task) { work(task, queue); });
+      TaskQueue<ListingTask> queue(job_, [&](ListingTask& task) { work(task, queue); });
       u64 number = 0;
       for (const auto& [folder, prefix] : starts) {
         if (number++ % job_.comm.size() == job_.comm.rank()) queue.push({{folder, prefix}}, false);
@@ -64,7 +64,7 @@ class Lister {
     return started_.insert(folder).second;
   }
 
-  void work(const Task& task, TaskQueue<Task>& queue) try {
+  void work(const ListingTask& task, TaskQueue<ListingTask>& queue) try {
     const std::string& folder = task.page.folder;
     Page page = store_of(folder).list(task.page);
     // Each key range would be cut into others without end.
@@ -89,7 +89,7 @@ class Lister {
     faults_.push_back(error.faults()[0]);
   }
 
-  static void go_on(const Task& task, const Page& page, TaskQueue<Task>& queue) {
+  static void go_on(const ListingTask& task, const Page& page, TaskQueue<ListingTask>& queue) {
     const u64 kFullPage = PageRequest().most;
     std::vector<std::string> names;
     for (const Object& object : page.objects) names.push_back(bare_name(object));
@@ -100,7 +100,7 @@ class Lister {
     cuts.push_back(task.until);
 
     // What a page has past the bound is wasted, so after a part's first page comes a short one.
-    Task rest{task.page, cuts[0]};
+    ListingTask rest{task.page, cuts[0]};
     rest.page.token = page.token;
     rest.page.most = !rest.until.empty() && task.page.token.empty() ? 8 : kFullPage;
     queue.push(std::move(rest), true);

@@ -67,7 +67,7 @@ void prove_identities(const Job& job, std::span<const Shard> shards) {
     if (is_shared && identity % job.comm.size() == job.comm.rank())
       proofs.push_back({alike[i].second, identity});
   }
-  paced_for(proofs.size(), job.threads, job.io_threads, [&](u64 i) {
+  parallel_for(proofs.size(), {job.threads, job.io_threads}, [&](u64 i) {
     const Shard& shard = shards[proofs[i].shard];
     const Lead lead = lead_of(shard);
     const std::array names = {proofs[i].identity, true_name_of(lead.data_path(*shard.probe)),

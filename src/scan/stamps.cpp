@@ -5,6 +5,7 @@
 #include "base/hash.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "catalog/array_names.hpp"
 #include "scan/stored_shard.hpp"
 #include "storage/draft.hpp"
 #include "storage/folder.hpp"
@@ -69,7 +70,7 @@ void save_stamps(const std::string& catalog, const std::string& snapshot_id,
 }
 
 CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(catalog) {
-  if (!catalog.has("location/sample")) {
+  if (!catalog.has(arrays::kLocationSample)) {
     journal.note(cat(catalog.path(), " has no content samples, so every shard is opened"));
     return;
   }

@@ -7,7 +7,7 @@
 
 #include "base/hash.hpp"
 #include "base/machine.hpp"
-#include "base/pacer.hpp"
+#include "base/parallel.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
@@ -107,8 +107,8 @@ void compare_views(const Job& job, const std::set<std::string>& folders) {
   std::ranges::sort(chosen);
   chosen.resize(least(chosen.size(), kMostPaths));
   std::vector<Contents> own(chosen.size());
-  paced_for(own.size(), job.threads, job.io_threads,
-            [&](u64 i) { own[i] = contents_of(chosen[i].second); });
+  parallel_for(own.size(), {job.threads, job.io_threads},
+               [&](u64 i) { own[i] = contents_of(chosen[i].second); });
   const std::vector<Contents> all = all_gather(job.comm, own);
   const auto names = all_gather(job.comm, std::vector<std::string>{job.comm.name()});
   fail_together(job.comm, [&] {

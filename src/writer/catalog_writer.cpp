@@ -3,9 +3,9 @@
 #include "base/hash.hpp"
 #include "base/parallel.hpp"
 #include "base/paths.hpp"
+#include "catalog/array_names.hpp"
 #include "catalog/checksums.hpp"
 #include "cluster/collectives.hpp"
-#include "formats/formats.hpp"
 #include "writer/hdf5_layout.hpp"
 
 namespace corpuscat {
@@ -14,12 +14,6 @@ namespace {
 constexpr u64 kSnapshotIdBytes = 32;
 
 std::string unsigned_type(u64 largest) { return "u" + std::to_string(width_for(largest)); }
-
-const std::string& unlike_a_shard(const std::string& path) {
-  if (role_of(name_of(path)) != Role::kStray)
-    throw DataError(path, "", "a catalog must not have the name of a shard");
-  return path;
-}
 
 }  // namespace
 
@@ -41,7 +35,7 @@ void CatalogWriter::open(std::string path, bool durable, u64 stripe) {
   path_ = std::move(path);
   stripe_ = stripe;
   durable_ = durable;
-  draft_.emplace(job_, unlike_a_shard(path_));
+  draft_.emplace(job_, path_);
 }
 
 CatalogWriter::~CatalogWriter() = default;
@@ -116,16 +110,17 @@ void CatalogWriter::add_strings(const std::string& name, u64 count,
     for (u64 i = group * kGroup; starts[group] + text.size() < range.end; ++i) append(i, text);
     sink.put(range.begin, &text[range.begin - starts[group]], range.size());
   });
-  add_filled({name + "_start", unsigned_type(starts.back()), count + 1}, [=](ArraySink& sink,
-                                                                             Range range) {
-    std::vector<u64> values = {starts[range.begin / kGroup]};  // A block is whole groups.
-    std::string text;
-    for (u64 i = range.begin; i + 1 < range.end; ++i, text.clear()) {
-      append(i, text);
-      values.push_back(values.back() + text.size());
-    }
-    sink.put(range.begin, values.data(), values.size());
-  });
+  add_filled(
+      {arrays::starts_of(name), unsigned_type(starts.back()), count + 1},
+      [=](ArraySink& sink, Range range) {
+        std::vector<u64> values = {starts[range.begin / kGroup]};  // A block is whole groups.
+        std::string text;
+        for (u64 i = range.begin; i + 1 < range.end; ++i, text.clear()) {
+          append(i, text);
+          values.push_back(values.back() + text.size());
+        }
+        sink.put(range.begin, values.data(), values.size());
+      });
 }
 
 u64 CatalogWriter::planned_bytes() const {

@@ -1,7 +1,7 @@
 # Builds the fuzzer with clang, ASan and UBSan. tests/integration/test_fuzz.py calls it.
 OUT ?= build/fuzz
 
-SOURCES := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp parallel.cpp paths.cpp text.cpp) \
+SOURCES := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp pacer.cpp parallel.cpp paths.cpp text.cpp) \
   $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp) \
   $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp,$(wildcard src/formats/*.cpp src/formats/detail/*.cpp)) \
   tests/fuzz/fuzz_formats.cpp

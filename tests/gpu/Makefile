@@ -5,7 +5,7 @@ MPICXX ?= mpicxx
 OUT ?= build/gpu-check
 ARCH ?= -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90]
 
-SOURCES := $(addprefix src/base/,errors journal memory parallel progress text) \
+SOURCES := $(addprefix src/base/,errors journal memory pacer parallel progress text) \
   $(addprefix src/device/,async_writer cuda_card gpu_device nccl staging watchdog) \
   $(addprefix src/index/,blend blend_plan blend_sources gpu_start hash_split megatron_order numpy_shuffle \
     pack pool self_test) \

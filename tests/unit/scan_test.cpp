@@ -47,17 +47,17 @@ TEST(Pacer, AddsThreadsUpToItsLimitWhileTasksWait) {
   std::atomic<u64> started = 0;
   std::vector<u64> runs(kLimit);
   // No task ends before all have begun, so too few threads would show as a time-out.
-  paced_for(kLimit, 1, kLimit, [&](u64 i) {
+  parallel_for(kLimit, {1, kLimit}, [&](u64 i) {
     ++started;
     for (int wait = 0; wait < 20'000 && started < kLimit; ++wait)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     runs[i] += started == kLimit ? 1 : 0;
   });
   EXPECT_EQ(runs, std::vector<u64>(kLimit, 1));
-  EXPECT_THROW(paced_for(100, 2, 8,
-                         [](u64 i) {
-                           if (i == 50) throw std::range_error("");
-                         }),
+  EXPECT_THROW(parallel_for(100, {2, 8},
+                            [](u64 i) {
+                              if (i == 50) throw std::range_error("");
+                            }),
                std::range_error);
 }
 

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <string>
+
+#include "base/text.hpp"
+
+// The names of a catalog's arrays. docs/format.md says what each one holds.
+namespace corpuscat::arrays {
+
+// The groups at the top of a catalog.
+inline constexpr const char* kCorporaGroup = "corpora/";
+inline constexpr const char* kFilesGroup = "files/";
+inline constexpr const char* kDocumentsGroup = "documents/";
+inline constexpr const char* kGrowthGroup = "growth/";
+inline constexpr const char* kLocationGroup = "location/";
+inline constexpr const char* kSplitsGroup = "splits/";
+
+// The corpora.
+inline constexpr const char* kCorporaName = "corpora/name";
+inline constexpr const char* kCorporaFirstFile = "corpora/first_file";
+
+// The file table: one row for each shard of each corpus.
+inline constexpr const char* kFilesPath = "files/path";
+inline constexpr const char* kFilesRoot = "files/root";
+inline constexpr const char* kFilesIsRepeat = "files/is_repeat";
+inline constexpr const char* kFilesBytes = "files/bytes";
+inline constexpr const char* kFilesTokens = "files/tokens";
+inline constexpr const char* kFilesFormat = "files/format";
+inline constexpr const char* kFilesTokenType = "files/token_type";
+inline constexpr const char* kFilesFingerprint = "files/fingerprint";
+inline constexpr const char* kFilesFirstDocument = "files/first_document";
+inline constexpr const char* kFilesFirstWrap = "files/first_wrap";
+inline constexpr const char* kFilesFirstExtent = "files/first_extent";
+inline constexpr const char* kFilesDataOffset = "files/data_offset";
+inline constexpr const char* kFilesCompression = "files/compression";
+inline constexpr const char* kFilesColumn = "files/column";
+inline constexpr const char* kFilesEntry = "files/entry";
+inline constexpr const char* kFilesHash = "files/hash";
+inline constexpr const char* kFilesIsRetired = "files/is_retired";
+inline constexpr const char* kFilesFirstSegment = "files/first_segment";
+inline constexpr const char* kFilesSplitKey = "files/split_key";
+
+// The documents of all shards.
+inline constexpr const char* kDocumentsEnd = "documents/end";
+inline constexpr const char* kDocumentsWrap = "documents/wrap";
+inline constexpr const char* kDocumentsOffset = "documents/offset";
+inline constexpr const char* kDocumentsExcluded = "documents/excluded";
+inline constexpr const char* kDocumentsSplit = "documents/split";
+
+// One row for each time that a shard was appended to.
+inline constexpr const char* kGrowthFile = "growth/file";
+inline constexpr const char* kGrowthDocuments = "growth/documents";
+inline constexpr const char* kGrowthSegment = "growth/segment";
+
+// Facts that may differ between two copies of a snapshot. They are not part of its id.
+inline constexpr const char* kLocationRoot = "location/root";
+inline constexpr const char* kLocationEtag = "location/etag";
+inline constexpr const char* kLocationSkipped = "location/skipped";
+inline constexpr const char* kLocationFolderLink = "location/folder_link";
+inline constexpr const char* kLocationSample = "location/sample";
+inline constexpr const char* kLocationSampleHead = "location/sample_head";
+inline constexpr const char* kLocationRecipe = "location/recipe";
+inline constexpr const char* kLocationOnceHeldOut = "location/once_held_out";
+inline constexpr const char* kLocationPhaseStart = "location/phase_start";
+inline constexpr const char* kLocationMegatron = "location/megatron";
+
+// The arrays of a split. Each name follows `split_group`.
+inline constexpr const char* kCorpus = "corpus";
+inline constexpr const char* kCorpusIndex = "corpus_index";
+inline constexpr const char* kCorpusSample = "corpus_sample";
+
+// The arrays of a segment. Each name follows `segment_group`.
+inline constexpr const char* kStreamsWeight = "streams/weight";
+inline constexpr const char* kStreamsDocuments = "streams/documents";
+inline constexpr const char* kStreamsTokens = "streams/tokens";
+inline constexpr const char* kStreamsFirstSample = "streams/first_sample";
+inline constexpr const char* kStreamsSamples = "streams/samples";
+inline constexpr const char* kStreamsFirstPosition = "streams/first_position";
+inline constexpr const char* kStreamsFirstRow = "streams/first_row";
+inline constexpr const char* kStreamsFirstShuffled = "streams/first_shuffled";
+inline constexpr const char* kStreamsFirstPiece = "streams/first_piece";
+inline constexpr const char* kStreamsNextEpoch = "streams/next_epoch";
+inline constexpr const char* kStreamsCarried = "streams/carried";
+inline constexpr const char* kOrder = "order";
+inline constexpr const char* kRowPosition = "row_position";
+inline constexpr const char* kRowOffset = "row_offset";
+inline constexpr const char* kShuffle = "shuffle";
+inline constexpr const char* kPieceStart = "piece_start";
+inline constexpr const char* kPieceLength = "piece_length";
+
+inline std::string split_group(std::string_view split) { return cat(kSplitsGroup, split, "/"); }
+
+inline std::string segment_group(std::string_view split, u64 segment) {
+  return cat(split_group(split), segment, "/");
+}
+
+/// An array of strings holds them end to end. This names the array of where each one starts.
+inline std::string starts_of(const std::string& strings) { return strings + "_start"; }
+
+}  // namespace corpuscat::arrays
