@@ -24,7 +24,8 @@ endfunction()
 
 # Sets up a target whose sources came from corpuscat_sources. Any others are compiled alone.
 function(corpuscat_compile_by_folder target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${CORPUSCAT_UNITY} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${CORPUSCAT_UNITY} UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
   if(NOT CORPUSCAT_UNITY)
     target_precompile_headers(${target} PRIVATE
       "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp>")

@@ -68,11 +68,11 @@ class MpiCommunicator final : public Communicator {
     const Waiting waiting = begin_collective();
     std::vector<MPI_Request> requests;
     const auto post = [&](const auto& transfers, auto call) {
-      for (const auto& [peer, bytes] : transfers) {
-        for (u64 at = 0; at < bytes.size(); at += message_bytes_) {
-          call(&bytes[at], static_cast<int>(least(message_bytes_, bytes.size() - at)), MPI_BYTE,
-               static_cast<int>(peer), 0, MPI_COMM_WORLD, &requests.emplace_back());
-        }
+      for (const auto& transfer : transfers) {
+        in_messages(transfer.bytes, [&](auto* first, int count) {
+          call(first, count, MPI_BYTE, static_cast<int>(transfer.peer), 0, MPI_COMM_WORLD,
+               &requests.emplace_back());
+        });
       }
     };
     post(receives, MPI_Irecv);
@@ -88,11 +88,9 @@ class MpiCommunicator final : public Communicator {
 
   void sum(std::span<u64> values) const override {
     const Waiting waiting = begin_collective();
-    const u64 step = ceil_div(message_bytes_, sizeof(u64));
-    for (u64 at = 0; at < values.size(); at += step) {
-      MPI_Allreduce(MPI_IN_PLACE, &values[at], static_cast<int>(least(step, values.size() - at)),
-                    MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-    }
+    in_messages(values, [](u64* first, int count) {
+      MPI_Allreduce(MPI_IN_PLACE, first, count, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    });
   }
 
   bool all_have_failed(double seconds) const override {
@@ -121,14 +119,21 @@ class MpiCommunicator final : public Communicator {
     return static_cast<u64>(value);
   }
 
+  /// MPI's counts are of type int, so this calls `transfer` on one piece of `values` at a time.
+  template <class T>
+  void in_messages(std::span<T> values, const auto& transfer) const {
+    const u64 step = ceil_div(message_bytes_, sizeof(T));
+    for (u64 at = 0; at < values.size(); at += step)
+      transfer(&values[at], static_cast<int>(least(step, values.size() - at)));
+  }
+
   void all_gather_large(const void* mine, std::span<const u64> sizes, void* all) const {
     auto* bytes = static_cast<char*>(all);
     std::copy_n(static_cast<const char*>(mine), sizes[rank_], bytes + total_of(sizes.first(rank_)));
     for (u64 peer = 0; peer < size_; bytes += sizes[peer++]) {
-      for (u64 at = 0; at < sizes[peer]; at += message_bytes_) {
-        MPI_Bcast(bytes + at, static_cast<int>(least(message_bytes_, sizes[peer] - at)), MPI_BYTE,
-                  static_cast<int>(peer), MPI_COMM_WORLD);
-      }
+      in_messages(std::span(bytes, sizes[peer]), [&](char* first, int count) {
+        MPI_Bcast(first, count, MPI_BYTE, static_cast<int>(peer), MPI_COMM_WORLD);
+      });
     }
   }
 

@@ -30,20 +30,17 @@ void narrow_any(const u64* from, u64 width, char* to, u64 count) {
   if (width == 4) narrow(from, reinterpret_cast<u32*>(to), count);
 }
 
+/// Fills `bytes` with the values, in `to_width` bytes each.
 void convert(const char* values, u64 from_width, u64 to_width, std::string& bytes) {
   const u64 count = bytes.size() / to_width;
-  if (from_width == to_width) {
-    std::memcpy(bytes.data(), values, bytes.size());
-  } else if (from_width == sizeof(u64)) {
-    narrow_any(reinterpret_cast<const u64*>(values), to_width, bytes.data(), count);
-  } else {
-    with_width(from_width, [&]<class From>(From) {
-      with_width(to_width, [&]<class To>(To) {
-        std::copy_n(reinterpret_cast<const From*>(values), count,
-                    reinterpret_cast<To*>(bytes.data()));
-      });
+  if (from_width == sizeof(u64) && to_width < from_width)
+    return narrow_any(reinterpret_cast<const u64*>(values), to_width, bytes.data(), count);
+  with_width(from_width, [&]<class From>(From) {
+    with_width(to_width, [&]<class To>(To) {
+      std::copy_n(reinterpret_cast<const From*>(values), count,
+                  reinterpret_cast<To*>(bytes.data()));
     });
-  }
+  });
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ from support import cli
 from support import s3 as s3_support
 from support.shards import write_random
 
+pytest.register_assert_rewrite("support.manual_results")
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 

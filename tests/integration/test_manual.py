@@ -1,4 +1,5 @@
-"""Runs each page's `sh` and `python` blocks in order, in a copy of the demo's folder."""
+"""Runs each page's `sh` and `python` blocks in order, in a copy of the demo's folder, and checks
+that they leave what the page says."""
 
 import re
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cli, writers
+from support import cli, manual_results, writers
 
 PAGES = [cli.ROOT / "README.md", *sorted((cli.ROOT / "docs").glob("*.md"))]
 # What a Megatron job has at hand.
@@ -34,15 +35,17 @@ def test_its_examples_run(page, demo, request, monkeypatch):
         writers.mosaic_tokens(f"mds/{number}", writers.token_lists(number))
     if page.name == "s3.md":
         request.getfixturevalue("s3").upload("data", "s3://data/demo")
+    output = ""
     for language, text in blocks_of(page):
         if language == "yaml" and text.startswith("# "):
             Path(text.split()[1]).write_text(text)
         elif language == "sh":
-            subprocess.run(
-                [*(cli.ON_LOOPBACK if "torchrun" in text else []), "bash", "-ec", text], check=True
-            )
+            shell = [*(cli.ON_LOOPBACK if "torchrun" in text else []), "bash", "-ec", text]
+            output += subprocess.check_output(shell, text=True)
         elif language == "python":
-            subprocess.run([sys.executable, "-c", CONFIG * ("config)" in text) + text], check=True)
+            code = CONFIG * ("config)" in text) + text
+            output += subprocess.check_output([sys.executable, "-c", code], text=True)
+    getattr(manual_results, page.stem.lower().replace("-", "_"))(output)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,0 +1,126 @@
+"""What the examples of each page of the manual must leave behind. A function has its page's name,
+runs in the demo's folder, and takes what the examples printed."""
+
+import json
+import math
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import corpuscat
+from support import cli, writers
+
+
+def train(path):
+    return corpuscat.open(path)["train"]
+
+
+def snapshot(path):
+    return corpuscat.open(path).snapshot_id
+
+
+def tokens(samples):
+    return [sample.tolist() for sample in samples]
+
+
+def shares(dataset, start=0, stop=None):
+    """How many of those samples each corpus supplied."""
+    return Counter(dataset.corpus_names[c] for c in dataset.corpus_index[start:stop])
+
+
+def excluded(path):
+    return len(corpuscat.open(path).array("documents/excluded"))
+
+
+def readme(output):
+    assert len(train("run.h5")) == 20_000_000 // 256
+    assert len(train("run.h5")[0]) == 257
+    assert all(corpus.name in output for corpus in Path("data").iterdir())
+
+
+def cluster(output):
+    assert Path("two.h5").read_bytes() == Path("alone.h5").read_bytes()
+
+
+def commands(output):
+    assert json.loads(output)["snapshot_id"] == snapshot("demo.h5")
+
+
+def continuing(output):
+    old, new = corpuscat.open("run.h5"), corpuscat.open("longer.h5")
+    assert tokens(new["train"][:20_000:97]) == tokens(old["train"][:20_000:97])
+    assert tokens(new["valid"]) == tokens(old["valid"])
+    assert len(new["train"]) == math.ceil(15_000_000 / 256)
+    later = shares(new["train"], 20_000)
+    assert later["code"] == pytest.approx(2 * later["prose"], abs=3)
+    assert later["dictionary"] == pytest.approx(later["prose"], abs=2)
+
+
+def data_checks(output):
+    assert len(train("strict.h5")) == 20_000_000 // 256
+
+
+def megatron(output):
+    dataset = train("run.h5")
+    assert len(dataset) >= 32_000
+    assert np.mean(dataset.corpus_index == 0) == pytest.approx(0.3, abs=0.001)
+    assert len(dataset[0]) == 129
+    cached = [np.load(path).tolist() for path in Path("cache").glob("*-train-dataset_index.npy")]
+    assert cached == [dataset.corpus_index.tolist()]
+
+
+def reading(output):
+    dataset = train("demo.h5")
+    assert output == f"{len(dataset)} {dataset[0]} {dataset.sample(0).boundaries}\n"
+
+
+def recipes(output):
+    dataset = train("phases.h5")
+    anneal = len(dataset) - 992  # 1M tokens in whole batches of 32 samples of 1,024
+    assert anneal % 32 == 0
+    assert [len(dataset[i]) for i in (0, anneal - 1, anneal, -1)] == [257, 257, 1025, 1025]
+    assert set(shares(dataset, 0, anneal)) == {"dictionary", "code", "prose"}
+
+
+def s3(output):
+    cli.build("local.h5", "--data", "data", "--seq-len", 256, "--shuffle-block", 256)
+    assert snapshot("s3://data/run.h5") == snapshot("local.h5")
+    assert tokens(train("s3://data/run.h5")[:5]) == tokens(train("local.h5")[:5])
+
+
+def snapshots(output):
+    assert snapshot("run.h5") == snapshot("same.h5") == snapshot("there.h5")
+    assert tokens(train("other.h5")[:5]) != tokens(train("run.h5")[:5])
+    assert {row["root"] for row in cli.files("there.h5")} == {str(Path("elsewhere").resolve())}
+    assert excluded("clean.h5") == 1
+    assert "prose/part-0/000" in output
+    cli.build("calm.h5", "recipe.yaml", "--exclude-documents", "spike.txt")
+    assert excluded("calm.h5") > 0
+
+
+def trainers(output):
+    [counts] = Path("arrow").rglob("*counts*.csv")
+    for number in range(2):
+        assert f"web/{number}.arrow,{len(writers.token_lists(number))}," in counts.read_text()
+    for folder in "mds", "some":
+        shards = json.loads(Path(folder, "index.json").read_text())["shards"]
+        documents = len(writers.token_lists(0)) + len(writers.token_lists(1))
+        assert sum(shard["samples"] for shard in shards) == documents
+    assert "{'tokens': array([" in output
+
+
+def tutorial(output):
+    old, new = corpuscat.open("run.h5"), corpuscat.open("next.h5")
+    assert tokens(new["train"][:90]) == tokens(old["train"][:90])
+    assert tokens(new["valid"]) == tokens(old["valid"])
+    assert excluded("next.h5") > 0
+    assert old.snapshot_id in Path("run.html").read_text()
+    # Three runs of the trainer take each step once, and each step gets the catalog's batch.
+    steps = re.findall(r"step (\d+)  loss \S+  sum of tokens (\d+)  length (\d+)", output)
+    assert [tuple(map(int, step)) for step in steps] == [
+        (step, np.sum(new["train"][6 * step : 6 * step + 6]), 128 if step < 53 else 256)
+        for step in range(63)
+    ]
