@@ -1,17 +1,21 @@
 # Builds the fuzzer with clang, ASan and UBSan. tests/integration/test_fuzz.py calls it.
 OUT ?= build/fuzz
 
-SOURCES := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp pacer.cpp parallel.cpp paths.cpp text.cpp) \
-  $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp) \
-  $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp,$(wildcard src/formats/*.cpp src/formats/detail/*.cpp)) \
-  tests/fuzz/fuzz_formats.cpp
-OBJECTS := $(SOURCES:%.cpp=$(OUT)/%.o)
+# Each of these lists is compiled as one unit, which parses their common headers once.
+base := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp pacer.cpp parallel.cpp paths.cpp text.cpp)
+storage := $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp)
+formats := $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp,$(sort $(wildcard src/formats/*.cpp)))
+detail := $(sort $(wildcard src/formats/detail/*.cpp))
+fuzzer := tests/fuzz/fuzz_formats.cpp
+OBJECTS := $(patsubst %,$(OUT)/%.o,formats detail base storage fuzzer)
 CLANG := clang++ -std=c++20 -O1 -gline-tables-only -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Isrc
 
 $(OUT)/fuzz_formats: $(OBJECTS)
 	$(CLANG) -fsanitize=fuzzer,address,undefined $^ -o $@ -larchive -lbrotlidec -lbz2 -llz4 -llzma -lsnappy -lz -lzstd
 
-$(OUT)/%.o: %.cpp
-	mkdir -p $(@D) && $(CLANG) -fsanitize=fuzzer-no-link,address,undefined -MMD -MP -c $< -o $@
+.SECONDEXPANSION:
+$(OUT)/%.o: $$($$*)
+	mkdir -p $(@D) && $(CLANG) -fsanitize=fuzzer-no-link,address,undefined -MMD -MP \
+	  $(addprefix -include ,$($*)) -c -x c++ /dev/null -o $@
 
 -include $(OBJECTS:.o=.d)

@@ -7,6 +7,7 @@ from functools import cache
 from unittest import mock
 
 import pytest
+from filelock import FileLock
 
 import corpuscat._s3
 from support import cli
@@ -26,6 +27,7 @@ TREE = {
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="draw many more random cases")
+    parser.addoption("--brief", action="store_true", help="draw fewer, unless --long is given")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -74,9 +76,12 @@ def s3(request, s3_servers, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """The folder that the demo makes, with what it printed in output.txt."""
-    folder = tmp_path_factory.mktemp("demo")
-    output = subprocess.check_output([sys.executable, cli.ROOT / "examples/demo.py", folder])
-    (folder / "output.txt").write_bytes(output)
+def demo(tmp_path_factory, worker_id):
+    """The folder that the demo makes, with what it printed in output.txt. Workers share it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "demo"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "output.txt").exists():
+            command = [sys.executable, cli.ROOT / "examples/demo.py", folder]
+            (folder / "output.txt").write_bytes(subprocess.check_output(command))
     return folder

@@ -11,15 +11,15 @@ import numpy as np
 
 import corpuscat
 from support import cli, marked
+from support.effort import how_many
 from support.world import CORPORA, World, follow
 
 RULES = ["position", "content", "range", "none"]
 
 
 def pytest_generate_tests(metafunc):
-    is_long = metafunc.config.getoption("long")
     # Seed 234 moves a shard in samples that a later cut rolls back.
-    metafunc.parametrize("seed", range(400) if is_long else [*range(12), 234])
+    metafunc.parametrize("seed", sorted({*range(how_many(metafunc.config, 4, 12, 400)), 234}))
 
 
 def draw_flags(rng, world, before, cut, packing, rule):

@@ -125,6 +125,7 @@ def test_the_table_is_shared_moved_and_pickled(table):
 @pytest.mark.parametrize(
     ("catalog", "outcome"), [("out.h5", "4"), ("gone.h5", "FileNotFoundError")]
 )
+@pytest.mark.unsanitized
 def test_one_rank_reads_and_broadcasts(table, catalog, outcome):
     code = f"""if True:
         import os, sys, torch.distributed as distributed, corpuscat.fms

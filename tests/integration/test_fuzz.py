@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 from support import cli, writers
+from support.effort import how_many
 from support.shards import write_shard
 
 DOCUMENTS = [[5, 6, 0], [7, 0], [8, 9, 10, 0]]
@@ -76,7 +77,7 @@ def test_libfuzzer(fuzzer, name, tmp_path, request):
         os.mkdir(folder)
     SEEDS[name](tmp_path / "files" / name)
     shutil.copy(f"files/{name}", "seeds")
-    runs = 1_000_000 if request.config.getoption("long") else 10_000
+    runs = how_many(request.config, 10_000, 10_000, 1_000_000)
     limits = [f"-runs={runs}", "-seed=1", "-timeout=20", "-malloc_limit_mb=160"]
     env = {**os.environ, "FUZZ_FOLDER": "files", "FUZZ_NAME": name}
     result = subprocess.run(

@@ -12,6 +12,7 @@ import pytest
 import corpuscat
 from corpuscat.megatron import build_datasets, check_cache
 from support import cli, peer
+from support.effort import how_many
 from support.megatron_case import SPLITS, Case, assert_same_item, cache_files, draw, fresh_item
 from support.shards import write_random, write_shard, write_sparse
 
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The pad token id")
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(1500 if metafunc.config.getoption("long") else 60))
+        metafunc.parametrize("seed", range(how_many(metafunc.config, 12, 60, 1500)))
 
 
 def compare(case, ranks=None):

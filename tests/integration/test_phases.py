@@ -13,13 +13,14 @@ import pytest
 
 import corpuscat
 from support import cli, marked, model
+from support.effort import how_many
 
 PACKINGS = ["concat", "best-fit", "none"]
 
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(120 if metafunc.config.getoption("long") else 9))
+        metafunc.parametrize("seed", range(how_many(metafunc.config, 3, 9, 120)))
 
 
 def build(out, recipe, *words, **options):

@@ -154,6 +154,7 @@ def test_shards_open_lazily_and_within_the_bound(tmp_path, mmap):
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 @pytest.mark.parametrize("mmap", [True, False])
+@pytest.mark.unsanitized
 def test_data_loader_workers(path, start, mmap):
     train = corpuscat.open(path, mmap=mmap)["train"]
     expected = tokens_of(train)

@@ -15,6 +15,7 @@ import torch
 import corpuscat
 from corpuscat.torch import BatchStream, FileStream
 from support import cli, writers
+from support.effort import how_many
 from support.shards import write_shard
 
 RUN = "--seq-len", 16, "--samples", 200
@@ -112,8 +113,10 @@ def test_a_root_moves_between_disk_and_s3(s3, pair):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
-@pytest.mark.parametrize(("start", "workers"), [("fork", 64), ("spawn", 2)])
-def test_workers_after_the_parent_has_read(pair, start, workers):
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.unsanitized
+def test_workers_after_the_parent_has_read(pair, start, pytestconfig):
+    workers = how_many(pytestconfig, 8, 8, 64) if start == "fork" else 2
     remote, expected = pair
     running = iter(remote)
     next(running)

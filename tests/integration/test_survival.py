@@ -14,6 +14,7 @@ import pytest
 
 import corpuscat
 from support import cli
+from support.effort import how_many
 from support.shards import write_random
 
 RUN = "--data", "data", "--seq-len", 16, "--split", "8,1,1"
@@ -38,7 +39,7 @@ def ranks_of(job):
     return []
 
 
-def test_kills_at_a_hundred_moments(corpora):
+def test_kills_at_a_hundred_moments(corpora, pytestconfig):
     run = "--samples", "600K", "-o", "out/c.h5"
     os.mkdir("out")
     old = cli.build("old.h5", *RUN).read_bytes()
@@ -60,7 +61,7 @@ def test_kills_at_a_hundred_moments(corpora):
     duration = time.monotonic() - began
     rng = random.Random(0)
     outcomes = set()
-    for _ in range(100):
+    for _ in range(how_many(pytestconfig, 20, 100, 100)):
         job = begin()
         time.sleep(rng.random() ** 2 * duration)
         ranks = ranks_of(job)
@@ -147,8 +148,8 @@ def read_everything(path):
         cli.read_in_cpp(path, "train")
 
 
-@pytest.mark.timeout(900)  # It starts the program 1,100 times, which is slow under ASan.
-def test_flipped_and_cut_catalogs(corpora):
+@pytest.mark.timeout(900)  # It starts the program up to 1,100 times, which is slow under ASan.
+def test_flipped_and_cut_catalogs(corpora, pytestconfig):
     cli.build("first.h5", *RUN, "--samples", 30, "--valid-samples", 3, "--test-samples", 0)
     cli.build("good.h5", "--continue", "first.h5", "--at-sample", 20, "--packing", "best-fit")
     good = Path("good.h5").read_bytes()
@@ -159,9 +160,10 @@ def test_flipped_and_cut_catalogs(corpora):
         if count
     ]
     rng = random.Random(0)
-    for number in range(1100):
+    flips = how_many(pytestconfig, 200, 1000, 1000)
+    for number in range(flips + flips // 10):
         damaged = bytearray(good)
-        if number < 1000:
+        if number < flips:
             damaged[rng.choice(rng.choice(arrays) if number % 4 else range(len(good)))] ^= (
                 rng.randrange(1, 256)
             )

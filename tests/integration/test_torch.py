@@ -15,7 +15,10 @@ import corpuscat
 from corpuscat.torch import BatchSampler, BatchStream, FileStream
 from support import cli, writers
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:'set_vital'")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:'set_vital'"),
+    pytest.mark.unsanitized,
+]
 
 
 @pytest.fixture
