@@ -1,10 +1,10 @@
-#include "plan/native.hpp"
+#include "pipeline/native.hpp"
 
 #include <cmath>
 #include <map>
 
 #include "base/text.hpp"
-#include "plan/carried.hpp"
+#include "pipeline/carried.hpp"
 #include "plan/mixer.hpp"
 
 namespace corpuscat {

@@ -1,4 +1,4 @@
-#include "plan/carried.hpp"
+#include "pipeline/carried.hpp"
 
 #include "base/text.hpp"
 #include "index/keys.hpp"
