@@ -8,7 +8,6 @@ Pool::Pool(const Job& job, const Device& device, std::vector<u64> cuts, PoolPart
       holder_(device.has_room(part.count * part.width) ? device : device.host()),
       cuts_(std::move(cuts)),
       part_(part),
-      has_all_(job.comm.size() == 1),
       resident_(holder_) {
   part_.entries =
       resident_.in({static_cast<const std::byte*>(part.entries), part.count * part.width});
@@ -16,7 +15,7 @@ Pool::Pool(const Job& job, const Device& device, std::vector<u64> cuts, PoolPart
 
 void Pool::prepare(Range places, u64 lookups) {
   constexpr u64 kCopiedBytesPerLookup = 32;  // Asking another rank costs at least that much.
-  if (has_all_ || !device_.is_host()) return;
+  if (has_all() || !device_.is_host()) return;
   const u64 bytes = places.size() * part_.width;
   // A rank may have to hold the lengths that it looked up, too.
   const bool suits =
@@ -26,13 +25,12 @@ void Pool::prepare(Range places, u64 lookups) {
   fetch_(places, copy_.get());
   part_.copy = copy_.get();
   part_.copy_first = places.begin;
-  has_all_ = true;
 }
 
 void Pool::look_up(const u64* places, u64 count, u64* entries, std::span<u64> scratch) {
   const Communicator& comm = job_.comm;
   holder_.kernels().gather(part_, places, count, entries);
-  if (has_all_) return;
+  if (has_all()) return;
 
   requests_.fit(device_, count);
   origins_.fit(device_, count);

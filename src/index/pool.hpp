@@ -35,13 +35,15 @@ class Pool {
  private:
   Pool(const Job& job, const Device& device, std::vector<u64> cuts, PoolPart part);
 
+  /// Whether this rank holds every entry that it looks up. All ranks give the same answer.
+  bool has_all() const { return job_.comm.size() == 1 || part_.copy != nullptr; }
+
   const Job& job_;
   const Device& device_;
   const Device& holder_;  ///< the host, if this rank's part is too large for the device
   std::vector<u64> cuts_;
   PoolPart part_;
   std::function<void(Range, void*)> fetch_;
-  bool has_all_;  ///< that this rank looks up
   Allocation copy_;
   Staging<std::byte> resident_;
   Buffer<u64> requests_;

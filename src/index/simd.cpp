@@ -11,6 +11,7 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "index/detail/bodies.hpp"
+#include "index/detail/class_turn.hpp"
 
 // The blend keeps vectors in arrays, which SVE's and RISC-V's sizeless ones cannot be.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | HWY_SSSE3)

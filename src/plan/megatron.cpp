@@ -68,8 +68,7 @@ void make_shards_corpora(Inventory& inventory, Journal& journal) {
           shard.full_path() == shard.folder->source->path + ".bin") {
         part.weight = shard.folder->source->weight;
       } else if (whole.weight && whole.shards.size() > 1) {
-        *part.weight *=
-            static_cast<double>(shard.facts().tokens) / static_cast<double>(most(whole.tokens, 1));
+        *part.weight *= ratio(shard.facts().tokens, whole.tokens);
       }
     }
   }

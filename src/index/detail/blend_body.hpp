@@ -1,6 +1,7 @@
 #pragma once
 
 #include "index/detail/bodies.hpp"
+#include "index/detail/class_turn.hpp"
 
 namespace corpuscat::detail {
 
@@ -28,17 +29,15 @@ struct BlendBody {
     for (u64 chunk = ceil_div(begin, kSpacing); chunk * kSpacing < end; ++chunk) {
       double* own = work.counts + chunk * class_starts[classes];
       for (u64 k = 0; k < classes; ++k) {
-        const double fewest = own[by_class[class_starts[k + 1] - 1]];
-        u32 turn = class_starts[k];
-        while (own[by_class[turn]] > fewest) ++turn;
-        counts[k * work.chunks + chunk] = fewest;
-        turns[k * work.chunks + chunk] = turn;
+        const auto turn =
+            ClassTurn::from_counts(own, by_class, class_starts[k], class_starts[k + 1]);
+        counts[k * work.chunks + chunk] = turn.count;
+        turns[k * work.chunks + chunk] = turn.next;
       }
       run(chunk);
       for (u64 k = 0; k < classes; ++k) {
-        for (u32 i = class_starts[k]; i < class_starts[k + 1]; ++i)
-          own[by_class[i]] =
-              counts[k * work.chunks + chunk] + (i < turns[k * work.chunks + chunk] ? 1 : 0);
+        const ClassTurn turn{counts[k * work.chunks + chunk], turns[k * work.chunks + chunk]};
+        turn.to_counts(own, by_class, class_starts[k], class_starts[k + 1]);
       }
     }
   }

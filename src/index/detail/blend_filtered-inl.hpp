@@ -13,6 +13,7 @@
 #endif
 
 #include "index/detail/blend_fixed-inl.hpp"
+#include "index/detail/class_turn.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace corpuscat::simd::HWY_NAMESPACE {
@@ -34,13 +35,14 @@ class FilteredBlend {
 
     Level& top = levels_.back();
     for (u32 k = 0; k < classes; ++k) {
-      Turn turn{sources.class_starts[k], sources.class_starts[k], sources.class_starts[k + 1], 0};
-      const double fewest = counts_[sources.by_class[turn.end - 1]];
-      while (counts_[sources.by_class[turn.next]] > fewest) ++turn.next;
-      turn.id = sources.ids[sources.by_class[turn.next]];
-      turns_.push_back(turn);
-      top.weights[k] = sources.weights[sources.by_class[turn.next]];
-      top.counts[k] = fewest;
+      const u32 first = sources.class_starts[k];
+      const u32 end = sources.class_starts[k + 1];
+      const auto turn =
+          detail::ClassTurn::from_counts(counts_, sources.by_class.data(), first, end);
+      const u32 source = sources.by_class[turn.next];
+      turns_.push_back({first, turn.next, end, sources.ids[source]});
+      top.weights[k] = sources.weights[source];
+      top.counts[k] = turn.count;
       top.classes[k] = k;
     }
     top.close(classes);
@@ -53,9 +55,8 @@ class FilteredBlend {
     if (step == 0 && steps_.end > 0) take_one(top, step++, none);  // Step 0 is off the line.
     advance(levels_.size() - 1, step, steps_.end, none);
     for (u64 k = 0; k < turns_.size(); ++k) {
-      for (u32 i = turns_[k].first; i < turns_[k].end; ++i) {
-        counts_[sources_.by_class[i]] = top.counts[k] + (i < turns_[k].next ? 1 : 0);
-      }
+      const detail::ClassTurn turn{top.counts[k], turns_[k].next};
+      turn.to_counts(counts_, sources_.by_class.data(), turns_[k].first, turns_[k].end);
     }
   }
 
