@@ -1,10 +1,61 @@
+#include "base/text.hpp"
 #include "commands.hpp"
+#include "index/choose_device.hpp"
 #include "pipeline/warnings.hpp"
 #include "support/build_request.hpp"
 #include "support/launch.hpp"
 #include "support/strict.hpp"
 
 namespace corpuscat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Collective. Prints the warnings or, with `--strict`, fails for them. Returns what `--json` adds
+/// to the description of the catalog.
+Json review_plan(const Job& job, const Flags& flags, const PlannedBuild& build) {
+  const Words warnings = job.comm.is_root() ? warnings_of(build) : Words();
+  check_strictly(job, flags, warnings);
+  if (!job.comm.is_root()) return {};
+  for (const std::string& warning : first_warnings(warnings))
+    job.journal.note("warning: " + warning);
+  Json more = {{"warnings", all_warnings(job.journal, warnings)}};
+  if (Json changes = build.changes(); !changes.is_null()) more["changes"] = std::move(changes);
+  return more;
+}
+
+Json build_run(const Job& job, const Flags& flags, BuildRequest& request, const Output& output) {
+  Recipe& recipe = request.recipe;
+  const Lineage& lineage = request.lineage;
+  const std::unique_ptr<Device> device = choose_device(job, request.device);
+  CatalogBuilder catalog(job, recipe, lineage);
+  catalog.open(output);
+  job.journal.note(cat("building on ", counted(job.comm.size(), "rank"), " of ",
+                       counted(job.threads, "thread"), ", ", device->name()));
+  const ScannedData data = scan_for_run(job, recipe, lineage, scan_checkpoint(job, output));
+  OrderedSplits splits = order_splits(job, *device, recipe, data.inventory, lineage);
+  catalog.declare_run(data.inventory, splits);
+  Json more = review_plan(job, flags, {recipe, lineage, data, splits.plans});
+  catalog.write_files();
+  catalog.write_splits(std::move(splits.orders));
+  catalog.publish(data.inventory);
+  return more;
+}
+
+Json rebuild_scan(const Job& job, const Flags& flags, BuildRequest& request, const Output& output) {
+  CatalogBuilder catalog(job, request.recipe, request.lineage);
+  catalog.open(output);
+  const ScannedData data =
+      scan_files(job, request.recipe, request.lineage, scan_checkpoint(job, output));
+  catalog.declare_scan(data.inventory);
+  check_strictly(job, flags);
+  Json more = {{"warnings", job.journal.warnings()}};
+  catalog.write_files();
+  catalog.publish(data.inventory);
+  return more;
+}
+
+}  // namespace
 
 int run_build(const Words& words) {
   Flags flags("build", "[RECIPE.yaml] -o OUT.h5 [OPTION...]",
@@ -16,18 +67,8 @@ int run_build(const Words& words) {
   return launch(flags, words, [&](const Job& job) {
     const Output output = output_of(flags);
     BuildRequest request(job, flags);
-    nlohmann::ordered_json more;
-    {
-      Build build(job, request.recipe, request.device, output, request.lineage);
-      std::vector<std::string> warnings;
-      if (job.comm.is_root() && request.device) warnings = warnings_of(request.recipe, build);
-      check_strictly(job, flags, warnings);
-      for (const std::string& warning : first_warnings(warnings))
-        job.journal.note("warning: " + warning);
-      more["warnings"] = all_warnings(job.journal, warnings);
-      if (auto changes = build.changes(); !changes.is_null()) more["changes"] = std::move(changes);
-      build.write();
-    }
+    const Json more = request.rebuilds_scan ? rebuild_scan(job, flags, request, output)
+                                            : build_run(job, flags, request, output);
     sum_up(job, flags, output, more);
   });
 }

@@ -15,9 +15,14 @@ int run_scan(const Words& words) {
     const Output output = output_of(flags);
     Recipe recipe = recipe_from(job, flags, "", flags.positional());
     {
-      Build build(job, recipe, std::nullopt, output, {});
+      const Lineage new_run;
+      CatalogBuilder catalog(job, recipe, new_run);
+      catalog.open(output);
+      const ScannedData data = scan_files(job, recipe, new_run, scan_checkpoint(job, output));
+      catalog.declare_scan(data.inventory);
       check_strictly(job, flags);
-      build.write();
+      catalog.write_files();
+      catalog.publish(data.inventory);
     }
     sum_up(job, flags, output, nlohmann::ordered_json::object());
   });

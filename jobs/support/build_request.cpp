@@ -23,13 +23,6 @@ void check(const Job& job, const CatalogFile& catalog,
   }
 }
 
-void open_checked(const Job& job, const std::string& path,
-                  std::initializer_list<const char*> prefixes,
-                  std::optional<CatalogFile>& catalog) {
-  fail_together(job.comm, [&] { catalog.emplace(path); });
-  check(job, *catalog, prefixes);
-}
-
 }  // namespace
 
 void BuildRequest::add_flags(Flags& flags) {
@@ -53,7 +46,7 @@ void BuildRequest::add_flags(Flags& flags) {
 BuildRequest::BuildRequest(const Job& job, const Flags& flags)
     : device(flags.text("device", "auto")) {
   if (device != "auto" && device != "cpu" && device != "cuda")
-    throw UsageError(cat("--device: '", *device, "' is not auto, cpu or cuda"));
+    throw UsageError(cat("--device: '", device, "' is not auto, cpu or cuda"));
   if (flags.has("continue") != flags.has("at-sample"))
     throw UsageError("--continue and --at-sample go together");
   if (flags.has("keep-validation") && !flags.has("continue"))
@@ -63,11 +56,11 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
   lineage.moved_roots = flags.all("root");
   lineage.accepts_changes = flags.is_on("accept-changes");
   if (flags.has("reuse")) {
-    open_checked(job, flags.required("reuse"),
-                 {arrays::kFilesGroup, arrays::kCorporaGroup, arrays::kDocumentsGroup,
-                  arrays::kLocationGroup},
-                 reused_);
-    lineage.reused = &*reused_;
+    const std::string path = flags.required("reuse");
+    fail_together(job.comm, [&] { lineage.open_reused(path); });
+    check(job, lineage.reused(),
+          {arrays::kFilesGroup, arrays::kCorporaGroup, arrays::kDocumentsGroup,
+           arrays::kLocationGroup});
   }
   if (flags.has("from")) {
     rebuild(job, flags);
@@ -75,26 +68,26 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
   }
   if (flags.has("continue")) {
     const u64 at_sample = *flags.count("at-sample", {1, kMostSamples + 1});
-    open_checked(job, flags.required("continue"), {""}, earlier_);
-    fail_together(job.comm, [&] {
-      lineage.parent = &parent_.emplace(*earlier_, at_sample, lineage.moved_roots, false);
-    });
+    const std::string path = flags.required("continue");
+    fail_together(job.comm, [&] { lineage.open_continued(path); });
+    check(job, lineage.earlier(), {""});
+    fail_together(job.comm, [&] { lineage.cut_at(at_sample); });
   }
   const std::string path = flags.positional().empty() ? "" : flags.only_positional("recipe");
   std::optional<Recipe> stored;
   if (path.empty())
     fail_together(job.comm, [&] { stored = earlier_recipe(flags, lineage, job.journal); });
-  lineage.takes_reused_recipe = stored && !parent_;
+  if (stored && !lineage.has_parent()) lineage.take_reused_recipe();
   recipe = recipe_from(job, flags, path, {}, std::move(stored));
-  if (parent_) {
+  if (lineage.has_parent()) {
     lineage.has_megatron_sources = recipe.order == Order::kMegatron;
-    fail_together(job.comm, [&] { fit_to_parent(recipe, *parent_); });
-    const std::optional<u64> batch = parent_->recipe().global_batch;
+    fail_together(job.comm, [&] { fit_to_parent(recipe, lineage.parent()); });
+    const std::optional<u64> batch = lineage.parent().recipe().global_batch;
     if (batch && recipe.global_batch && batch != recipe.global_batch) {
       job.journal.warn("batches",
                        "the global batch changes at --at-sample. `locate --step` counts with one "
                        "batch size from sample 0, so give it samples for this run");
-    } else if (parent_->at_sample() % recipe.global_batch.value_or(1) != 0) {
+    } else if (lineage.parent().at_sample() % recipe.global_batch.value_or(1) != 0) {
       job.journal.warn("batches", cat("--at-sample is not a whole number of batches of ",
                                       *recipe.global_batch, "; later batches are counted from it"));
     }
@@ -102,7 +95,7 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
     recipe.keeps_validation = false;
   }
   resolve_run(recipe);
-  settle_budget(recipe, lineage.parent);
+  settle_budget(recipe, lineage);
 }
 
 void BuildRequest::rebuild(const Job& job, const Flags& flags) {
@@ -110,28 +103,26 @@ void BuildRequest::rebuild(const Job& job, const Flags& flags) {
   if (!flags.positional().empty() || !extra.empty() || flags.has("continue"))
     throw UsageError(cat("--from takes no ", extra.empty() ? "other recipe" : extra,
                          "; --reuse builds a changed recipe from an earlier scan"));
-  open_checked(job, flags.required("from"),
-               {arrays::kFilesGroup, arrays::kCorporaGroup, arrays::kDocumentsExcluded,
-                arrays::kLocationGroup},
-               earlier_);
-  lineage.rebuilt = &*earlier_;
-  const auto& manifest = earlier_->manifest();
+  const std::string path = flags.required("from");
+  fail_together(job.comm, [&] { lineage.open_rebuilt(path); });
+  const CatalogFile& rebuilt = lineage.earlier();
+  check(job, rebuilt,
+        {arrays::kFilesGroup, arrays::kCorporaGroup, arrays::kDocumentsExcluded,
+         arrays::kLocationGroup});
+  const auto& manifest = rebuilt.manifest();
   if (manifest.contains("ancestors"))
-    check(job, *earlier_, {arrays::kSplitsGroup, arrays::kDocumentsGroup, arrays::kGrowthGroup});
+    check(job, rebuilt, {arrays::kSplitsGroup, arrays::kDocumentsGroup, arrays::kGrowthGroup});
   fail_together(job.comm, [&] {
-    resolve_data(recipe = stored_recipe(*earlier_, lineage.moved_roots), job.journal);
+    resolve_data(recipe = stored_recipe(rebuilt, lineage.moved_roots), job.journal);
     if (!manifest.contains("ancestors")) return;
-    lineage.parent = &parent_.emplace(*earlier_, manifest["ancestors"].at(0).at("samples"),
-                                      lineage.moved_roots, true);
+    lineage.cut_at(manifest["ancestors"].at(0).at("samples"));
     lineage.has_megatron_sources = recipe.order == Order::kMegatron;
-    fit_to_parent(recipe, *parent_);
+    fit_to_parent(recipe, lineage.parent());
   });
-  if (manifest.contains("order")) {
-    resolve_run(recipe);
-    settle_budget(recipe, lineage.parent);
-  } else {
-    device.reset();
-  }
+  rebuilds_scan = !manifest.contains("order");
+  if (rebuilds_scan) return;
+  resolve_run(recipe);
+  settle_budget(recipe, lineage);
 }
 
 }  // namespace corpuscat

@@ -14,15 +14,12 @@ class BuildRequest {
   BuildRequest(const Job& job, const Flags& flags);
 
   Recipe recipe;
-  std::optional<std::string> device;  ///< none if it rebuilds a scan
+  std::string device;  ///< This is "auto", "cpu" or "cuda".
   Lineage lineage;
+  bool rebuilds_scan = false;  ///< `--from` names a catalog that holds the file table alone.
 
  private:
   void rebuild(const Job& job, const Flags& flags);
-
-  std::optional<CatalogFile> earlier_;  ///< of --from or --continue
-  std::optional<CatalogFile> reused_;
-  std::optional<Parent> parent_;
 };
 
 }  // namespace corpuscat

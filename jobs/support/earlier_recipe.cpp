@@ -71,7 +71,7 @@ Recipe for_continuing(const Parent& parent, const Flags& flags, Journal& journal
 }
 
 std::optional<Recipe> for_reusing(const Lineage& lineage, const Flags& flags, Journal& journal) {
-  const CatalogFile& catalog = *lineage.reused;
+  const CatalogFile& catalog = lineage.reused();
   Recipe stored = stored_recipe(catalog, lineage.moved_roots);
   if (names_a_whole_recipe(flags)) {
     if (catalog.has(arrays::kDocumentsExcluded) || !stored.exclusion_globs().empty())
@@ -91,12 +91,12 @@ std::optional<Recipe> for_reusing(const Lineage& lineage, const Flags& flags, Jo
 }  // namespace
 
 std::optional<Recipe> earlier_recipe(const Flags& flags, const Lineage& lineage, Journal& journal) {
-  const Parent* parent = lineage.parent;
-  if (parent == nullptr && lineage.reused == nullptr) return std::nullopt;
-  std::optional<Recipe> stored = parent != nullptr ? for_continuing(*parent, flags, journal)
-                                                   : for_reusing(lineage, flags, journal);
+  if (!lineage.has_parent() && !lineage.has_reused()) return std::nullopt;
+  std::optional<Recipe> stored = lineage.has_parent()
+                                     ? for_continuing(lineage.parent(), flags, journal)
+                                     : for_reusing(lineage, flags, journal);
   if (!stored) return stored;
-  const CatalogFile& catalog = parent != nullptr ? parent->catalog() : *lineage.reused;
+  const CatalogFile& catalog = lineage.has_parent() ? lineage.earlier() : lineage.reused();
   // The catalog has the excluded documents, under whatever names their shards now have.
   stored->excluded_documents.clear();
   keep_budget_of_epochs(*stored, catalog, flags);

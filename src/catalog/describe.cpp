@@ -13,23 +13,12 @@ using Json = nlohmann::ordered_json;
 using Row = std::vector<std::string>;
 
 Json describe_stored(const FileTable& files, const SplitTable& split) {
-  std::vector<SegmentCounts> segments;
-  for (const SegmentTable& segment : split.segments) {
-    SegmentCounts& counts =
-        segments.emplace_back(SegmentCounts{segment.name, segment.seq_len, segment.is_best_fit});
-    for (u64 c = 0; c < split.corpus.size(); ++c)
-      counts.corpora.push_back(
-          {segment.weight.as_double(c), segment.drawn[c], segment.documents[c], segment.tokens[c]});
-  }
+  std::vector<Segment> segments;
+  for (const SegmentTable& segment : split.segments)
+    segments.push_back(segment.counts(split.corpus.size()));
   std::vector<std::string_view> names;
   for (u64 c = 0; c < split.corpus.size(); ++c) names.push_back(files.corpus_name[split.corpus[c]]);
   return describe_split(names, segments);
-}
-
-u64 samples_of(const SegmentCounts& segment) {
-  u64 samples = 0;
-  for (const auto& corpus : segment.corpora) samples += corpus.samples;
-  return samples;
 }
 
 std::string percent(double share) { return fixed(100 * share, 3) + "%"; }
@@ -122,12 +111,12 @@ std::string totals_text(const Json& facts) {
 }
 
 Json describe_split(const std::vector<std::string_view>& names,
-                    const std::vector<SegmentCounts>& segments) {
+                    const std::vector<Segment>& segments) {
   u64 samples = 0;
   std::vector<u64> sizes;
   u64 tokens = 0;
-  for (const SegmentCounts& segment : segments) {
-    samples += sizes.emplace_back(samples_of(segment));
+  for (const Segment& segment : segments) {
+    samples += sizes.emplace_back(segment.samples());
     tokens += sizes.back() * segment.seq_len;
   }
   const auto if_packed = [&](auto value) {
@@ -141,17 +130,18 @@ Json describe_split(const std::vector<std::string_view>& names,
     u64 served = 0;
     u64 drawn = 0;
     for (u64 k = 0; k < segments.size(); ++k) {
-      const auto& own = segments[k].corpora[c];
-      weight += own.weight * (segments.size() == 1 ? 1 : ratio(sizes[k], samples));
+      const StreamCounts& own = segments[k].streams[c];
+      const double own_weight = segments[k].weights[c];
+      weight += own_weight * (segments.size() == 1 ? 1 : ratio(sizes[k], samples));
       token_weight +=
-          own.weight * (segments.size() == 1 ? 1 : ratio(sizes[k] * segments[k].seq_len, tokens));
+          own_weight * (segments.size() == 1 ? 1 : ratio(sizes[k] * segments[k].seq_len, tokens));
       served += own.samples * segments[k].seq_len;
       const u64 each = segments[k].seq_len + (segments[k].is_best_fit ? 1 : 0);
       epochs +=
           each == 0 ? ratio(own.samples, own.documents) : ratio(own.samples * each, own.tokens);
       drawn += own.samples;
     }
-    const auto& last = segments.back().corpora[c];
+    const StreamCounts& last = segments.back().streams[c];
     corpora.push_back({{"name", names[c]},
                        {"weight", weight},
                        {"samples", drawn},

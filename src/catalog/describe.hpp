@@ -1,22 +1,9 @@
 #pragma once
 
 #include "catalog/catalog_file.hpp"
+#include "catalog/segment.hpp"
 
 namespace corpuscat {
-
-struct SegmentCounts {
-  struct Corpus {
-    double weight;
-    u64 samples;
-    u64 documents;  ///< in one epoch
-    u64 tokens;     ///< likewise
-  };
-
-  std::string name;
-  u64 seq_len;
-  bool is_best_fit;
-  std::vector<Corpus> corpora;
-};
 
 /// What some shards hold. Excluded documents are part of the first counts.
 struct DataCounts {
@@ -41,7 +28,7 @@ std::string totals_text(const nlohmann::ordered_json& facts);
 
 /// One split's part of `describe`.
 nlohmann::ordered_json describe_split(const std::vector<std::string_view>& names,
-                                      const std::vector<SegmentCounts>& segments);
+                                      const std::vector<Segment>& segments);
 
 /// What `info --json` prints.
 nlohmann::ordered_json describe(const CatalogFile& catalog);

@@ -115,12 +115,11 @@ nlohmann::ordered_json FileTable::tokens_of(Range files) const {
 
 SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,
                            const nlohmann::ordered_json& facts)
-    : samples{facts.at("first_sample"),
+    : SampleLayout{facts.at("seq_len"), facts.value("packing", "") == "best-fit",
+                   facts.value("order", file.manifest().value("order", "")) == "megatron"},
+      samples{facts.at("first_sample"),
               facts.at("first_sample").get<u64>() + facts.at("samples").get<u64>()},
-      seq_len(facts.at("seq_len")),
       name(facts.value("name", "")),
-      is_best_fit(facts.value("packing", "") == "best-fit"),
-      mingles(facts.value("order", file.manifest().value("order", "")) == "megatron"),
       weight(file.array(group + arrays::kStreamsWeight)),
       first_sample(file.array(group + arrays::kStreamsFirstSample)),
       drawn(file.array(group + arrays::kStreamsSamples)),
@@ -151,6 +150,25 @@ Range SegmentTable::positions_of(u64 number, u64 row) const {
   const bool ends_at_next = is_best_fit && at + 1 < first_row[number + 1];
   return all.clip(
       {all.begin + row_position[at], ends_at_next ? all.begin + row_position[at + 1] : all.end});
+}
+
+Segment SegmentTable::counts(u64 corpora) const {
+  Segment segment{*this, name, {}, {}};
+  for (u64 c = 0; c < corpora; ++c) {
+    segment.weights.push_back(weight.as_double(c));
+    StreamCounts& stream =
+        segment.streams.emplace_back(StreamCounts{.samples = drawn[c],
+                                                  .documents = documents[c],
+                                                  .tokens = tokens[c],
+                                                  .positions = first_position.range(c).size(),
+                                                  .rows = first_row.range(c).size(),
+                                                  .shuffled = first_shuffled.range(c).size()});
+    if (first_piece.size() == 0) continue;
+    stream.pieces = first_piece.range(c).size();
+    stream.next_epoch = next_epoch[c];
+    stream.carried = carried[c];
+  }
+  return segment;
 }
 
 const SegmentTable& SplitTable::segment_of(u64 number, u64 sample) const {

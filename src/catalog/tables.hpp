@@ -1,6 +1,7 @@
 #pragma once
 
 #include "catalog/catalog_file.hpp"
+#include "catalog/segment.hpp"
 #include "formats/shard.hpp"
 
 // The arrays of a catalog, by name. docs/format.md says what each holds.
@@ -68,7 +69,7 @@ struct FileTable {
   Strings column, entry;
 };
 
-struct SegmentTable {
+struct SegmentTable : SampleLayout {
   SegmentTable(const CatalogFile& file, const std::string& group,
                const nlohmann::ordered_json& facts);
 
@@ -76,12 +77,11 @@ struct SegmentTable {
   std::optional<Range> piece(u64 number, u64 position) const;
   /// Where in `order` a corpus's row begins, and where it must end at the latest.
   Range positions_of(u64 number, u64 row) const;
+  /// Reads the weights and the counts of the split's `corpora` corpora.
+  Segment counts(u64 corpora) const;
 
   Range samples;
-  u64 seq_len;
   std::string name;
-  bool is_best_fit;
-  bool mingles;  ///< its epochs are shuffled together, as Megatron's are
 
   Array weight, first_sample, drawn, documents, tokens, first_position, first_row, first_shuffled;
   Array order, row_position, row_offset, shuffle;

@@ -8,8 +8,8 @@
 namespace corpuscat {
 
 struct Bins {
-  std::vector<Part> parts;  ///< bin after bin
-  std::vector<u64> starts;  ///< of each bin in `parts`
+  std::vector<Part> parts;  ///< The parts of the first bin, then those of the second, and so on.
+  std::vector<u64> starts;  ///< Where each bin starts in `parts`.
 };
 
 /// Best-fit decreasing (Ding et al. 2024, "Fewer Truncations Improve Language Modeling"). Only a

@@ -106,7 +106,7 @@ void Blend::repair(const Kernels& kernels, u64 chunk, std::span<const double> st
   std::ranges::copy(counts, end_of(chunk).begin());
 }
 
-/// Counts of the sources of positive weight, as counts of all sources.
+/// Turns counts of the sources of positive weight into counts of all sources.
 std::vector<u64> Blend::spread(const double* counts) const {
   std::vector<u64> all(counts_.size());
   for (u64 d = 0; d < width(); ++d) all[sources_.ids[d]] = static_cast<u64>(counts[d]);
@@ -132,15 +132,15 @@ void Blend::cut_at(const Communicator& comm, u64 size) {
   comm.sum(counts_);
 }
 
-/// The first of this rank's steps that takes more than a source's supply, or the largest u64.
-u64 Blend::first_excess(const std::vector<u64>& supply) const {
+/// The first of this rank's steps that takes more than a source's limit, or the largest u64.
+u64 Blend::first_excess(const std::vector<u64>& limits) const {
   for (u64 chunk = 0; chunk < chunks_; ++chunk) {
-    if (std::ranges::equal(spread(end_of(chunk).data()), supply, std::less_equal())) continue;
+    if (std::ranges::equal(spread(end_of(chunk).data()), limits, std::less_equal())) continue;
     std::vector<u64> counts = spread(&starts_[chunk * width()]);
     return with_width(pick_width_, [&]<class T>(T) {
       const auto* picks = reinterpret_cast<const T*>(picks_.data());
       for (u64 i = chunk * chunk_steps_; i < (chunk + 1) * chunk_steps_; ++i) {
-        if (++counts[picks[i]] > supply[picks[i]]) return first_step_ + i;
+        if (++counts[picks[i]] > limits[picks[i]]) return first_step_ + i;
       }
       return u64{UINT64_MAX};  // The excess came on an earlier rank.
     });
@@ -149,19 +149,19 @@ u64 Blend::first_excess(const std::vector<u64>& supply) const {
 }
 
 Blend Blend::until_spent(const Job& job, const Device& device, const std::vector<double>& weights,
-                         const std::vector<u64>& supply) {
+                         const std::vector<u64>& limits) {
   // A source lags its exact share by a few samples at most, so a small margin finds the end.
   for (double margin = 2;; margin *= 2) {
     double steps = INFINITY;
     for (u64 d = 0; d < weights.size(); ++d) {
       if (weights[d] > 0) {
-        steps = std::min(steps, (static_cast<double>(supply[d]) + margin) / weights[d]);
+        steps = std::min(steps, (static_cast<double>(limits[d]) + margin) / weights[d]);
       }
     }
-    // No blend can go further than all the supplies together.
-    steps = std::min(steps, static_cast<double>(total_of(supply) + 1));
+    // No blend can go further than all the limits together.
+    steps = std::min(steps, static_cast<double>(total_of(limits) + 1));
     Blend blend(job, device, weights, static_cast<u64>(steps));
-    const u64 excess = std::ranges::min(all_gather_one(job.comm, blend.first_excess(supply)));
+    const u64 excess = std::ranges::min(all_gather_one(job.comm, blend.first_excess(limits)));
     if (excess == UINT64_MAX) continue;
     blend.cut_at(job.comm, excess);
     return blend;

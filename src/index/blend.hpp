@@ -23,12 +23,12 @@ class Blend {
   Blend(const Job& job, const Device& device, const std::vector<double>& weights, u64 steps,
         std::optional<BlendPlan> plan = {});
 
-  /// Collective. The longest blend that takes no more than `supply[d]` samples of any source d.
+  /// Collective. The longest blend that takes no more than `limits[d]` samples of any source d.
   static Blend until_spent(const Job& job, const Device& device, const std::vector<double>& weights,
-                           const std::vector<u64>& supply);
+                           const std::vector<u64>& limits);
 
   u64 size() const { return size_; }
-  /// How many samples each source supplies.
+  /// How many samples the blend takes from each source.
   const std::vector<u64>& counts() const { return counts_; }
 
   /// Puts this rank's share of the steps, from place `first` on: each step's source, and how many
@@ -48,14 +48,14 @@ class Blend {
   void run(const Device& device);
   void prove(const Job& job, const Kernels& kernels);
   void repair(const Kernels& kernels, u64 chunk, std::span<const double> start);
-  u64 first_excess(const std::vector<u64>& supply) const;
+  u64 first_excess(const std::vector<u64>& limits) const;
   void cut_at(const Communicator& comm, u64 size);
 
   BlendSources sources_;
   u64 size_ = 0;
   std::vector<u64> counts_;
-  u64 first_step_ = 0;  ///< of this rank
-  u64 chunks_ = 0;      ///< on each rank; the last ones may run past `size_`
+  u64 first_step_ = 0;  ///< This rank's chunks start at this step.
+  u64 chunks_ = 0;      ///< Each rank has this many. The last ones may run past `size_`.
   u64 chunk_steps_ = 0;
   Buffer<double> starts_;
   Buffer<double> ends_;

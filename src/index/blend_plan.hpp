@@ -10,14 +10,14 @@ namespace corpuscat {
 
 /// How a blend is run. It is the same on every rank, and never changes the result.
 struct BlendPlan {
-  bool is_on_device = false;  ///< and else on the device's host
-  u64 chunks = 1;             ///< on each rank
+  bool is_on_device = false;  ///< Otherwise it runs on the device's host.
+  u64 chunks = 1;             ///< Each rank runs this many.
 };
 
 struct BlendWork {
   const BlendSources& sources;
-  u64 steps;       ///< of all ranks together
-  u64 pick_width;  ///< in bytes
+  u64 steps;       ///< The steps of all ranks together.
+  u64 pick_width;  ///< The bytes that one step's source takes.
 };
 
 /// Collective. The most chunks that are worth running on a card. The host has to guess and repair

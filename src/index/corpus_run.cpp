@@ -3,27 +3,25 @@
 #include "base/parallel.hpp"
 #include "index/best_fit.hpp"
 #include "index/keys.hpp"
+#include "index/stream.hpp"
 
 namespace corpuscat {
 
-CorpusRun::CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, Ledger ledger,
+CorpusRun::CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, EpochProgress progress,
                      const RunRules& rules)
     : threads_(threads),
       pool_(pool),
-      rest_(std::move(ledger.unread)),
+      rest_(std::move(progress.unread)),
       rules_(rules),
+      counts_{
+          .documents = pool.members.size(), .tokens = pool.tokens, .next_epoch = progress.epochs},
       order_(&memory),
       row_positions_(&memory),
       shuffle_(&memory),
       piece_starts_(&memory),
       piece_lengths_(&memory),
       row_offsets_(&memory) {
-  facts = {.seq_len = rules.seq_len,
-           .is_best_fit = rules.is_best_fit,
-           .documents = pool.members.size(),
-           .tokens = pool.tokens,
-           .epochs = ledger.epochs};
-  for (const Part& part : rest_) facts.carried += rules.seq_len == 0 ? 1 : part.length;
+  for (const Part& part : rest_) counts_.carried += rules.seq_len == 0 ? 1 : part.length;
 }
 
 std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
@@ -31,14 +29,14 @@ std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
   const u64 key = is_rest(span) ? absorb(absorb(rules_.key, 2), rules_.segment)
                                 : epoch_key(rules_.key, epoch_of(span));
   std::vector<u64> picks(places.size() + kAhead);
-  order_epoch(key, is_rest(span) ? rest_.size() : facts.documents, rules_.block, places.begin,
+  order_epoch(key, is_rest(span) ? rest_.size() : counts_.documents, rules_.block, places.begin,
               places.size(), 0, picks.data());
   std::vector<Part> parts(places.size());
   if (is_rest(span)) {
     for (u64 i = 0; i < parts.size(); ++i) parts[i] = rest_[picks[i]];
     return parts;
   }
-  if (facts.documents != pool_.lengths.size()) {
+  if (counts_.documents != pool_.lengths.size()) {
     for (u64 i = 0; i < parts.size(); ++i) picks[i] = pool_.members[picks[i]];
   }
   for (u64 i = 0; i < parts.size(); ++i) {
@@ -50,9 +48,10 @@ std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
 
 void CorpusRun::add_span() {
   const u64 span = span_rows_.size() - 1;
-  const u64 size = is_rest(span) ? rest_.size() : facts.documents;
+  const u64 size = is_rest(span) ? rest_.size() : counts_.documents;
   const u64 capacity = rules_.seq_len + 1;
-  // Each window of documents is packed alone. One holds many bins, as its last may be nearly empty.
+  // Each window of documents is packed alone. Its last bin may be nearly empty, so a window must
+  // fill many bins.
   const u64 window = rules_.is_best_fit && rules_.block != 0
                          ? rules_.block * kBlocksPerWindow
                          : most(u64{1} << 16, rules_.is_best_fit ? 16 * capacity : 0);
@@ -85,17 +84,17 @@ u64 CorpusRun::rows_in(u64 span) {
 
 u64 CorpusRun::rest_of_epoch() {
   if (rules_.is_best_fit) return rows_in(0);
-  if (rules_.seq_len == 0) return is_rest(0) ? facts.carried : facts.documents;
-  return (most(is_rest(0) ? facts.carried : facts.tokens, 1) - 1) / rules_.seq_len;
+  if (rules_.seq_len == 0) return is_rest(0) ? counts_.carried : counts_.documents;
+  return (most(is_rest(0) ? counts_.carried : counts_.tokens, 1) - 1) / rules_.seq_len;
 }
 
 double CorpusRun::per_epoch() {
   if (rules_.is_best_fit) return static_cast<double>(rows_in(is_rest(0) ? 1 : 0));
-  return samples_per_epoch(facts.documents, facts.tokens, rules_.seq_len);
+  return samples_per_epoch(counts_.documents, counts_.tokens, rules_.seq_len);
 }
 
 Part CorpusRun::part(u64 position) const {
-  if (position < pieces())
+  if (position < piece_starts_.size())
     return {order_[position], piece_starts_[position], piece_lengths_[position]};
   return {order_[position], 0, pool_.lengths[order_[position]]};
 }
@@ -118,14 +117,14 @@ void CorpusRun::shuffle_concatenated(u64 samples) {
   shuffle_.resize(samples);
   u64 rows = 0;
   while (rows < samples) {
-    const Window window(rows, facts.tokens, rules_.seq_len, rules_.block, facts.carried);
-    const u64 span = window.epoch + (is_rest(0) && facts.carried == 0 ? 1 : 0);
+    const Window window(rows, counts_.tokens, rules_.seq_len, rules_.block, counts_.carried);
+    const u64 span = window.epoch + (is_rest(0) && counts_.carried == 0 ? 1 : 0);
     Bijection(window_key(rules_.key, epoch_of(span), window.number), window.size)
         .map(0, least(window.size, samples - rows), rows, &shuffle_[rows]);
     rows += window.size;
   }
   if (rows == 0) return;
-  for (u64 tokens = facts.carried; tokens <= rows * rules_.seq_len; tokens += facts.tokens)
+  for (u64 tokens = counts_.carried; tokens <= rows * rules_.seq_len; tokens += counts_.tokens)
     add_span();
   cut_rows(rows);
 }
@@ -153,7 +152,7 @@ void CorpusRun::shuffle_bins(u64 samples) {
   piece_lengths_.resize(positions);
 }
 
-void CorpusRun::supply(u64 samples) {
+void CorpusRun::order(u64 samples) {
   if (is_rest(0)) rows_in(0);  // The rest is kept even if none of it is served.
   if (rules_.is_best_fit) {
     shuffle_bins(samples);
@@ -162,21 +161,21 @@ void CorpusRun::supply(u64 samples) {
   }
   while (rules_.seq_len == 0 && order_.size() < samples) add_span();
   rest_ = Vector<Part>(rest_.get_allocator());
-  facts.samples = samples;
-  facts.positions = order_.size();
-  facts.rows = row_positions_.size();
+  counts_.samples = samples;
+  counts_.positions = order_.size();
+  counts_.rows = row_positions_.size();
+  counts_.shuffled = shuffle_.size();
+  counts_.pieces = piece_starts_.size();
 }
 
-void CorpusRun::write(const Stream& place, const PackSinks& sinks, ArraySink& shuffle) const {
-  sinks.documents.put(place.first_position, order_.data(), order_.size());
-  sinks.row_positions.put(place.first_row, row_positions_.data(), row_positions_.size());
-  sinks.row_offsets.put(place.first_row, row_offsets_.data(), row_offsets_.size());
-  shuffle.put(place.first_shuffled, shuffle_.data(), shuffle_.size());
-}
-
-void CorpusRun::write_pieces(u64 first, ArraySink& starts, ArraySink& lengths) const {
-  starts.put(first, piece_starts_.data(), pieces());
-  lengths.put(first, piece_lengths_.data(), pieces());
+void CorpusRun::write(const StreamOffsets& first, const SegmentSinks& sinks) const {
+  sinks.packing.documents.put(first.position, order_.data(), order_.size());
+  sinks.packing.row_positions.put(first.row, row_positions_.data(), row_positions_.size());
+  sinks.packing.row_offsets.put(first.row, row_offsets_.data(), row_offsets_.size());
+  sinks.shuffle.put(first.shuffled, shuffle_.data(), shuffle_.size());
+  if (sinks.piece_starts == nullptr) return;
+  sinks.piece_starts->put(first.piece, piece_starts_.data(), piece_starts_.size());
+  sinks.piece_lengths->put(first.piece, piece_lengths_.data(), piece_lengths_.size());
 }
 
 }  // namespace corpuscat

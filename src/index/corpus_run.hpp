@@ -1,34 +1,40 @@
 #pragma once
 
-#include <span>
-
-#include "index/ledger.hpp"
-#include "index/pack.hpp"
+#include "index/corpus_pool.hpp"
+#include "index/epoch_progress.hpp"
+#include "index/segment_sinks.hpp"
 
 namespace corpuscat {
 
-/// The documents of one corpus that a split may use.
-struct CorpusPool {
-  std::span<const u32> lengths;  ///< of all its documents
-  Vector<u64> members;           ///< in order
-  u64 tokens = 0;                ///< of the members
+/// What decides the order of a stream, besides its documents. docs/order.md has the formulas.
+struct RunRules : SampleLayout {
+  u64 key = 0;      ///< The corpus's `stream_key`.
+  u64 segment = 0;  ///< The segment's number in its split.
+  u64 block = 0;    ///< The shuffle block, or zero for a full shuffle.
 };
 
-struct RunRules {
-  u64 key = 0;
-  u64 segment = 0;
-  u64 seq_len = 0;
-  u64 block = 0;
-  bool is_best_fit = false;
+/// Where a stream starts in each of its segment's arrays.
+struct StreamOffsets {
+  u64 position = 0;
+  u64 row = 0;
+  u64 shuffled = 0;
+  u64 piece = 0;
+
+  /// Moves on to the stream that follows one with these counts.
+  void advance(const StreamCounts& counts) {
+    position += counts.positions;
+    row += counts.rows;
+    shuffled += counts.shuffled;
+    piece += counts.pieces;
+  }
 };
 
-/// What one corpus supplies to one segment, worked out on one rank: first what its ledger has left
-/// of an epoch, then whole epochs. Packed by concatenation from a fresh ledger, it is what `pack`
-/// gives.
-class CorpusRun final : public Served {
+/// Orders one stream on one rank: first the unread rest of the current epoch, then whole epochs.
+/// For concatenated samples of a corpus that has begun no epoch, it gives the same order as `pack`.
+class CorpusRun final : public OrderedStream {
  public:
-  /// `pool` must last until it is only written.
-  CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, Ledger ledger,
+  /// Every member but `counts` and `write` needs `pool` to be alive.
+  CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, EpochProgress progress,
             const RunRules& rules);
 
   /// The samples until the current epoch ends.
@@ -36,23 +42,28 @@ class CorpusRun final : public Served {
   /// The samples in a whole epoch, with a fraction.
   double per_epoch();
 
-  /// Orders what `samples` samples need, and completes `facts`. Call it once.
-  void supply(u64 samples);
-  /// How many of the first positions are cut to pieces.
-  u64 pieces() const { return piece_starts_.size(); }
+  /// Orders the documents that `samples` samples need. Call it once, before the members below.
+  void order(u64 samples);
+  const StreamCounts& counts() const { return counts_; }
+  /// The progress of the corpus once all those samples are read.
+  EpochProgress progress(Memory& memory) const {
+    return progress_after(*this, rules_, counts_, memory);
+  }
 
   Part part(u64 position) const override;
   u64 row_position(u64 row) const override { return row_positions_[row]; }
   u64 row_of(u64 sample) const override { return shuffle_[sample]; }
 
-  /// The `first_` members of `place` say where in the arrays.
-  void write(const Stream& place, const PackSinks& sinks, ArraySink& shuffle) const;
-  void write_pieces(u64 first, ArraySink& starts, ArraySink& lengths) const;
+  /// Puts the stream's part of every array but the blend's two.
+  void write(const StreamOffsets& first, const SegmentSinks& sinks) const;
 
  private:
-  /// Span 0 is the ledger's rest, if an epoch has begun. All others are whole epochs.
-  bool is_rest(u64 span) const { return span == 0 && facts.epochs > 0; }
-  u64 epoch_of(u64 span) const { return facts.epochs + span - (facts.epochs > 0 ? 1 : 0); }
+  /// The stream is a sequence of *spans*. If an epoch has begun, span 0 is its unread rest. Every
+  /// other span is a whole epoch.
+  bool is_rest(u64 span) const { return span == 0 && counts_.next_epoch > 0; }
+  u64 epoch_of(u64 span) const {
+    return counts_.next_epoch + span - (counts_.next_epoch > 0 ? 1 : 0);
+  }
   std::vector<Part> parts_of(u64 span, Range places) const;
   void add_span();
   u64 rows_in(u64 span);
@@ -64,7 +75,9 @@ class CorpusRun final : public Served {
   const CorpusPool& pool_;
   Vector<Part> rest_;
   RunRules rules_;
-  std::vector<u64> span_rows_{0};  ///< the first row of each span so far; only with best-fit
+  StreamCounts counts_;
+  std::vector<u64> span_rows_{
+      0};  ///< The first row of each span so far. Only best-fit counts them.
   Vector<u64> order_, row_positions_, shuffle_;
   Vector<u32> piece_starts_, piece_lengths_, row_offsets_;
 };

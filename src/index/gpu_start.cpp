@@ -136,7 +136,7 @@ class Starter {
   const Communicator& comm_;
   Watchdog watchdog_;
   std::shared_ptr<Opened> opened_ = std::make_shared<Opened>();
-  bool is_open_ = false;  ///< on every rank, so that no step writes `opened_->card` any more
+  bool is_open_ = false;  ///< Every rank has its card, so no step writes `opened_->card` any more.
 };
 
 }  // namespace

@@ -8,11 +8,11 @@
 
 namespace corpuscat {
 
-/// The same on every rank, but for the device.
+/// The outcome of starting the cards. Every member but `device` is the same on all ranks.
 struct GpuStart {
-  std::unique_ptr<Device> device;  ///< the card, or the host after a failure
+  std::unique_ptr<Device> device;  ///< The card, or the host after a failure.
   std::string failure;
-  bool has_cards = false;  ///< some rank found one, or a driver that failed
+  bool has_cards = false;  ///< Some rank found a card, or a driver that failed.
 };
 
 /// Collective. Opens a card on each rank, checks its kernels against those of `host`, and connects

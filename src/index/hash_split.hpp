@@ -9,10 +9,10 @@
 
 namespace corpuscat {
 
-/// Deals documents to train, valid and test, each on the rank that holds its length.
+/// Assigns documents to train, valid and test, each on the rank that holds its length.
 class HashSplit {
  public:
-  /// Collective. `shards` has the runs of documents to deal, in the order of `lengths`. Unless
+  /// Collective. `shards` has the runs of documents to assign, in the order of `lengths`. Unless
   /// `given` is empty, it has the split of each of this rank's documents, and `rule` is not used.
   HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
             std::span<const DocumentRun> shards, u64 corpora, SplitRule rule,

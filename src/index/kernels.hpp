@@ -11,14 +11,15 @@ namespace corpuscat {
 
 /// Consecutive documents of one shard.
 struct DocumentRun {
-  u64 at = 0;  ///< where their lengths are
+  u64 at = 0;  ///< The first one's place among the lengths.
   u64 count = 0;
-  u64 split_key = 0;  ///< their shard's fingerprint, or the one that it had before it grew
-  u64 in_shard = 0;   ///< the first one's number in its shard
-  u64 in_corpus = 0;  ///< and in its corpus
+  u64 split_key = 0;  ///< Their shard's fingerprint, or the one that it had before it grew.
+  u64 in_shard = 0;   ///< The first one's number in its shard.
+  u64 in_corpus = 0;  ///< The first one's number in its corpus.
   u64 corpus = 0;
 };
 
+/// The size of a set of documents.
 struct Tally {
   u64 documents = 0;
   u64 tokens = 0;
@@ -57,7 +58,7 @@ struct Picks {
 struct BlendSources {
   explicit BlendSources(const std::vector<double>& all_weights);
 
-  std::vector<u32> ids;  ///< each one's index among all sources
+  std::vector<u32> ids;  ///< Each one's index among all sources.
   std::vector<double> weights;
   /// Sources of equal weight take turns, so they act as one class. Class k is the sources
   /// `by_class[class_starts[k]]` up to `by_class[class_starts[k + 1]]`, in ascending order.
@@ -70,10 +71,12 @@ struct BlendSources {
 /// Consecutive chunks of a blend, each run from its own counts.
 struct BlendChunks {
   u64 first_step = 0;
-  u64 steps = 0;  ///< in each chunk
+  u64 steps = 0;  ///< Each chunk has this many.
   u64 chunks = 0;
-  double* counts = nullptr;  ///< a row of sources for each chunk: at its start, then at its end
-  Picks picks;               ///< place 0 is `first_step`
+  /// Each chunk has a row of its sources' counts. `blend` turns those at its start into those at
+  /// its end.
+  double* counts = nullptr;
+  Picks picks;  ///< Place 0 is for `first_step`.
 };
 
 /// The size of a kernel's `scratch` for `count` elements. With it, no kernel in a loop allocates.

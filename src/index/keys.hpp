@@ -34,7 +34,7 @@ CORPUSCAT_HOST_DEVICE constexpr u64 window_key(u64 stream, u64 epoch, u64 window
   return absorb(absorb(absorb(stream, 1), epoch), window);
 }
 
-/// Deals documents to train (0), valid (1) and test (2).
+/// Assigns documents to train (0), valid (1) and test (2).
 struct SplitRule {
   static constexpr u64 kScale = u64{1} << 53;
   u64 valid_from = kScale;

@@ -47,14 +47,17 @@ MegatronSource::MegatronSource(Range sequences, u64 tokens, std::optional<u64> r
   }
 }
 
-Stream MegatronSource::stream(u64 pool_start) const {
-  return {.documents = sequences.size(),
-          .tokens = tokens,
-          .pool_start = pool_start,
-          .epochs = epochs,
-          .rows = samples + 1,
-          .shuffled = samples,
-          .skipped = sequences.begin};
+Stream MegatronSource::stream(u64 pool_start, u64 drawn) const {
+  Stream stream{{.samples = drawn,
+                 .documents = sequences.size(),
+                 .tokens = tokens,
+                 .positions = epochs * sequences.size(),
+                 .rows = samples + 1,
+                 .shuffled = samples}};
+  stream.pool_start = pool_start;
+  stream.epochs = epochs;
+  stream.skipped = sequences.begin;
+  return stream;
 }
 
 DistributedArray<u32> shuffle_like_megatron(const Job& job, const Streams& streams,
@@ -78,17 +81,16 @@ DistributedArray<u32> shuffle_like_megatron(const Job& job, const Streams& strea
     parallel_for(owned.size(), job.threads, [&](u64 i) {
       const Stream& stream = streams.list[owned.begin + i];
       std::span<u32> documents;
-      if (stream.first_position + stream.positions() <= mine.end) {
-        documents = order.local().subspan(stream.first_position - mine.begin, stream.positions());
+      if (stream.first_position + stream.positions <= mine.end) {
+        documents = order.local().subspan(stream.first_position - mine.begin, stream.positions);
       } else {
-        overhang = {job.memory, stream.positions()};
+        overhang = {job.memory, stream.positions};
         documents = overhang.span();
         to_send.push_back({stream.first_position, documents});
       }
       const Buffer<u32> samples(job.memory, stream.shuffled);
       // A source gets the share of the threads that it has of this rank's work.
-      const u64 threads =
-          least(job.threads, ceil_div(job.threads * stream.positions(), mine.size()));
+      const u64 threads = least(job.threads, ceil_div(job.threads * stream.positions, mine.size()));
       shuffle_source(sources[owned.begin + i], shuffler, documents, samples.span(), threads);
       sample_order.put(stream.first_shuffled, samples.data(), samples.size());
     });

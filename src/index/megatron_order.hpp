@@ -16,18 +16,19 @@ struct MegatronSource {
   u64 tokens;
   u64 epochs = 1;
   u64 samples = 0;
-  /// Set if the last epoch is shuffled apart: the samples before it.
+  /// If Megatron shuffles the last epoch on its own, this is the number of samples before it.
   std::optional<u64> before_last_epoch;
 
-  /// `pool_start` is where the prefix's first sequence is in the pool.
-  Stream stream(u64 pool_start) const;
+  /// `pool_start` is where the prefix's first sequence is in the pool. The blend takes `drawn` of
+  /// the samples.
+  Stream stream(u64 pool_start, u64 drawn) const;
 };
 
 /// Collective. Runs Megatron's two shuffles for every source. Puts the samples' order, and returns
 /// the documents' order, spread as `pack` takes it.
 ///
-/// Its draws are sequential, so each source is one task, for the rank that holds its first
-/// position.
+/// The random draws of a source are sequential, so each source is one task, for the rank that holds
+/// its first position.
 DistributedArray<u32> shuffle_like_megatron(const Job& job, const Streams& streams,
                                             const std::vector<MegatronSource>& sources, u32 seed,
                                             ArraySink& sample_order);

@@ -29,13 +29,14 @@ class Packer {
     on_device_.streams = staged_streams_.in(streams.list);
   }
 
-  /// The first position from `position` on at which an epoch begins, with the tokens before it.
-  /// In a given order epochs mingle, and only a stream's start will do.
-  std::pair<u64, u64> next_anchor(u64 position, bool epochs_mingle) const {
+  /// An *anchor* is a position at which an epoch begins, so the tokens before it are known without
+  /// a sum. Returns the first one from `position` on, with those tokens. An order that was made
+  /// beforehand mixes the epochs, so there only the start of a stream is an anchor.
+  std::pair<u64, u64> next_anchor(u64 position, bool mixes_epochs) const {
     const Stream& stream = *on_host_.find(&Stream::first_position, position);
     if (position == stream.first_position) return {position, stream.first_token};
-    const u64 epoch = epochs_mingle ? stream.epochs
-                                    : ceil_div(position - stream.first_position, stream.documents);
+    const u64 epoch =
+        mixes_epochs ? stream.epochs : ceil_div(position - stream.first_position, stream.documents);
     return {stream.first_position + epoch * stream.documents,
             stream.first_token + epoch * stream.tokens};
   }
@@ -66,18 +67,18 @@ class Packer {
   u64 save_lengths(std::span<u32> into) {
     const u64* from = lengths();
     if (!device_.is_host()) {
-      on_the_way_.fit(device_.host(), lengths_.size());
-      copier_.download(on_the_way_.data(), from, into.size() * sizeof(u64));
-      from = on_the_way_.data();
+      host_lengths_.fit(device_.host(), lengths_.size());
+      copier_.download(host_lengths_.data(), from, into.size() * sizeof(u64));
+      from = host_lengths_.data();
     }
     std::copy_n(from, into.size(), into.data());
     return total_of({from, into.size()});
   }
 
   void restore_lengths(std::span<const u32> saved) {
-    std::ranges::copy(saved, device_.is_host() ? lengths() : on_the_way_.data());
+    std::ranges::copy(saved, device_.is_host() ? lengths() : host_lengths_.data());
     if (!device_.is_host())
-      copier_.upload(lengths(), on_the_way_.data(), saved.size() * sizeof(u64));
+      copier_.upload(lengths(), host_lengths_.data(), saved.size() * sizeof(u64));
   }
 
   void finish() { writer_.drain(); }
@@ -116,7 +117,7 @@ class Packer {
   const Device& device_;
   const PackSinks& sinks_;
   PinnedCopier copier_;
-  Buffer<u64> on_the_way_;
+  Buffer<u64> host_lengths_;
   Staging<Stream> staged_streams_;
   Staging<u32> staged_order_;
   StreamTable on_host_;
@@ -134,8 +135,7 @@ class Packer {
 void Streams::add(const Stream& stream) {
   Stream next = totals();
   Stream& added = list.back() = stream;
-  added.first_position =
-      std::exchange(next.first_position, next.first_position + stream.positions());
+  added.first_position = std::exchange(next.first_position, next.first_position + stream.positions);
   added.first_token =
       std::exchange(next.first_token, next.first_token + stream.epochs * stream.tokens);
   added.first_row = std::exchange(next.first_row, next.first_row + stream.rows);
@@ -143,17 +143,22 @@ void Streams::add(const Stream& stream) {
   list.push_back(next);
 }
 
-Stream native_stream(Stream corpus, u64 seq_len, u64 samples, u64 block) {
-  if (samples == 0) return corpus;
+Stream native_stream(const NativeSource& source, u64 seq_len, u64 samples, u64 block) {
+  Stream stream{
+      {.samples = samples, .documents = source.epoch.documents, .tokens = source.epoch.tokens},
+      source.key,
+      source.pool_start};
+  if (samples == 0) return stream;
   if (seq_len == 0) {
-    corpus.epochs = ceil_div(samples, corpus.documents);
-    return corpus;
+    stream.epochs = ceil_div(samples, stream.documents);
+  } else {
+    const Window last(samples - 1, stream.tokens, seq_len, block);
+    stream.shuffled = samples;
+    stream.rows = last.first + last.size;
+    stream.epochs = ceil_div(stream.rows * seq_len + 1, stream.tokens);
   }
-  const Window last(samples - 1, corpus.tokens, seq_len, block);
-  corpus.shuffled = samples;
-  corpus.rows = last.first + last.size;
-  corpus.epochs = ceil_div(corpus.rows * seq_len + 1, corpus.tokens);
-  return corpus;
+  stream.positions = stream.epochs * stream.documents;
+  return stream;
 }
 
 void pack(const Job& job, const Device& device, const Streams& streams, Pool& pool,

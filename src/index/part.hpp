@@ -4,7 +4,7 @@
 
 namespace corpuscat {
 
-/// Tokens of one document, which is numbered in its corpus.
+/// A range of the tokens of one document. The document is numbered within its corpus.
 struct Part {
   u64 document = 0;
   u32 start = 0;

@@ -40,7 +40,7 @@ class Pool {
 
   const Job& job_;
   const Device& device_;
-  const Device& holder_;  ///< the host, if this rank's part is too large for the device
+  const Device& holder_;  ///< This is the host if this rank's part is too large for the device.
   std::vector<u64> cuts_;
   PoolPart part_;
   std::function<void(Range, void*)> fetch_;

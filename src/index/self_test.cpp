@@ -12,7 +12,7 @@
 namespace corpuscat {
 namespace {
 
-/// Is shown each answer before a later kernel uses it.
+/// This callback sees each kernel's answer before a later kernel uses it.
 using Inspect = std::function<void(const char* kernel, std::span<const std::byte> answer)>;
 
 /// Takes a small corpus through the steps of a build.
@@ -75,7 +75,7 @@ class Exercise {
 
   void order() const {
     Streams streams{.seq_len = 64};
-    streams.add(native_stream({3, pool_.size(), tokens_}, streams.seq_len, kSamples));
+    streams.add(native_stream({3, {pool_.size(), tokens_}}, streams.seq_len, kSamples));
     Staging<Stream> staged(device_);
     const StreamTable table{staged.in(streams.list), 1, streams.seq_len};
     const Range positions{0, streams.totals().first_position};
@@ -108,7 +108,7 @@ class Exercise {
     show("shuffle", rows);
   }
 
-  /// As the second of three ranks.
+  /// Routes lookups as the second of three ranks would.
   void route(const Buffer<u64>& places, const Buffer<u64>& scratch) const {
     const Buffer<u64> requests(device_, places.size());
     const Buffer<u64> origins(device_, places.size());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/types.hpp"
+#include "base/stream_counts.hpp"
 
 namespace corpuscat {
 
@@ -12,36 +12,27 @@ CORPUSCAT_HOST_DEVICE constexpr u64 shuffle_window(u64 block) {
   return block == 0 ? kShuffleWindow : 256;
 }
 
-/// What one corpus supplies to one split: its documents, epoch after epoch, cut into samples.
-///
-/// A *position* is a place in that sequence of documents. A *row* says where a sample starts. The
-/// *shuffle* gives the row of each sample that the blend draws. The streams of a split lie end to
-/// end in each of these arrays, and the `first_` members say where.
-struct Stream {
+/// A stream of whole epochs, with what the kernels need to order it. The streams of a segment lie
+/// end to end in each array, and the `first_` members say where this one starts.
+struct Stream : StreamCounts {
   u64 key = 0;
-  u64 documents = 0;   ///< in one epoch
-  u64 tokens = 0;      ///< in one epoch
-  u64 pool_start = 0;  ///< where its documents begin in the pool
-  u64 epochs = 0;      ///< 0 if the blend never picks it
-  u64 rows = 0;
-  u64 shuffled = 0;
-  u64 skipped = 0;  ///< a given order names documents from this one on
+  u64 pool_start = 0;  ///< Its documents begin at this place of the pool.
+  u64 epochs = 0;      ///< This is zero if the blend never picks the corpus.
+  u64 skipped = 0;     ///< An order that was made beforehand names documents from this one on.
 
   u64 first_position = 0;
   u64 first_token = 0;
   u64 first_row = 0;
   u64 first_shuffled = 0;
-
-  CORPUSCAT_HOST_DEVICE u64 positions() const { return epochs * documents; }
 };
 
-/// A split's streams as the kernels see them. `streams[count]` is a sentinel with the totals.
+/// A segment's streams as the kernels see them. `streams[count]` is a sentinel with the totals.
 struct StreamTable {
   const Stream* streams = nullptr;
   u64 count = 0;
   u64 seq_len = 0;
-  u64 extra = 1;  ///< 1 if a sample also holds the token that follows it
-  u64 block = 0;  ///< of the shuffle
+  u64 extra = 1;  ///< This is 1 if a sample also holds the token that follows it.
+  u64 block = 0;  ///< The shuffle block, or zero for a full shuffle.
 
   /// The stream that holds place `at` of the array whose starts are `first`.
   CORPUSCAT_HOST_DEVICE const Stream* find(u64 Stream::*first, u64 at) const {

@@ -14,7 +14,7 @@ namespace {
 
 constexpr u64 kComparedLengths = 4;
 
-/// How the files of a catalog begin.
+/// Finds the files of a catalog by their first lengths and tokens.
 class Beginnings {
  public:
   Beginnings(const FileTable& files, const Matches& matches) {
@@ -42,7 +42,7 @@ class Beginnings {
 
  private:
   std::unordered_set<u64> shapes_;
-  std::unordered_map<u64, u64> files_;  ///< by head
+  std::unordered_map<u64, u64> files_;  ///< The key is the hash of a file's first tokens.
 };
 
 /// The files that begin at a document of the shard, from number `first` on. Its tokens are read

@@ -8,20 +8,20 @@
 // What a continued run has changed, for its user to check.
 namespace corpuscat {
 
-/// Shards go by their whole paths.
+/// The shards that differ from the parent's, by their whole paths.
 struct ShardChanges {
   struct Followed {
     std::string from;
     std::string to;
-    u64 appended = 0;  ///< documents
+    u64 appended = 0;  ///< This many documents were appended.
   };
 
   std::vector<std::string> added;
-  std::vector<Followed> followed;  ///< those that were renamed, moved or appended to
+  std::vector<Followed> followed;  ///< These were renamed, moved or appended to.
   std::vector<std::string> retired;
 };
 
-/// Of an inventory that has not inherited yet.
+/// Call it before `inherit_shards` rewrites the inventory.
 ShardChanges shard_changes(const FileTable& files, const Inventory& inventory,
                            const Matches& matches);
 
@@ -30,7 +30,7 @@ nlohmann::ordered_json describe_changes(const Parent& parent, const Recipe& reci
                                         const Inventory& inventory, const ShardChanges& shards,
                                         const SplitPlan& train);
 
-/// The same for a reader.
+/// Formats the result of `describe_changes` for a person to read.
 std::string changes_text(const nlohmann::ordered_json& changes);
 
 }  // namespace corpuscat

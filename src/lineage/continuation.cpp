@@ -55,14 +55,14 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
     recipe.seq_len = parent.train().segments[parent.kept() - 1].seq_len;
 }
 
-void settle_budget(Recipe& recipe, const Parent* parent) {
+void settle_budget(Recipe& recipe, const Lineage& lineage) {
   std::optional<u64>& samples = recipe.samples[0];
   if (!samples) return;
-  const u64 cut = parent == nullptr ? 0 : parent->at_sample();
-  if (parent != nullptr && recipe.tokens) {
+  const u64 cut = lineage.has_parent() ? lineage.parent().at_sample() : 0;
+  if (lineage.has_parent() && recipe.tokens) {
     // The parent's own budget was rounded up, so the run may be a little past it.
-    const u64 served = parent->tokens_in({0, cut});
-    if (*recipe.tokens < served && recipe.tokens != parent->recipe().tokens)
+    const u64 served = lineage.parent().tokens_in({0, cut});
+    if (*recipe.tokens < served && recipe.tokens != lineage.parent().recipe().tokens)
       throw UsageError(cat("the budget is that of the whole run, which has had ",
                            counted(served, "token"), " at --at-sample"));
     samples = cut + ceil_div(*recipe.tokens - least(served, *recipe.tokens), *recipe.seq_len);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lineage/parent.hpp"
+#include "lineage/lineage.hpp"
 #include "recipe/recipe.hpp"
 
 namespace corpuscat {
@@ -10,8 +10,7 @@ namespace corpuscat {
 void fit_to_parent(Recipe& recipe, const Parent& parent);
 
 /// After `resolve_run`: sets the samples of a whole run without phases. A budget in tokens counts
-/// what the run had before the cut, and the samples after the cut fill whole batches. `parent` may
-/// be null.
-void settle_budget(Recipe& recipe, const Parent* parent);
+/// what the run had before the cut, and the samples after the cut fill whole batches.
+void settle_budget(Recipe& recipe, const Lineage& lineage);
 
 }  // namespace corpuscat

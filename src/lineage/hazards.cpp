@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "catalog/array_names.hpp"
-#include "lineage/past.hpp"
+#include "lineage/file_history.hpp"
 #include "lineage/recipe_globs.hpp"
 
 namespace corpuscat {
@@ -20,7 +20,7 @@ class HazardFinder {
         parent_(parent),
         inventory_(inventory),
         matches_(matches),
-        pasts_(files, parent, matches) {}
+        histories_(files, parent, matches) {}
 
   void check_shard(u64 s) {
     const Shard& shard = inventory_.shards[s];
@@ -28,7 +28,7 @@ class HazardFinder {
     if (kind == Kind::kNew || kind == Kind::kSame || kind == Kind::kAppended) return;
     if (kind == Kind::kRewritten) return check_replaced(file, shard);
     const std::string old = files_.full_path(file);
-    if (kind == Kind::kUnproven && !pasts_.harms_of(file).empty()) {
+    if (kind == Kind::kUnproven && !histories_.harms_of(file).empty()) {
       hazards.push_back(
           {shard.full_path(), "",
            cat("by its lengths it is ", old == shard.full_path() ? "the same shard" : old,
@@ -36,10 +36,10 @@ class HazardFinder {
                ", but the earlier catalog has no content sample to prove it. If it is not, kept "
                "samples would change and the wrong documents would be held out or excluded")});
     } else if (kind == Kind::kCopy) {
-      add(shard, cat("it holds a copy of ", old), pasts_.harms_of(file));
+      add(shard, cat("it holds a copy of ", old), histories_.harms_of(file));
     } else if (kind == Kind::kSimilar) {
       add(shard, cat("it may have been made from ", old, ", as it begins alike or has its shape"),
-          pasts_.harms_of(file));
+          histories_.harms_of(file));
     }
   }
 
@@ -61,11 +61,11 @@ class HazardFinder {
       add(shard, "an earlier part of this run held it out",
           {"validation documents would be trained on"});
     if (!match.follows() && match.kind != Kind::kCopy) return;
-    const Past& past = pasts_[match.file];
+    const FileHistory& history = histories_[match.file];
     const std::string old = files_.full_path(match.file);
-    if (is_in_train && past.is_held_out && !past.is_in_train)
+    if (is_in_train && history.is_held_out && !history.is_in_train)
       add(shard, cat("it was held out, as ", old), {"validation documents would be trained on"});
-    if (!is_in_train && past.is_read && !past.is_held_out)
+    if (!is_in_train && history.is_read && !history.is_held_out)
       add(shard, cat("it was training data, as ", old),
           {"documents that were trained on would be in validation"});
   }
@@ -73,7 +73,7 @@ class HazardFinder {
   void check_absorbed(u64 shard, u64 file) {
     add(inventory_.shards[shard],
         cat("documents of ", files_.full_path(file), " were appended to it"),
-        pasts_.harms_of(file));
+        histories_.harms_of(file));
   }
 
   /// A glob keeps a shard out by its name, so a new name would let it back in.
@@ -105,13 +105,13 @@ class HazardFinder {
   }
 
   void check_replaced(u64 file, const Shard& shard) {
-    std::vector<std::string> harms = pasts_.harms_of(file);
+    std::vector<std::string> harms = histories_.harms_of(file);
     if (!is_read_differently(files_, file, inventory_, shard)) {
-      if (pasts_[file].is_read)
+      if (histories_[file].is_read)
         harms.emplace_back("kept samples that use it can no longer be read");
       return add(shard, "the shard was rewritten or replaced", harms);
     }
-    if (pasts_[file].is_read) harms.emplace_back("the run would change its tokens midway");
+    if (histories_[file].is_read) harms.emplace_back("the run would change its tokens midway");
     const std::string_view column = inventory_.column_of(shard);
     add(shard,
         files_.column_of(file) != column ? cat("it is now read from the column '", column,
@@ -126,7 +126,7 @@ class HazardFinder {
   const Parent* parent_;
   const Inventory& inventory_;
   const Matches& matches_;
-  Pasts pasts_;
+  FileHistories histories_;
 };
 
 }  // namespace
@@ -143,8 +143,8 @@ std::vector<Fault> shard_hazards(const FileTable& files, const Parent* parent, c
       finder.check_escape(s, globs);
     }
   }
-  for (const auto& [file, leftover] : matches.leftovers) {
-    if (leftover.occupant != kNoRow) finder.check_occupant(file, leftover.occupant);
+  for (const auto& [file, unmatched] : matches.unmatched_files) {
+    if (unmatched.occupant != kNoRow) finder.check_occupant(file, unmatched.occupant);
   }
   for (const auto& [shard, file] : matches.absorbed) finder.check_absorbed(shard, file);
   return std::move(finder.hazards);
@@ -158,7 +158,8 @@ std::vector<Fault> padding_hazards(const Parent& parent, const Recipe& recipe) {
     const bool is_train = &split == &parent.train();
     for (u64 k = 0; k < (is_train ? parent.kept() : split.segments.size()); ++k) {
       // Megatron's last validation sample may be a padded one.
-      const bool pads = split.segments[k].is_best_fit || (!is_train && split.segments[k].mingles);
+      const bool pads =
+          split.segments[k].is_best_fit || (!is_train && split.segments[k].is_megatron_order);
       is_padded = is_padded || (pads && (is_train || recipe.keeps_validation));
     }
   }
@@ -196,7 +197,7 @@ std::vector<Fault> kept_validation_hazards(const Parent& parent, const Inventory
                " is excluded, but the kept validation samples would still serve it")});
     }
     if (live_rows[file] != kNoRow) continue;
-    if (!matches.leftovers.at(file).is_there) {
+    if (!matches.unmatched_files.at(file).is_there) {
       hazards.push_back(
           {path, "", "the shard is gone or changed, and kept validation samples need it"});
     } else {

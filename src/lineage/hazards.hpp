@@ -7,15 +7,15 @@
 // Fault that names the shard and the harm.
 namespace corpuscat {
 
-/// Those of the scan's shards, before the inventory inherits. `parent` is null for a new run that
-/// only takes over an earlier one's exclusions.
+/// The hazards of the scanned shards. Call it before `inherit_shards` rewrites the inventory.
+/// `parent` is null for a new run that only takes over an earlier one's exclusions.
 std::vector<Fault> shard_hazards(const FileTable& files, const Parent* parent, const Recipe& recipe,
                                  const Inventory& inventory, const Matches& matches);
 
-/// That of a new pad id.
+/// The hazard of a pad id that differs from the parent's, if there is one.
 std::vector<Fault> padding_hazards(const Parent& parent, const Recipe& recipe);
 
-/// Those of the validation samples that a run keeps, after the inventory has inherited.
+/// The hazards to the validation samples that a run keeps. Call it after `inherit_shards`.
 /// `live_rows` has, for each first row of a file of the parent, a live shard that follows it.
 std::vector<Fault> kept_validation_hazards(const Parent& parent, const Inventory& inventory,
                                            const Matches& matches,

@@ -105,16 +105,16 @@ class Merger {
   }
 
   Shard stored_shard(u64 file) {
-    Leftover leftover{files_.root_of(file)};
-    if (const auto found = matches_.leftovers.find(matches_.first_row[file]);
-        found != matches_.leftovers.end()) {
-      leftover.is_overwritten = found->second.is_overwritten;
+    UnmatchedFile unmatched{files_.root_of(file)};
+    if (const auto found = matches_.unmatched_files.find(matches_.first_row[file]);
+        found != matches_.unmatched_files.end()) {
+      unmatched.is_overwritten = found->second.is_overwritten;
       // Another row of the file may have reached it from another root.
-      if (files_.root_of(found->first) == leftover.root) leftover.root = found->second.root;
+      if (files_.root_of(found->first) == unmatched.root) unmatched.root = found->second.root;
     }
     auto& roots = inventory_.roots;
-    const u64 root = std::ranges::find(roots, leftover.root) - roots.begin();
-    if (root == roots.size()) roots.push_back(leftover.root);
+    const u64 root = std::ranges::find(roots, unmatched.root) - roots.begin();
+    if (root == roots.size()) roots.push_back(unmatched.root);
     ShardStore& store = *inventory_.store;
     Probe probe{stored_facts(files_, file)};
     probe.facts.longest = stored_longest(files_, file);
@@ -124,8 +124,9 @@ class Merger {
       probe.remark = static_cast<u32>(store.remarks[0].size());
       store.remarks[0].push_back({std::string(files_.column_of(file)), {}});
     }
-    std::string path = join(leftover.root, files_.path[file]);
-    if (leftover.is_overwritten) path = join(join(parent_of(path), kReplacedFolder), name_of(path));
+    std::string path = join(unmatched.root, files_.path[file]);
+    if (unmatched.is_overwritten)
+      path = join(join(parent_of(path), kReplacedFolder), name_of(path));
     Entry* entry = store.add(name_of(path), Entry::Kind::kShard, files_.entry_of(file), probe);
     Shard shard{nullptr, entry, &entry->probe};
     store.move(shard, path, {.root = root, .root_bytes = roots[root].size()});
@@ -137,7 +138,8 @@ class Merger {
     return shard;
   }
 
-  /// For the row that was just added. What a segment past the cut first saw is new at the cut.
+  /// Records how the row that was just added has grown. Documents that only a segment past the cut
+  /// had seen count as appended at the cut.
   void keep_growth(u64 file) {
     const u64 row = inventory_.shards.size() - 1;
     const Shard& shard = inventory_.shards[row];
@@ -159,7 +161,7 @@ class Merger {
     const Array stored = parent_.catalog().optional(arrays::kLocationOnceHeldOut);
     std::set<u64> samples;
     for (u64 i = 0; i < stored.size(); ++i) samples.insert(stored[i]);
-    for (const auto& [file, leftover] : matches_.leftovers) {
+    for (const auto& [file, unmatched] : matches_.unmatched_files) {
       if (!parent_.is_in_train(file) && files_.documents_in(file) != 0 &&
           files_.sample_of(file).whole != 0)
         samples.insert(files_.sample_of(file).whole);

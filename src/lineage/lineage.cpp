@@ -7,9 +7,9 @@
 #include "lineage/absorbed.hpp"
 #include "lineage/hazards.hpp"
 #include "lineage/inherit.hpp"
-#include "lineage/leftovers.hpp"
 #include "lineage/shard_warnings.hpp"
 #include "lineage/stored_recipe.hpp"
+#include "lineage/unmatched_files.hpp"
 #include "scan/exclusions.hpp"
 
 namespace corpuscat {
@@ -78,11 +78,12 @@ void exclude(const std::vector<u64>& inherited, const FormerNames& former, Recip
     journal.note(cat("excluded ", counted(inventory.excluded_documents(), "document")));
 }
 
-/// Fits an inventory to one earlier catalog, with no communication.
-class Heir {
+/// Fits an inventory to one earlier catalog, with no communication. `parent` is null for a new run
+/// that only takes over that catalog's recipe.
+class InventoryFitter {
  public:
-  Heir(const FileTable& files, const Matches& matches, const Parent* parent, Recipe& recipe,
-       Inventory& inventory)
+  InventoryFitter(const FileTable& files, const Matches& matches, const Parent* parent,
+                  Recipe& recipe, Inventory& inventory)
       : files_(files), matches_(matches), parent_(parent), recipe_(recipe), inventory_(inventory) {}
 
   void merge_tables() {
@@ -93,7 +94,8 @@ class Heir {
     for (u64 s = 0; s < inventory_.shards.size(); ++s) row_matches_.push_back(matches_.match_of(s));
   }
 
-  /// Does `merge_tables` and all that a rebuild has no need of. Returns the hazards.
+  /// Merges the tables, and carries over the weights and the exclusions. Returns the hazards. A
+  /// rebuild needs only `merge_tables`.
   std::vector<Fault> take_over(const Recipe& earlier, Journal& journal) {
     warn_of_shard_changes(files_, earlier, parent_, recipe_, inventory_, matches_, journal);
     std::vector<Fault> hazards = shard_hazards(files_, parent_, recipe_, inventory_, matches_);
@@ -117,7 +119,7 @@ class Heir {
 
   std::vector<u64> parent_rows() const {
     std::vector<u64> rows;
-    for (u64 s = 0; parent_ != nullptr && s < row_matches_.size(); ++s)
+    for (u64 s = 0; s < row_matches_.size(); ++s)
       rows.push_back(row_matches_[s].kind == Match::Kind::kSame ? row_matches_[s].file : kNoRow);
     return rows;
   }
@@ -153,42 +155,76 @@ void restore(const CatalogFile& rebuilt, const Relocation& relocation, Inventory
   }
 }
 
+/// Collective. Matches the shards, and also finds what became of the files that none follows.
+Matches match_and_trace(const Job& job, const FileTable& files, const Inventory& inventory) {
+  Matches matches = match_shards(job, files, inventory);
+  matches.unmatched_files = find_unmatched_files(job, files, inventory, matches);
+  matches.absorbed = find_absorbed(job, files, inventory, matches);
+  return matches;
+}
+
+void inherit_from_reused(const Job& job, const Lineage& lineage, Recipe& recipe,
+                         Inventory& inventory) {
+  std::optional<FileTable> files;
+  fail_together(job.comm, [&] { files.emplace(lineage.reused(), lineage.moved_roots); });
+  const Matches matches = match_and_trace(job, *files, inventory);
+  fail_together(job.comm, [&] {
+    InventoryFitter fitter(*files, matches, nullptr, recipe, inventory);
+    refuse_unless_accepted(
+        fitter.take_over(stored_recipe(lineage.reused(), lineage.moved_roots), job.journal),
+        lineage.accepts_changes, job.journal);
+  });
+}
+
+Inheritance inherit_from_parent(const Job& job, const Lineage& lineage, Recipe& recipe,
+                                Inventory& inventory) {
+  const Parent& parent = lineage.parent();
+  const Matches matches = match_and_trace(job, parent.files(), inventory);
+  Inheritance result;
+  fail_together(job.comm, [&] {
+    if (job.comm.is_root()) result.changes = shard_changes(parent.files(), inventory, matches);
+    InventoryFitter fitter(parent.files(), matches, &parent, recipe, inventory);
+    refuse_unless_accepted(fitter.take_over(parent.recipe(), job.journal), lineage.accepts_changes,
+                           job.journal);
+    result.parent_rows = fitter.parent_rows();
+  });
+  return result;
+}
+
+Inheritance inherit_for_rebuild(const Job& job, const Lineage& lineage, Recipe& recipe,
+                                Inventory& inventory) {
+  Inheritance result;
+  if (lineage.has_parent()) {
+    const Parent& parent = lineage.parent();
+    const Matches matches = match_shards(job, parent.files(), inventory);
+    fail_together(job.comm, [&] {
+      InventoryFitter fitter(parent.files(), matches, &parent, recipe, inventory);
+      fitter.merge_tables();
+      result.parent_rows = fitter.parent_rows();
+    });
+  }
+  fail_together(job.comm, [&] {
+    restore(lineage.earlier(), Relocation(lineage.earlier(), lineage.moved_roots), inventory);
+  });
+  return result;
+}
+
 }  // namespace
 
 Inheritance inherit(const Job& job, const Lineage& lineage, Recipe& recipe, Inventory& inventory) {
-  const Parent* parent = lineage.parent;
-  std::optional<FileTable> reused;
-  fail_together(job.comm, [&] {
-    if (lineage.takes_reused_recipe) reused.emplace(*lineage.reused, lineage.moved_roots);
-  });
-  const FileTable* files = parent != nullptr ? &parent->files() : (reused ? &*reused : nullptr);
-  Matches matches;
-  if (files != nullptr) matches = match_shards(job, *files, inventory);
-  if (files != nullptr && lineage.rebuilt == nullptr) {
-    matches.leftovers = find_leftovers(job, *files, inventory, matches);
-    matches.absorbed = find_absorbed(job, *files, inventory, matches);
+  switch (lineage.kind()) {
+    case Lineage::Kind::kContinuation:
+      return inherit_from_parent(job, lineage, recipe, inventory);
+    case Lineage::Kind::kRebuild:
+      return inherit_for_rebuild(job, lineage, recipe, inventory);
+    case Lineage::Kind::kReusedRecipe:
+      inherit_from_reused(job, lineage, recipe, inventory);
+      break;
+    case Lineage::Kind::kNewRun:
+      fail_together(job.comm, [&] { exclude({}, {}, recipe, inventory, job.journal); });
+      break;
   }
-  Inheritance result;
-  fail_together(job.comm, [&] {
-    std::optional<Heir> heir;
-    if (files != nullptr) heir.emplace(*files, matches, parent, recipe, inventory);
-    if (lineage.rebuilt != nullptr) {
-      if (heir) heir->merge_tables();
-      restore(*lineage.rebuilt, Relocation(*lineage.rebuilt, lineage.moved_roots), inventory);
-    } else if (!heir) {
-      exclude({}, {}, recipe, inventory, job.journal);
-    } else if (parent == nullptr) {
-      refuse_unless_accepted(
-          heir->take_over(stored_recipe(*lineage.reused, lineage.moved_roots), job.journal),
-          lineage.accepts_changes, job.journal);
-    } else {
-      if (job.comm.is_root()) result.changes = shard_changes(*files, inventory, matches);
-      refuse_unless_accepted(heir->take_over(parent->recipe(), job.journal),
-                             lineage.accepts_changes, job.journal);
-    }
-    if (heir) result.parent_rows = heir->parent_rows();
-  });
-  return result;
+  return {};
 }
 
 }  // namespace corpuscat

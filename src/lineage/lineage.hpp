@@ -5,18 +5,60 @@
 
 namespace corpuscat {
 
-/// What a build takes from earlier catalogs. Each part is optional.
-struct Lineage {
-  const CatalogFile* reused = nullptr;   ///< its probes stand for shards that have not changed
-  const CatalogFile* rebuilt = nullptr;  ///< the result must be this snapshot
-  const Parent* parent = nullptr;
-  /// Without a parent: the recipe is that of `reused`, so its exclusions stay in force.
-  bool takes_reused_recipe = false;
-  /// Where the data is now of the rebuilt catalog, or else the parent, or else the reused one.
+/// The earlier catalogs that a build draws on, and what it is to them. It starts as a new run. No
+/// member communicates, and those that open a catalog throw DataError if it is bad.
+class Lineage {
+ public:
+  enum class Kind : u8 {
+    kNewRun,
+    kReusedRecipe,  ///< A new run has the recipe of the reused catalog, and so its exclusions.
+    kContinuation,  ///< The run keeps the samples of a parent, up to a cut.
+    kRebuild,       ///< The result must be the snapshot of an earlier catalog.
+  };
+
+  Lineage() = default;
+  Lineage(const Lineage&) = delete;  // The parent refers to a member.
+  Lineage& operator=(const Lineage&) = delete;
+
+  /// Opens a catalog whose probes stand for shards that have not changed. Any kind may have one.
+  void open_reused(const std::string& path) { reused_.emplace(path); }
+  /// After `open_reused`, makes this a `kReusedRecipe`.
+  void take_reused_recipe() { kind_ = Kind::kReusedRecipe; }
+  /// Makes this a `kContinuation`. Call `cut_at` next.
+  void open_continued(const std::string& path) { open_earlier(path, Kind::kContinuation); }
+  /// Makes this a `kRebuild`. If that catalog continued another, call `cut_at` next: it holds all
+  /// that it kept, so it serves as its own parent.
+  void open_rebuilt(const std::string& path) { open_earlier(path, Kind::kRebuild); }
+  /// Makes the earlier catalog the parent, up to this training sample.
+  void cut_at(u64 sample) { parent_.emplace(earlier(), sample, moved_roots, is_rebuild()); }
+
+  Kind kind() const { return kind_; }
+  bool is_rebuild() const { return kind_ == Kind::kRebuild; }
+  /// The catalog that is continued or rebuilt.
+  const CatalogFile& earlier() const { return earlier_.value(); }
+  bool has_parent() const { return parent_.has_value(); }
+  const Parent& parent() const { return parent_.value(); }
+  bool has_reused() const { return reused_.has_value(); }
+  const CatalogFile& reused() const { return reused_.value(); }
+  /// Whether the run must split its shards into ranges, because its parent did.
+  bool splits_by_range() const { return has_parent() && parent().splits_by_range(); }
+
+  /// Where the data of the earlier catalog is now or, without one, that of the reused catalog.
   std::vector<std::string> moved_roots;
-  bool accepts_changes = false;  ///< a hazard is only a warning
+  bool accepts_changes = false;  ///< A hazard is only a warning.
   /// A continued run's corpora are those of Megatron order: one for each shard.
   bool has_megatron_sources = false;
+
+ private:
+  void open_earlier(const std::string& path, Kind kind) {
+    earlier_.emplace(path);
+    kind_ = kind;
+  }
+
+  Kind kind_ = Kind::kNewRun;
+  std::optional<CatalogFile> reused_;
+  std::optional<CatalogFile> earlier_;
+  std::optional<Parent> parent_;
 };
 
 /// What `inherit` found.

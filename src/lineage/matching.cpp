@@ -114,7 +114,7 @@ class Matcher {
     if (match.follows()) found_.successor[match.file] = shard;
   }
 
-  /// A file without a sample takes that of the shard which is taken for it.
+  /// A file that has no content sample takes that of the shard which is matched with it.
   ContentSample sample_of(u64 file) const {
     const u64 shard = found_.successor[file];
     const bool borrows = files_.sample_of(file).whole == 0 && shard != kNoRow &&
@@ -330,7 +330,7 @@ class Matcher {
   const FileTable& files_;
   const Inventory& inventory_;
   const std::vector<Shard>& shards_;
-  std::vector<u64> all_files_;  ///< their first rows, those of live files first
+  std::vector<u64> all_files_;  ///< The first row of each file. Live files come first.
   Matches found_;
 };
 

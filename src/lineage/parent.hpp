@@ -1,7 +1,6 @@
 #pragma once
 
 #include "catalog/tables.hpp"
-#include "index/corpus_run.hpp"
 #include "plan/split_plan.hpp"
 
 namespace corpuscat {
@@ -17,10 +16,10 @@ class Parent {
 
   const CatalogFile& catalog() const { return catalog_; }
   const FileTable& files() const { return files_; }
-  /// As it is stored, so not resolved.
+  /// The recipe as the catalog stores it, which is not resolved.
   const Recipe& recipe() const { return recipe_; }
   const std::vector<SplitTable>& splits() const { return splits_; }
-  /// Null if it has none of that name.
+  /// Returns null if the catalog has no split of that name.
   const SplitTable* split(const std::string& name) const;
   const SplitTable& train() const { return splits_[0]; }
   u64 at_sample() const { return at_sample_; }
@@ -28,24 +27,16 @@ class Parent {
   /// Whether this is a rebuild of a catalog from before content samples. Its snapshot id follows
   /// from the rules of that release.
   bool rebuilds_unsampled() const { return is_rebuilt_ && files_.sample.size() == 0; }
-  /// How many of its segments have a sample before the cut.
+  /// How many of its training segments have a sample before the cut.
   u64 kept() const { return kept_; }
   /// The tokens of those samples of train, as a budget counts them.
   u64 tokens_in(Range samples) const;
-  /// Whether its shards are split as Megatron does it. That must stay, or train would see valid.
+  /// Whether its shards are split into ranges, as Megatron does it. A continued run must do the
+  /// same, or it would train on validation documents.
   bool splits_by_range() const;
   /// What a file's split is drawn from. See `default_split_key`.
   u64 split_key(u64 file) const;
   bool is_in_train(u64 file) const;
-
-  /// Collective. The segments that a split keeps: of train, those before the cut, and of any other
-  /// split, all. The request's corpora must begin with the parent's, and each with its shards.
-  std::vector<Segment> kept_segments(const Job& job, const Inventory& inventory,
-                                     const SplitRequest& request) const;
-
-  /// Where one of its corpora stands at the cut, with documents numbered as the parent has them.
-  /// `last` is the last kept segment.
-  Ledger ledger(u64 number, const Segment& last, Memory& memory) const;
 
  private:
   const CatalogFile& catalog_;

@@ -16,7 +16,8 @@ class RecipeGlobs {
 
  private:
   Filter general_;
-  std::unordered_map<std::string, Filter> by_source_;  ///< of named corpora, with `general_`
+  std::unordered_map<std::string, Filter>
+      by_source_;  ///< The filters of named corpora. Each includes `general_`.
 };
 
 }  // namespace corpuscat

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "formats/content_sample.hpp"
-#include "lineage/past.hpp"
+#include "lineage/file_history.hpp"
 #include "lineage/recipe_globs.hpp"
 
 namespace corpuscat {
@@ -60,20 +60,20 @@ void warn_of_shard_changes(const FileTable& files, const Recipe& earlier, const 
       warn_of_shard(files, earlier_globs, inventory.shards[s], match, was_live, journal);
   }
 
-  const Pasts pasts(files, parent, matches);
+  const FileHistories histories(files, parent, matches);
   const std::string arrivals = new_data(inventory, matches);
-  for (const auto& [file, leftover] : matches.leftovers) {
-    if (!matches.was_live[file] || leftover.is_there || leftover.occupant != kNoRow) continue;
+  for (const auto& [file, unmatched] : matches.unmatched_files) {
+    if (!matches.was_live[file] || unmatched.is_there || unmatched.occupant != kNoRow) continue;
     const std::string path = files.full_path(file);
-    if (pasts[file].is_read)
+    if (histories[file].is_read)
       journal.warn("retired shards that cannot be read",
                    cat(path, " is retired and ",
-                       leftover.is_overwritten ? "was rewritten" : "is gone or changed",
+                       unmatched.is_overwritten ? "was rewritten" : "is gone or changed",
                        ", so kept samples that use it can no longer be read"));
-    if (!arrivals.empty() && !pasts.harms_of(file).empty())
+    if (!arrivals.empty() && !histories.harms_of(file).empty())
       journal.warn("shards that are gone while others are new",
                    cat(path, " is gone, and ", arrivals, ". If those came from it, ",
-                       listed(pasts.harms_of(file))));
+                       listed(histories.harms_of(file))));
   }
   const std::set<std::string> globs_before = earlier.exclusion_globs();
   for (const std::string& glob : recipe.exclusion_globs()) {

@@ -21,7 +21,7 @@ class Relocation {
   void apply(Recipe& recipe) const;
 
  private:
-  /// The number of roots if there is none.
+  /// Returns the number of roots if none holds `path`.
   u64 deepest_root(const std::string& path) const;
   std::string moved(const std::string& path, u64 root) const;
 

@@ -5,11 +5,48 @@
 #include "base/text.hpp"
 
 namespace corpuscat {
+namespace {
+
+/// A stream of a catalog. `corpus` is its corpus's number in the catalog, and `number` that in the
+/// split.
+class StoredStream final : public OrderedStream {
+ public:
+  StoredStream(const FileTable& files, const SegmentTable& segment, u64 corpus, u64 number)
+      : files_(files),
+        segment_(segment),
+        members_(files.corpus_first_file.range(corpus)),
+        number_(number) {}
+
+  Part part(u64 position) const override {
+    const u64 document = segment_.order[segment_.first_position[number_] + position];
+    if (const auto piece = segment_.piece(number_, position))
+      return {document, static_cast<u32>(piece->begin), static_cast<u32>(piece->size())};
+    const u64 among_all = files_.first_document[members_.begin] + document;
+    const u64 file = files_.file_of(among_all, members_);
+    return {document, 0,
+            static_cast<u32>(
+                files_.tokens_in_file(file, among_all - files_.first_document[file]).size())};
+  }
+  u64 row_position(u64 row) const override {
+    return segment_.row_position[segment_.first_row[number_] + row];
+  }
+  u64 row_of(u64 sample) const override {
+    return segment_.shuffle[segment_.first_shuffled[number_] + sample];
+  }
+
+ private:
+  const FileTable& files_;
+  const SegmentTable& segment_;
+  Range members_;
+  u64 number_;
+};
+
+}  // namespace
 
 UnreadAtCut::UnreadAtCut(const Parent& parent, const Inventory& inventory, const Segment& last)
     : parent_(parent), inventory_(inventory), last_(last) {
   std::vector<Place> retired;
-  for (u64 c = 0; c < last.supplies.size(); ++c) {
+  for (u64 c = 0; c < last.streams.size(); ++c) {
     for (u64 s = inventory.corpora[c].shards.begin; s < inventory.corpora[c].shards.end; ++s) {
       origins_.emplace_back();
       if (inventory.shards[s].first_segment >= parent.kept()) continue;
@@ -49,12 +86,20 @@ u64 UnreadAtCut::documents_at_cut(u64 row) const {
   return has_grown ? after[-1].documents : inventory_.shards[row].facts().documents;
 }
 
-Ledger UnreadAtCut::ledger(u64 number, const CorpusPool& pool, Memory& memory) const {
+EpochProgress UnreadAtCut::parent_progress(u64 number, Memory& memory) const {
+  const SplitTable& train = parent_.train();
+  if (number >= train.corpus.size()) return EpochProgress(memory);
+  const StoredStream stream(parent_.files(), train.segments[parent_.kept() - 1],
+                            train.corpus[number], number);
+  return progress_after(stream, last_, last_.streams[number], memory);
+}
+
+EpochProgress UnreadAtCut::progress(u64 number, const CorpusPool& pool, Memory& memory) const {
   const Corpus& corpus = inventory_.corpora[number];
   const FileTable& files = parent_.files();
   u64 held = number;
-  Ledger old = parent_.ledger(number, last_, memory);
-  Ledger result(memory);
+  EpochProgress old = parent_progress(number, memory);
+  EpochProgress result(memory);
   result.epochs = old.epochs;
   for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
     const Shard& shard = inventory_.shards[s];
@@ -63,8 +108,7 @@ Ledger UnreadAtCut::ledger(u64 number, const CorpusPool& pool, Memory& memory) c
     const auto end = std::ranges::lower_bound(pool.members, first + shard.facts().documents);
     if (member == end) continue;
     const std::optional<Place>& origin = origins_[s];
-    if (origin && origin->corpus != held)
-      old = parent_.ledger(held = origin->corpus, last_, memory);
+    if (origin && origin->corpus != held) old = parent_progress(held = origin->corpus, memory);
     if (origin && old.epochs != 0) {
       result.epochs = most(result.epochs, 1);
       const u64 first_row = files.corpus_first_file[parent_.train().corpus[held]];

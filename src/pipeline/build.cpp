@@ -5,14 +5,13 @@
 #include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "formats/formats.hpp"
-#include "index/choose_device.hpp"
 #include "lineage/stored_recipe.hpp"
 #include "pipeline/megatron_facts.hpp"
-#include "pipeline/native.hpp"
 #include "pipeline/split_arrays.hpp"
 #include "plan/content_split.hpp"
 #include "recipe/to_json.hpp"
 #include "scan/checkpoint.hpp"
+#include "scan/scan.hpp"
 #include "scan/stamps.hpp"
 #include "storage/folder.hpp"
 
@@ -38,7 +37,7 @@ void check_room(const Job& job, const Recipe& recipe, const std::string& path) {
   });
 }
 
-/// Each catalog that the run goes back to, the parent first, with the samples that it shares.
+/// Lists each catalog that the run goes back to, the parent first, with the samples that it shares.
 Json ancestors_of(const Parent& parent) {
   Json ancestors = {
       {{"snapshot_id", parent.catalog().snapshot_id()}, {"samples", parent.at_sample()}}};
@@ -49,165 +48,184 @@ Json ancestors_of(const Parent& parent) {
   return ancestors;
 }
 
-}  // namespace
-
-Build::Build(const Job& job, Recipe& recipe, const std::optional<std::string>& device,
-             const Output& output, const Lineage& lineage)
-    : job_(job),
-      recipe_(recipe),
-      output_(output),
-      lineage_(lineage),
-      device_(device ? choose_device(job, *device) : nullptr),
-      writer_(job) {
-  if (!output.path.empty()) {
-    if (role_of(name_of(output.path)) != Role::kStray)
-      throw DataError(output.path, "", "a catalog must not have the name of a shard");
-    writer_.open(output.path, output.durable, output.stripe);
-    check_room(job, recipe, output.path);
-    if (device_)
-      job.journal.note(cat("building on ", counted(job.comm.size(), "rank"), " of ",
-                           counted(job.threads, "thread"), ", ", device_->name()));
-  }
+/// With `by_shard`, each shard becomes a corpus of its own.
+ScannedData scan_and_inherit(const Job& job, Recipe& recipe, const Lineage& lineage,
+                             const std::optional<std::string>& checkpoint, bool by_shard) {
   job.journal.lap("start");
-  take_inventory();
-  job.journal.lap("scan");
-  if (device_ && recipe.splits_by_content.value_or(false)) split_by_content();
-  job.journal.progress.begin("plan");
-  if (device_) plan_splits();
-  declare();
-}
-
-std::string Build::checkpoint() const {
-  return output_.path.empty()
-             ? ""
-             : join(job_.memory.scratch(), cat(".", name_of(output_.path).substr(0, 200), ".scan"));
-}
-
-void Build::take_inventory() {
-  job_.journal.progress.begin("scan", "files", job_.comm.size());
-  const Parent* parent = lineage_.parent;
+  job.journal.progress.begin("scan", "files", job.comm.size());
   std::optional<CatalogMemo> memo;
   std::optional<FileTable> pinned;
-  fail_together(job_.comm, [&] {
-    if (lineage_.reused != nullptr) memo.emplace(*lineage_.reused, job_.journal);
-    if (lineage_.rebuilt != nullptr) pinned.emplace(*lineage_.rebuilt, lineage_.moved_roots);
+  fail_together(job.comm, [&] {
+    if (lineage.has_reused()) memo.emplace(lineage.reused(), job.journal);
+    if (lineage.is_rebuild()) pinned.emplace(lineage.earlier(), lineage.moved_roots);
   });
+  ScannedData data;
   const auto arrange = [&](Inventory& inventory) {
-    if ((device_ && recipe_.order == Order::kMegatron) || lineage_.has_megatron_sources)
-      fail_together(job_.comm, [&] { make_shards_corpora(inventory, job_.journal); });
-    inheritance_ = inherit(job_, lineage_, recipe_, inventory);
+    if (by_shard) fail_together(job.comm, [&] { make_shards_corpora(inventory, job.journal); });
+    data.inheritance = inherit(job, lineage, recipe, inventory);
   };
-  inventory_ = scan(job_, recipe_,
-                    {memo ? &*memo : nullptr, checkpoint(), pinned ? &*pinned : nullptr, arrange,
-                     parent != nullptr ? &parent->files() : nullptr});
+  data.inventory =
+      scan(job, recipe,
+           {memo ? &*memo : nullptr, checkpoint.value_or(""), pinned ? &*pinned : nullptr, arrange,
+            lineage.has_parent() ? &lineage.parent().files() : nullptr});
+  job.journal.lap("scan");
+  return data;
 }
 
-void Build::split_by_content() {
-  // A shard need not be read if an earlier catalog has dealt it by the same shares, and its stamp
+/// Gives each document its split by a hash of its content.
+void assign_by_content(const Job& job, const Recipe& recipe, const Lineage& lineage,
+                       ScannedData& data) {
+  // A shard need not be read if an earlier catalog has split it by the same shares, and its stamp
   // says that it has not been touched since. A content sample would miss a small edit.
-  const Parent* parent = lineage_.parent;
-  const CatalogFile* earlier = parent != nullptr ? &parent->catalog() : lineage_.reused;
   std::optional<CatalogMemo> memo;
-  fail_together(job_.comm, [&] {
-    if (lineage_.rebuilt == nullptr && earlier != nullptr &&
-        earlier->has(arrays::kDocumentsSplit) &&
-        split_bounds(stored_recipe(*earlier)) == split_bounds(recipe_))
-      memo.emplace(*earlier, job_.journal);
+  fail_together(job.comm, [&] {
+    if (lineage.is_rebuild() || !(lineage.has_parent() || lineage.has_reused())) return;
+    const CatalogFile& earlier = lineage.has_parent() ? lineage.earlier() : lineage.reused();
+    if (earlier.has(arrays::kDocumentsSplit) &&
+        split_bounds(stored_recipe(earlier)) == split_bounds(recipe))
+      memo.emplace(earlier, job.journal);
   });
   const auto stored = [&](u64 s) -> StoredSplits {
-    const Probe& probe = *inventory_.shards[s].probe;
-    if (parent != nullptr && (parent->is_rebuilt() || probe.home == Probe::Home::kParent)) {
-      const u64 row = probe.home == Probe::Home::kParent ? probe.row : inheritance_.parent_rows[s];
-      if (row != kNoRow)
-        return {&parent->files().document_split, parent->files().first_document[row]};
+    const Probe& probe = *data.inventory.shards[s].probe;
+    if (lineage.has_parent() && (lineage.is_rebuild() || probe.home == Probe::Home::kParent)) {
+      const FileTable& files = lineage.parent().files();
+      const u64 row =
+          probe.home == Probe::Home::kParent ? probe.row : data.inheritance.parent_rows[s];
+      if (row != kNoRow) return {&files.document_split, files.first_document[row]};
     }
     const std::optional<u64> row = memo ? memo->row_with(probe.stamp) : std::nullopt;
     if (!row) return {};
     return {&memo->files().document_split, memo->files().first_document[*row]};
   };
-  inventory_.splits = corpuscat::split_by_content(job_, recipe_, inventory_, stored);
-  job_.journal.lap("split");
+  data.inventory.splits = split_by_content(job, recipe, data.inventory, stored);
+  job.journal.lap("split");
 }
 
-Json Build::changes() const {
-  if (lineage_.parent == nullptr || lineage_.rebuilt != nullptr || !job_.comm.is_root()) return {};
-  return describe_changes(*lineage_.parent, recipe_, inventory_, inheritance_.changes, splits_[0]);
+}  // namespace
+
+std::string scan_checkpoint(const Job& job, const Output& output) {
+  return join(job.memory.scratch(), cat(".", name_of(output.path).substr(0, 200), ".scan"));
 }
 
-void Build::plan_splits() {
-  splits_ = recipe_.order == Order::kNative
-                ? plan_native(job_, *device_, recipe_, inventory_, lineage_.parent)
-                : megatron_.emplace(job_, *device_, recipe_, inventory_).take_splits();
+ScannedData scan_files(const Job& job, Recipe& recipe, const Lineage& lineage,
+                       const std::optional<std::string>& checkpoint) {
+  return scan_and_inherit(job, recipe, lineage, checkpoint, false);
 }
 
-void Build::declare() {
+ScannedData scan_for_run(const Job& job, Recipe& recipe, const Lineage& lineage,
+                         const std::optional<std::string>& checkpoint) {
+  const bool by_shard = recipe.order == Order::kMegatron || lineage.has_megatron_sources;
+  ScannedData data = scan_and_inherit(job, recipe, lineage, checkpoint, by_shard);
+  if (recipe.splits_by_content.value_or(false)) assign_by_content(job, recipe, lineage, data);
+  return data;
+}
+
+bool PlannedBuild::splits_by_position() const {
+  return recipe.order == Order::kNative && !recipe.splits_by_content.value_or(false) &&
+         !lineage.splits_by_range();
+}
+
+Json PlannedBuild::changes() const {
+  if (lineage.kind() != Lineage::Kind::kContinuation) return {};
+  return describe_changes(lineage.parent(), recipe, data.inventory, data.inheritance.changes,
+                          splits[0]);
+}
+
+void CatalogBuilder::open(const Output& output) {
+  if (role_of(name_of(output.path)) != Role::kStray)
+    throw DataError(output.path, "", "a catalog must not have the name of a shard");
+  output_ = output;
+  writer_.open(output.path, output.durable, output.stripe);
+  check_room(job_, recipe_, output.path);
+}
+
+/// A catalog from before content samples is rebuilt to the same bytes, so without them.
+bool CatalogBuilder::has_content_samples() const {
+  return !lineage_.is_rebuild() || lineage_.earlier().has(arrays::kLocationSample);
+}
+
+void CatalogBuilder::add_location(const std::string& name, const Json& value) {
   // On a rebuild in the same place, copy these as they are: the paths as typed cannot be recovered.
-  const CatalogFile* rebuilt = lineage_.rebuilt;
-  const bool copies = rebuilt != nullptr && !Relocation(*rebuilt, lineage_.moved_roots).moves_any();
-  const auto add_location = [&](const std::string& name, const Json& value) {
-    writer_.add_text(name, copies ? std::string(rebuilt->array(name).bytes()) : json_line(value));
-  };
-  // A catalog from before content samples is rebuilt to the same bytes, so without them.
-  const bool has_samples = rebuilt == nullptr || rebuilt->has(arrays::kLocationSample);
+  const bool copies =
+      lineage_.is_rebuild() && !Relocation(lineage_.earlier(), lineage_.moved_roots).moves_any();
+  writer_.add_text(name,
+                   copies ? std::string(lineage_.earlier().array(name).bytes()) : json_line(value));
+}
+
+/// Stores the recipe, and begins the manifest.
+void CatalogBuilder::declare_recipe() {
   Json recipe = to_json(recipe_);
   if (lineage_.has_megatron_sources) recipe["order"] = "megatron";
   add_location(arrays::kLocationRecipe, recipe);
-  if (megatron_)
-    add_location(arrays::kLocationMegatron,
-                 megatron_facts(recipe_, inventory_, splits_, *megatron_));
-
   manifest_ = {{"format_version", kFormatVersion},
                {"features", Json::array()},
                {"tokenizer", to_json(recipe_.tokenizer)},
                {"splits", Json::array()}};
-  const Parent* parent = lineage_.parent;
-  if (parent != nullptr) {
-    manifest_["ancestors"] = lineage_.rebuilt != nullptr
-                                 ? lineage_.rebuilt->manifest().at("ancestors")
-                                 : ancestors_of(*parent);
-    if (parent->splits_by_range()) manifest_["split_by"] = "range";
-    if (recipe_.keeps_validation) manifest_["keeps_validation"] = true;
-    if (!recipe_.phases.empty() && has_samples)
-      writer_.add_table(arrays::kLocationPhaseStart, recipe_.phases.size(),
-                        [this](u64 i) { return splits_[0].phase_starts[i]; });
-  }
-  const bool has_splits = device_ && recipe_.splits_by_content.value_or(false);
-  if (has_splits) manifest_["split_by"] = "content";
-  files_.emplace(writer_, inventory_, FileArrays::Extras{recipe_.hashes, has_samples, has_splits},
-                 manifest_);
-  if (!device_) return;
-  manifest_.update({{"order", megatron_ ? "megatron" : "native"},
-                    {"seed", recipe_.seed},
-                    {"extra_token", parent != nullptr
-                                        ? parent->catalog().manifest().at("extra_token").get<bool>()
-                                        : recipe_.extra_token}});
-  if (recipe_.shuffle_block != 0) manifest_["shuffle_block"] = recipe_.shuffle_block;
-  for (const SplitPlan& plan : splits_)
-    sinks_.push_back(declare_split(writer_, inventory_, plan, manifest_));
 }
 
-void Build::write() {
+/// Stores what a continued run has from its parent.
+void CatalogBuilder::declare_ancestry(const SplitPlan& train) {
+  manifest_["ancestors"] = lineage_.is_rebuild() ? lineage_.earlier().manifest().at("ancestors")
+                                                 : ancestors_of(lineage_.parent());
+  if (lineage_.splits_by_range()) manifest_["split_by"] = "range";
+  if (recipe_.keeps_validation) manifest_["keeps_validation"] = true;
+  if (!recipe_.phases.empty() && has_content_samples())
+    writer_.add_table(arrays::kLocationPhaseStart, recipe_.phases.size(),
+                      [&train](u64 i) { return train.phase_starts[i]; });
+}
+
+void CatalogBuilder::declare_scan(const Inventory& inventory) {
+  job_.journal.progress.begin("plan");
+  declare_recipe();
+  files_.emplace(writer_, inventory, FileArrays::Extras{recipe_.hashes, has_content_samples()},
+                 manifest_);
+}
+
+void CatalogBuilder::declare_run(const Inventory& inventory, const OrderedSplits& splits) {
+  const bool is_megatron = recipe_.order == Order::kMegatron;
+  const bool by_content = recipe_.splits_by_content.value_or(false);
+  declare_recipe();
+  if (is_megatron)
+    add_location(arrays::kLocationMegatron, megatron_facts(recipe_, inventory, splits.megatron));
+  if (lineage_.has_parent()) declare_ancestry(splits.plans[0]);
+  if (by_content) manifest_["split_by"] = "content";
+  files_.emplace(writer_, inventory,
+                 FileArrays::Extras{recipe_.hashes, has_content_samples(), by_content}, manifest_);
+  manifest_.update(
+      {{"order", is_megatron ? "megatron" : "native"},
+       {"seed", recipe_.seed},
+       {"extra_token", lineage_.has_parent()
+                           ? lineage_.earlier().manifest().at("extra_token").get<bool>()
+                           : recipe_.extra_token}});
+  if (recipe_.shuffle_block != 0) manifest_["shuffle_block"] = recipe_.shuffle_block;
+  for (const SplitPlan& plan : splits.plans)
+    sinks_.push_back(declare_split(writer_, inventory, plan, manifest_));
+}
+
+void CatalogBuilder::write_files() {
   writer_.lay_out(std::move(manifest_));
-  files_->write(job_);
+  files_.value().write(job_);
   job_.journal.lap("tables");
-  for (u64 s = 0; s < splits_.size(); ++s) {
-    for (u64 k = 0; k < sinks_[s].size(); ++k)
-      std::exchange(splits_[s].segments[k].write, nullptr)(sinks_[s][k]);
-  }
+}
+
+void CatalogBuilder::write_splits(std::vector<SplitOrder> orders) {
+  for (u64 s = 0; s < sinks_.size(); ++s) std::move(orders.at(s)).write(job_, sinks_[s]);
+}
+
+void CatalogBuilder::publish(const Inventory& inventory) {
   const std::string snapshot_id = writer_.seal();
-  const CatalogFile* rebuilt = lineage_.rebuilt;
   fail_together(job_.comm, [&] {
-    if (rebuilt == nullptr || snapshot_id == rebuilt->snapshot_id()) return;
+    if (!lineage_.is_rebuild() || snapshot_id == lineage_.earlier().snapshot_id()) return;
     throw DataError(
-        rebuilt->path(), "",
+        lineage_.earlier().path(), "",
         cat("its shards seem unchanged, but its recipe now gives snapshot ", snapshot_id,
             "; a shard may have been edited, or a link may lead elsewhere"));
   });
   job_.journal.progress.begin("publish");
   writer_.publish();
   if (job_.comm.is_root()) {
-    save_stamps(output_.path, snapshot_id, inventory_, job_.journal);
-    Checkpoint::discard(checkpoint());
+    save_stamps(output_.path, snapshot_id, inventory, job_.journal);
+    Checkpoint::discard(scan_checkpoint(job_, output_));
   }
   job_.journal.lap("publish");
 }

@@ -2,57 +2,91 @@
 
 #include "lineage/lineage.hpp"
 #include "pipeline/file_arrays.hpp"
-#include "plan/megatron.hpp"
-#include "scan/scan.hpp"
+#include "pipeline/order_splits.hpp"
 #include "writer/catalog_writer.hpp"
 
+// The steps of a build. Every one is collective. The commands call them in these orders:
+//
+//   build  open, scan_for_run, order_splits, declare_run, write_files, write_splits, publish
+//   plan   scan_for_run, order_splits, declare_run
+//   scan   open, scan_files, declare_scan, write_files, publish
 namespace corpuscat {
 
 struct Output {
-  std::string path;     ///< empty if nothing is to be written
-  bool durable = true;  ///< wait until the catalog is on disk
-  u64 stripe = 0;       ///< as for `CatalogWriter`
+  std::string path;
+  bool durable = true;  ///< The build waits until the catalog is on disk.
+  u64 stripe = 0;       ///< See `CatalogWriter::open`.
 };
 
-/// A catalog in the making. Every member is collective.
-class Build {
- public:
-  /// Scans the data of a resolved recipe. Without a `device`, the catalog has the file table alone.
-  /// With one, which is "auto", "cpu" or "cuda", the splits are planned too.
-  /// `recipe` becomes the one that the catalog stores; see `inherit`.
-  Build(const Job& job, Recipe& recipe, const std::optional<std::string>& device,
-        const Output& output, const Lineage& lineage);
+/// The folder in which a scan saves its progress, so that a job that was stopped can resume.
+std::string scan_checkpoint(const Job& job, const Output& output);
 
-  const Inventory& inventory() const { return inventory_; }
-  const std::vector<SplitPlan>& splits() const { return splits_; }
-  /// On rank 0 of a continued run, what it has changed. Otherwise null.
-  nlohmann::ordered_json changes() const;
+/// The data of a recipe, fitted to the earlier catalogs.
+struct ScannedData {
+  Inventory inventory;
+  Inheritance inheritance;
+};
+
+/// Scans the data of a resolved recipe, for a catalog that holds the file table alone. `recipe`
+/// becomes the one that the catalog stores; see `inherit`. It must outlive the result.
+ScannedData scan_files(const Job& job, Recipe& recipe, const Lineage& lineage,
+                       const std::optional<std::string>& checkpoint);
+
+/// Scans as `scan_files` does, and prepares the data for `order_splits`. In Megatron order each
+/// shard becomes a corpus. With `--split-by content`, each document gets its split.
+ScannedData scan_for_run(const Job& job, Recipe& recipe, const Lineage& lineage,
+                         const std::optional<std::string>& checkpoint);
+
+/// A view of a build whose sizes are all known, for warnings and forecasts.
+struct PlannedBuild {
+  const Recipe& recipe;
+  const Lineage& lineage;
+  const ScannedData& data;
+  std::span<const SplitPlan> splits;  ///< This is empty for a catalog of the file table alone.
+
   /// Whether a hash of each document's shard and number decides its split.
-  bool splits_by_position() const { return !megatron_ && !manifest_.contains("split_by"); }
-  u64 catalog_bytes() const { return writer_.planned_bytes(); }
+  bool splits_by_position() const;
+  /// What a continued run has changed, or null for any other build. Only rank 0 may ask.
+  nlohmann::ordered_json changes() const;
+};
 
-  void write();
+/// Lays out a catalog, fills it and publishes it. What a member is given by reference must last
+/// until `publish`.
+class CatalogBuilder {
+ public:
+  CatalogBuilder(const Job& job, const Recipe& recipe, const Lineage& lineage)
+      : job_(job), recipe_(recipe), lineage_(lineage), writer_(job) {}
+
+  /// Call this before the scan, so that a bad path or a full disk fails at once.
+  void open(const Output& output);
+
+  /// Declares a catalog that holds the file table alone.
+  void declare_scan(const Inventory& inventory);
+  /// Declares a catalog with samples.
+  void declare_run(const Inventory& inventory, const OrderedSplits& splits);
+  /// About the size of the catalog that was declared. This does not communicate.
+  u64 planned_bytes() const { return writer_.planned_bytes(); }
+
+  /// Lays out the catalog, and writes all but the splits' large arrays.
+  void write_files();
+  void write_splits(std::vector<SplitOrder> orders);
+  /// Gives the catalog its name. Throws DataError if a rebuild gave another snapshot.
+  void publish(const Inventory& inventory);
 
  private:
-  void take_inventory();
-  void split_by_content();
-  void plan_splits();
-  void declare();
-  std::string checkpoint() const;
+  void add_location(const std::string& name, const nlohmann::ordered_json& value);
+  void declare_recipe();
+  void declare_ancestry(const SplitPlan& train);
+  bool has_content_samples() const;
 
   const Job& job_;
-  Recipe& recipe_;
+  const Recipe& recipe_;
+  const Lineage& lineage_;
   Output output_;
-  Lineage lineage_;
-  std::unique_ptr<Device> device_;
   CatalogWriter writer_;
-  Inventory inventory_;
-  Inheritance inheritance_;
-  std::optional<MegatronOrdering> megatron_;
-  std::vector<SplitPlan> splits_;
   nlohmann::ordered_json manifest_;
   std::optional<FileArrays> files_;
-  std::vector<std::vector<SegmentSinks>> sinks_;
+  std::vector<std::vector<SegmentSinks>> sinks_;  ///< Each split has those of its segments.
 };
 
 }  // namespace corpuscat

@@ -12,7 +12,7 @@ class FileArrays {
   struct Extras {
     bool hashes = false;
     bool samples = false;
-    bool splits = false;  ///< of `Inventory::splits`
+    bool splits = false;  ///< The catalog stores `Inventory::splits`.
   };
 
   /// Declares the arrays, and adds the totals to the manifest.
@@ -36,7 +36,7 @@ class FileArrays {
   };
 
   const Inventory& inventory_;
-  std::vector<Wraps> first_wraps_{1};  ///< only where the count changes
+  std::vector<Wraps> first_wraps_{1};  ///< There is an element only where the count changes.
   ArraySink* ends_ = nullptr;
   ArraySink* wraps_ = nullptr;
   ArraySink* offsets_ = nullptr;

@@ -61,27 +61,28 @@ Json data_json(const Inventory& inventory, const std::map<const Shard*, u64>& ex
   return facts;
 }
 
-/// Bytes that a rank holds at its peak. docs/cluster.md has the terms.
+/// Estimates the bytes that a rank holds at its peak. docs/cluster.md has the terms.
 struct MemoryModel {
-  u64 spread = 0;  ///< shared evenly by the ranks
-  u64 on_one = 0;  ///< what the largest corpus needs where one rank orders it
-  u64 on_each = 0;
+  u64 spread = 0;   ///< The ranks share these bytes evenly.
+  u64 on_one = 0;   ///< The largest corpus needs these where one rank orders it.
+  u64 on_each = 0;  ///< Every rank needs these, whatever its share.
 
-  MemoryModel(const Recipe& recipe, const Build& build) {
-    const Inventory& inventory = build.inventory();
-    const bool is_dealt = recipe.split || !inventory.excluded.empty();
-    u64 indexing = (is_dealt ? 12 : 4) * inventory.documents;
-    for (const SplitPlan& plan : build.splits()) {
-      const bool is_carried = plan.segments.size() > 1 || recipe.packing == Packing::kBestFit;
+  explicit MemoryModel(const PlannedBuild& build) {
+    const Recipe& recipe = build.recipe;
+    const Inventory& inventory = build.data.inventory;
+    const bool lists_documents = recipe.split || !inventory.excluded.empty();
+    u64 indexing = (lists_documents ? 12 : 4) * inventory.documents;
+    for (const SplitPlan& plan : build.splits) {
+      const bool is_per_corpus = plan.segments.size() > 1 || recipe.packing == Packing::kBestFit;
       std::vector<u64> own(plan.request.corpora.size());
       for (const Segment& segment : plan.segments) {
         indexing += segment.samples() * width_for(own.size() - 1);
         for (u64 c = 0; c < own.size(); ++c) {
-          const Supply& supply = segment.supplies[c];
-          if (is_carried)
-            own[c] += 12 * supply.documents + 12 * supply.positions + 40 * supply.pieces +
-                      24 * supply.rows;
-          if (recipe.order == Order::kMegatron) own[c] += 4 * (supply.positions + supply.shuffled);
+          const StreamCounts& stream = segment.streams[c];
+          if (is_per_corpus)
+            own[c] += 12 * stream.documents + 12 * stream.positions + 40 * stream.pieces +
+                      24 * stream.rows;
+          if (recipe.order == Order::kMegatron) own[c] += 4 * (stream.positions + stream.shuffled);
         }
       }
       indexing += total_of(own);
@@ -97,11 +98,12 @@ struct MemoryModel {
   static constexpr u64 kBytesPerFile = 366;
 };
 
-/// The fewest nodes of two ranks that stay within 64 GiB and half an hour, by cautious rates.
-std::string sbatch_line(const MemoryModel& memory, const Build& build,
+/// Asks for the fewest nodes of two ranks that stay within 64 GiB and half an hour, by cautious
+/// rates.
+std::string sbatch_line(const MemoryModel& memory, u64 shards, u64 catalog_bytes,
                         const std::string& arguments) {
-  const double seconds = 1e-4 * static_cast<double>(build.inventory().shards.size()) +
-                         static_cast<double>(build.catalog_bytes()) / 100e6;
+  const double seconds =
+      1e-4 * static_cast<double>(shards) + static_cast<double>(catalog_bytes) / 100e6;
   u64 nodes = 1;
   while (nodes < 64 &&
          (memory.spread / nodes > 24 * kGiB || seconds / static_cast<double>(nodes) > 900))
@@ -113,7 +115,7 @@ std::string sbatch_line(const MemoryModel& memory, const Build& build,
              "G --time=", minutes, " slurm/build-cpu.sbatch", arguments);
 }
 
-/// Blocks of about half a megabyte, where a random read costs a request or a decoding.
+/// Suggests blocks of about half a megabyte, where a random read costs a request or a decoding.
 Json suggested_block(const Recipe& recipe, const Inventory& inventory) {
   u64 bytes = 0;
   u64 documents = 0;
@@ -130,20 +132,21 @@ Json suggested_block(const Recipe& recipe, const Inventory& inventory) {
 
 }  // namespace
 
-Json forecast(const Job& job, const Recipe& recipe, const Build& build,
+Json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
               const std::string& arguments) {
-  const auto excluded = excluded_tokens(job, build.inventory());
+  const Inventory& inventory = build.data.inventory;
+  const auto excluded = excluded_tokens(job, inventory);
   if (!job.comm.is_root()) return {};
-  Json facts = data_json(build.inventory(), excluded);
+  Json facts = data_json(inventory, excluded);
   facts["splits"] = planned_splits(build);
   facts["training_tokens"] = training_tokens(facts["splits"]);
-  const MemoryModel memory(recipe, build);
-  facts.update({{"catalog_bytes", build.catalog_bytes()},
+  const MemoryModel memory(build);
+  facts.update({{"catalog_bytes", catalog_bytes},
                 {"ranks", job.comm.size()},
                 {"peak_memory_bytes", memory.peak(job.comm.size())},
-                {"sbatch", sbatch_line(memory, build, arguments)},
-                {"suggested_shuffle_block", suggested_block(recipe, build.inventory())},
-                {"warnings", warnings_of(recipe, build)}});
+                {"sbatch", sbatch_line(memory, inventory.shards.size(), catalog_bytes, arguments)},
+                {"suggested_shuffle_block", suggested_block(build.recipe, inventory)},
+                {"warnings", warnings_of(build)}});
   if (Json changes = build.changes(); !changes.is_null()) facts["changes"] = std::move(changes);
   return facts;
 }

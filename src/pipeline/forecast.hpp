@@ -6,10 +6,10 @@ namespace corpuscat {
 
 /// Collective. On rank 0, what `plan --json` prints: the counts that `info` would give, the
 /// resources, and warnings. `arguments` are for the sbatch script.
-nlohmann::ordered_json forecast(const Job& job, const Recipe& recipe, const Build& build,
+nlohmann::ordered_json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
                                 const std::string& arguments);
 
-/// The same for a reader.
+/// Formats the result of `forecast` for a person to read.
 std::string forecast_text(const nlohmann::ordered_json& facts);
 
 }  // namespace corpuscat

@@ -14,7 +14,7 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-/// As Megatron writes it, with an integer for the very first bound.
+/// The bounds of the splits as Megatron writes them, with an integer for the very first.
 Json split_matrix(const Recipe& recipe) {
   const auto bounds = split_bounds(recipe);
   Json matrix = Json::array();
@@ -35,7 +35,7 @@ std::string spelling_of(const Shard& shard) {
 }  // namespace
 
 Json megatron_facts(const Recipe& recipe, const Inventory& inventory,
-                    const std::vector<SplitPlan>& splits, const MegatronOrdering& ordering) {
+                    const std::vector<MegatronPlan>& plans) {
   Json facts = {{"surplus", or_null(recipe.surplus)},
                 {"keep_partial_valid", recipe.keep_partial_valid}};
   for (const Corpus& corpus : inventory.corpora) {
@@ -44,18 +44,16 @@ Json megatron_facts(const Recipe& recipe, const Inventory& inventory,
     facts["weights"].push_back(or_null(corpus.weight));
     facts["boundaries"].push_back(shard.facts().groups);
   }
-  for (u64 s = 0; s < splits.size(); ++s) {
-    const SplitRequest& request = splits[s].request;
-    const MegatronOrdering::Orders& orders = ordering.orders(s);
+  for (const MegatronPlan& plan : plans) {
+    const SplitRequest& request = plan.request;
     Json split = {{"split", nullptr},
                   {"split_matrix", nullptr},
-                  {"blended", orders.is_blended},
-                  {"size", or_null(orders.blend_size)}};
+                  {"blended", plan.is_blended},
+                  {"size", or_null(plan.blend_size)}};
     if (request.share)
       split.update({{"split", recipe.split ? recipe.split_text : "100,0,0"},
                     {"split_matrix", split_matrix(recipe)}});
-    for (const auto& requested : orders.requested)
-      split["num_samples"].push_back(or_null(requested));
+    for (const auto& requested : plan.requested) split["num_samples"].push_back(or_null(requested));
     facts["splits"][request.name] = std::move(split);
   }
   return facts;

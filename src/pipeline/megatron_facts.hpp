@@ -6,9 +6,9 @@
 
 namespace corpuscat {
 
-/// What Megatron's cache is named after, and the flags that lead to it: `location/megatron`.
+/// The content of `location/megatron`: what Megatron names its cache after, and the flags that lead
+/// to it.
 nlohmann::ordered_json megatron_facts(const Recipe& recipe, const Inventory& inventory,
-                                      const std::vector<SplitPlan>& splits,
-                                      const MegatronOrdering& ordering);
+                                      const std::vector<MegatronPlan>& plans);
 
 }  // namespace corpuscat

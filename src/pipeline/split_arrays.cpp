@@ -10,41 +10,42 @@ using Json = nlohmann::ordered_json;
 u64 last_of(u64 count) { return most(count, 1) - 1; }
 
 bool has_pieces(const Segment& segment) {
-  return std::ranges::any_of(
-      segment.supplies, [](const Supply& supply) { return supply.pieces + supply.epochs != 0; });
+  return std::ranges::any_of(segment.streams, [](const StreamCounts& stream) {
+    return stream.pieces + stream.next_epoch != 0;
+  });
 }
 
-/// Returns the sums over all corpora of what has an offset table.
-Supply add_stream_tables(CatalogWriter& writer, const std::string& group, const Segment& segment,
-                         const std::vector<u64>& before) {
-  const auto& supplies = segment.supplies;
-  Supply totals;
-  const auto add = [&](const char* name, u64 Supply::*member) {
-    writer.add_table(group + name, supplies.size(),
-                     [&supplies, member](u64 c) { return supplies[c].*member; });
+/// Adds a segment's `streams/` arrays. Returns the sums of those counts that have an offset table.
+StreamCounts add_stream_tables(CatalogWriter& writer, const std::string& group,
+                               const Segment& segment, const std::vector<u64>& before) {
+  const auto& streams = segment.streams;
+  StreamCounts totals;
+  const auto add = [&](const char* name, u64 StreamCounts::*member) {
+    writer.add_table(group + name, streams.size(),
+                     [&streams, member](u64 c) { return streams[c].*member; });
   };
-  const auto add_starts = [&](const char* name, u64 Supply::*member) {
+  const auto add_starts = [&](const char* name, u64 StreamCounts::*member) {
     std::vector<u64> starts = {0};
-    for (const Supply& supply : supplies) starts.push_back(totals.*member += supply.*member);
+    for (const StreamCounts& stream : streams) starts.push_back(totals.*member += stream.*member);
     writer.add_table(group + name, starts.size(), [starts](u64 c) { return starts[c]; });
   };
   writer.add_doubles(group + arrays::kStreamsWeight, segment.weights);
   writer.add_table(group + arrays::kStreamsFirstSample, before.size(),
                    [before](u64 c) { return before[c]; });
-  add(arrays::kStreamsSamples, &Supply::samples);
-  add(arrays::kStreamsDocuments, &Supply::documents);
-  add(arrays::kStreamsTokens, &Supply::tokens);
-  add_starts(arrays::kStreamsFirstPosition, &Supply::positions);
-  add_starts(arrays::kStreamsFirstRow, &Supply::rows);
-  add_starts(arrays::kStreamsFirstShuffled, &Supply::shuffled);
+  add(arrays::kStreamsSamples, &StreamCounts::samples);
+  add(arrays::kStreamsDocuments, &StreamCounts::documents);
+  add(arrays::kStreamsTokens, &StreamCounts::tokens);
+  add_starts(arrays::kStreamsFirstPosition, &StreamCounts::positions);
+  add_starts(arrays::kStreamsFirstRow, &StreamCounts::rows);
+  add_starts(arrays::kStreamsFirstShuffled, &StreamCounts::shuffled);
   if (!has_pieces(segment)) return totals;
-  add(arrays::kStreamsNextEpoch, &Supply::epochs);
-  add(arrays::kStreamsCarried, &Supply::carried);
-  add_starts(arrays::kStreamsFirstPiece, &Supply::pieces);
+  add(arrays::kStreamsNextEpoch, &StreamCounts::next_epoch);
+  add(arrays::kStreamsCarried, &StreamCounts::carried);
+  add_starts(arrays::kStreamsFirstPiece, &StreamCounts::pieces);
   return totals;
 }
 
-/// What bounds the values of a segment's arrays.
+/// The largest counts among a segment's streams. They decide the width of its arrays.
 struct Bounds {
   u64 documents = 0;
   u64 positions = 0;
@@ -53,12 +54,12 @@ struct Bounds {
 
   Bounds(const Inventory& inventory, Range corpora, const Segment& segment) {
     for (u64 c = 0; c < corpora.size(); ++c) {
-      const Supply& supply = segment.supplies[c];
+      const StreamCounts& stream = segment.streams[c];
       const Corpus& corpus = inventory.corpora[corpora.begin + c];
-      if (supply.positions == 0) continue;
+      if (stream.positions == 0) continue;
       documents = most(documents, corpus.documents.size());
-      positions = most(positions, supply.positions);
-      rows = most(rows, supply.rows);
+      positions = most(positions, stream.positions);
+      rows = most(rows, stream.rows);
       for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s)
         longest = most(longest, inventory.shards[s].facts().longest);
     }
@@ -78,7 +79,8 @@ void add_facts(const SplitPlan& plan, Json& manifest) {
         {"first_sample", samples}, {"samples", segment.samples()}, {"seq_len", segment.seq_len}};
     if (!segment.name.empty()) own["name"] = segment.name;
     if (segment.is_best_fit) own["packing"] = "best-fit";
-    if (segment.mingles) own["order"] = "megatron";
+    // A continued run is in native order, but it may keep a segment that is not.
+    if (segment.is_megatron_order && manifest.at("order") != "megatron") own["order"] = "megatron";
     facts["segments"].push_back(std::move(own));
     facts["samples"] = samples += segment.samples();
     need(segment.seq_len == 0 ? "packing:none"
@@ -99,12 +101,12 @@ std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& 
                    [corpora](u64 c) { return corpora.begin + c; });
 
   std::vector<std::vector<u64>> before(1, std::vector<u64>(corpora.size()));
-  std::vector<Supply> totals;
+  std::vector<StreamCounts> totals;
   for (const Segment& segment : plan.segments) {
     totals.push_back(add_stream_tables(
         writer, arrays::segment_group(plan.request.name, totals.size()), segment, before.back()));
     before.push_back(before.back());
-    for (u64 c = 0; c < corpora.size(); ++c) before.back()[c] += segment.supplies[c].samples;
+    for (u64 c = 0; c < corpora.size(); ++c) before.back()[c] += segment.streams[c].samples;
   }
   ArraySink& corpus_index =
       writer.declare(split + arrays::kCorpusIndex, total_of(before.back()), corpora.size() - 1);

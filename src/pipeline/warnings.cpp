@@ -13,18 +13,10 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json split_json(const Inventory& inventory, const SplitPlan& plan) {
-  std::vector<SegmentCounts> segments;
-  for (const Segment& segment : plan.segments) {
-    SegmentCounts& counts =
-        segments.emplace_back(SegmentCounts{segment.name, segment.seq_len, segment.is_best_fit});
-    for (u64 c = 0; c < segment.supplies.size(); ++c)
-      counts.corpora.push_back({segment.weights[c], segment.supplies[c].samples,
-                                segment.supplies[c].documents, segment.supplies[c].tokens});
-  }
   std::vector<std::string_view> names;
   for (u64 c = plan.request.corpora.begin; c < plan.request.corpora.end; ++c)
     names.push_back(inventory.corpora[c].name);
-  return describe_split(names, segments);
+  return describe_split(names, plan.segments);
 }
 
 void warn_of_splits(const Json& splits, const Inventory& inventory,
@@ -50,16 +42,16 @@ void warn_of_splits(const Json& splits, const Inventory& inventory,
 
 /// A shard, with what tells it from others. Shards of one shape sort together, and among them
 /// those of one content.
-struct Likeness {
+struct ShardSignature {
   u64 shape;
   u64 content;
   const Shard* shard;
 
-  auto operator<=>(const Likeness&) const = default;
+  auto operator<=>(const ShardSignature&) const = default;
 };
 
-std::vector<Likeness> likenesses_of(const Inventory& inventory) {
-  std::vector<Likeness> all;
+std::vector<ShardSignature> signatures_of(const Inventory& inventory) {
+  std::vector<ShardSignature> all;
   all.reserve(inventory.shards.size());
   for (const Shard& shard : inventory.shards) {
     const ShardFacts& facts = shard.facts();
@@ -70,29 +62,30 @@ std::vector<Likeness> likenesses_of(const Inventory& inventory) {
   return all;
 }
 
-void warn_of_duplicates(const Recipe& recipe, const std::vector<Likeness>& all,
+void warn_of_duplicates(const Recipe& recipe, const std::vector<ShardSignature>& all,
                         std::vector<std::string>& warnings) {
-  std::vector<std::pair<const Shard*, const Shard*>> twins;
+  std::vector<std::pair<const Shard*, const Shard*>> duplicates;
   for (u64 i = 1, first = 0; i < all.size(); ++i) {
     if (all[i].shape != all[first].shape || all[i].content != all[first].content) first = i;
-    if (first != i) twins.emplace_back(all[i].shard, all[first].shard);
+    if (first != i) duplicates.emplace_back(all[i].shard, all[first].shard);
   }
-  std::ranges::sort(twins);
-  for (const auto& [shard, twin] : twins) {
+  std::ranges::sort(duplicates);
+  for (const auto& [shard, original] : duplicates) {
     warnings.push_back(cat("duplicate shard: ", shard->full_path(),
                            shard->is_repeat ? " is in two corpora"
                            : recipe.hashes
-                               ? cat(" has the content of ", twin->full_path())
+                               ? cat(" has the content of ", original->full_path())
                                : cat(" has the size and the document lengths of ",
-                                     twin->full_path(), ", and the same content sample")));
+                                     original->full_path(), ", and the same content sample")));
   }
 }
 
-/// By position, a document's split follows from its number and its shard's shape.
-void warn_of_shapes(const Inventory& inventory, const std::vector<Likeness>& all,
+/// Where documents are split by position, the split follows from a document's number and its
+/// shard's shape, which is the fingerprint of its lengths.
+void warn_of_shapes(const Inventory& inventory, const std::vector<ShardSignature>& all,
                     std::vector<std::string>& warnings) {
-  constexpr u64 kTellingPart =
-      10;  // Fewer than one in so many documents cannot skew the shares far.
+  // Fewer than one in so many documents cannot skew the shares far.
+  constexpr u64 kTellingPart = 10;
   const Corpus& last = inventory.corpora[inventory.corpora_of(0).end - 1];
   u64 shards = 0;
   u64 documents = 0;
@@ -143,25 +136,27 @@ void warn_of_types(const Recipe& recipe, const Inventory& inventory,
 
 }  // namespace
 
-Json planned_splits(const Build& build) {
+Json planned_splits(const PlannedBuild& build) {
   Json splits = Json::object();
-  for (const SplitPlan& plan : build.splits())
-    splits[plan.request.name] = split_json(build.inventory(), plan);
+  for (const SplitPlan& plan : build.splits)
+    splits[plan.request.name] = split_json(build.data.inventory, plan);
   return splits;
 }
 
-std::vector<std::string> warnings_of(const Recipe& recipe, const Build& build) {
+std::vector<std::string> warnings_of(const PlannedBuild& build) {
+  const Recipe& recipe = build.recipe;
+  const Inventory& inventory = build.data.inventory;
   std::vector<std::string> warnings;
-  warn_of_globs(recipe, build.inventory(), warnings);
-  warn_of_names(recipe, build.inventory(), warnings);
-  warn_of_contents(recipe, build.inventory(), warnings);
-  warn_of_merges(build.inventory(), warnings);
-  warn_of_splits(planned_splits(build), build.inventory(), warnings);
-  const std::vector<Likeness> likenesses = likenesses_of(build.inventory());
+  warn_of_globs(recipe, inventory, warnings);
+  warn_of_names(recipe, inventory, warnings);
+  warn_of_contents(recipe, inventory, warnings);
+  warn_of_merges(inventory, warnings);
+  warn_of_splits(planned_splits(build), inventory, warnings);
+  const std::vector<ShardSignature> signatures = signatures_of(inventory);
   if (recipe.divides() && build.splits_by_position())
-    warn_of_shapes(build.inventory(), likenesses, warnings);
-  warn_of_types(recipe, build.inventory(), warnings);
-  warn_of_duplicates(recipe, likenesses, warnings);
+    warn_of_shapes(inventory, signatures, warnings);
+  warn_of_types(recipe, inventory, warnings);
+  warn_of_duplicates(recipe, signatures, warnings);
   return warnings;
 }
 

@@ -13,10 +13,10 @@ constexpr u64 kRoundDocuments = u64{1} << 26;
 std::vector<u8> read_splits(const Inventory& inventory, const Shard& shard, SplitRule rule) {
   std::vector<u8> splits;
   splits.reserve(shard.facts().documents);
-  const auto deal = [&](std::string_view content, TokenType type) {
+  const auto assign = [&](std::string_view content, TokenType type) {
     splits.push_back(static_cast<u8>(rule(document_hash(content, type), 0)));
   };
-  const ReopenedShard opened(inventory, shard, {.visit = deal});
+  const ReopenedShard opened(inventory, shard, {.visit = assign});
   if (splits.size() != opened.facts().documents)
     throw DataError(shard.full_path(), "", "its documents cannot all be read");
   return splits;

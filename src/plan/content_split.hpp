@@ -8,8 +8,8 @@ namespace corpuscat {
 
 /// Where an earlier catalog has the splits of a shard's documents.
 struct StoredSplits {
-  const Array* splits = nullptr;  ///< null if none has
-  u64 first = 0;
+  const Array* splits = nullptr;  ///< This is null if no catalog has them.
+  u64 first = 0;                  ///< The place of the shard's first document in that array.
 };
 
 /// Collective. The split of each document by a hash of its content, spread over the ranks as the

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "index/blend.hpp"
 #include "plan/token_totals.hpp"
 #include "recipe/resolve.hpp"
 
@@ -38,6 +39,83 @@ std::string obstacle(const MegatronSource& source, bool weighs_by_length,
                " split, and Megatron refuses such a source");
   }
   return "";
+}
+
+std::vector<double> lengths_of(const std::vector<MegatronSource>& sources) {
+  std::vector<double> lengths;
+  for (const MegatronSource& source : sources)
+    lengths.push_back(static_cast<double>(source.samples));
+  return lengths;
+}
+
+std::vector<double> given_weights(const Inventory& inventory, const SplitRequest& request) {
+  std::vector<double> weights;
+  for (u64 c = request.corpora.begin; c < request.corpora.end; ++c) {
+    if (const auto weight = inventory.corpora[c].weight) weights.push_back(*weight);
+  }
+  return normalize(std::move(weights));
+}
+
+/// Each corpus gives the split its range of `sequences`, which hold `tokens` tokens.
+MegatronPlan plan_datasets(const Recipe& recipe, const Inventory& inventory,
+                           const SplitRequest& request, const std::vector<Range>& sequences,
+                           const std::vector<u64>& tokens) {
+  const auto corpora =
+      std::span(inventory.corpora).subspan(request.corpora.begin, request.corpora.size());
+  const std::vector<double> weights = given_weights(inventory, request);
+  MegatronPlan plan{.request = request};
+  plan.is_blended = corpora.size() > 1 || (request.share && !weights.empty());
+  plan.requested.assign(corpora.size(), plan.is_blended ? std::nullopt : request.samples);
+  if (corpora.size() > kMostSources) {
+    corpora[kMostSources].origin.fail(cat(
+        with_commas(corpora.size()), " sources, and Megatron takes at most 32,766", kUseNative));
+  }
+  if (plan.is_blended && !weights.empty()) {
+    if (!request.samples) {
+      throw UsageError(cat("Megatron needs a size for a blend with weights; give --",
+                           request.name == "train" ? "" : request.name + "-",
+                           "samples or --train-iters"));
+    }
+    for (u64 d = 0; d < corpora.size(); ++d) {
+      plan.targets.push_back(weights[d] > 0 ? scaled_up(*request.samples, weights[d]) : 0);
+      const double factor = std::min(1 + recipe.surplus.value_or(kDefaultSurplus), 1e6);
+      plan.requested[d] = scaled_up(plan.targets[d], factor);
+    }
+    plan.blend_size = total_of(plan.targets);
+  }
+
+  std::vector<Fault> faults;
+  const bool keeps_partial = recipe.keep_partial_valid && request.name == "valid";
+  const bool weighs_by_length = plan.is_blended && weights.empty();
+  u64 lengths = 0;
+  for (u64 d = 0; d < corpora.size(); ++d) {
+    std::string why;
+    if (plan.is_blended && corpora[d].weight == 0) {
+      why = "has a weight of zero, which Megatron refuses; take it out";
+    } else if (tokens[d] == 0) {
+      why = cat("has no token in the ", request.name, " split, on which Megatron hangs or fails");
+    } else if (plan.requested[d] > (u64{1} << 62) / *recipe.seq_len) {
+      why = "is asked for more than 2^62 tokens";
+    } else {
+      plan.sources.emplace_back(sequences[d], tokens[d], plan.requested[d], *recipe.seq_len,
+                                recipe.extra_token ? 1 : 0, keeps_partial);
+      lengths += plan.sources.back().samples;
+      why = obstacle(plan.sources.back(), weighs_by_length, request.name);
+    }
+    if (why.empty() && lengths == 0 && !plan.is_blended && request.samples != 0) {
+      why = cat("is too small for one sample in the ", request.name, " split");
+    }
+    if (!why.empty())
+      faults.push_back(corpora[d].origin.fault(cat("source '", corpora[d].name, "' ", why)));
+  }
+  throw_if_any(std::move(faults));
+  if (weighs_by_length && request.samples) plan.blend_size = least(*request.samples, lengths);
+  // Megatron has a second rule for a blend without a size, in which a spent source leaves. A spent
+  // source's error is negative and never the largest, so the one rule gives the same picks.
+  plan.samples = plan.blend_size.value_or(lengths);
+  plan.weights = plan.is_blended ? normalize(weighs_by_length ? lengths_of(plan.sources) : weights)
+                                 : std::vector<double>{1};
+  return plan;
 }
 
 }  // namespace
@@ -91,13 +169,12 @@ Range sequences_of(u64 count, const SplitRequest& request, const std::array<doub
   return {at(*request.share), at(*request.share + 1)};
 }
 
-MegatronOrdering::MegatronOrdering(const Job& job, const Device& device, const Recipe& recipe,
-                                   const Inventory& inventory)
-    : job_(job), device_(device), recipe_(recipe), inventory_(inventory) {
-  const std::vector<SplitRequest> requests = requested_splits(recipe, inventory);
+std::vector<MegatronPlan> plan_megatron(const Job& job, const Recipe& recipe,
+                                        const Inventory& inventory) {
+  std::vector<MegatronPlan> plans;
   const auto bounds = split_bounds(recipe);
   std::vector<Fault> faults;
-  for (const SplitRequest& request : requests) {
+  for (const SplitRequest& request : requested_splits(recipe, inventory)) {
     std::vector<Range> sequences;
     std::vector<u64> places;
     std::vector<u64> tokens;
@@ -115,128 +192,36 @@ MegatronOrdering::MegatronOrdering(const Job& job, const Device& device, const R
       for (u64 d = 0; d < tokens.size(); ++d) tokens[d] = before[2 * d + 1] - before[2 * d];
     }
     try {
-      orders_.push_back(ask(request, sequences, tokens));
+      plans.push_back(plan_datasets(recipe, inventory, request, sequences, tokens));
     } catch (const DataError& error) {
       faults.insert(faults.end(), error.faults().begin(), error.faults().end());
     }
   }
   fail_together(job.comm, [&] { throw_if_any(std::move(faults)); });
   job.journal.lap("split");
-  for (u64 s = 0; s < requests.size(); ++s) splits_.push_back(plan(requests[s], orders_[s]));
-  fail_together(job.comm, [&] {
-    for (u64 s = 0; s < requests.size(); ++s) check_supply(splits_[s], orders_[s]);
-  });
-  job.journal.lap("blend");
+  return plans;
 }
 
-std::vector<double> MegatronOrdering::given_weights(const SplitRequest& request) const {
-  std::vector<double> weights;
-  for (u64 c = request.corpora.begin; c < request.corpora.end; ++c) {
-    if (const auto weight = inventory_.corpora[c].weight) weights.push_back(*weight);
-  }
-  return normalize(std::move(weights));
-}
-
-MegatronOrdering::Orders MegatronOrdering::ask(const SplitRequest& request,
-                                               const std::vector<Range>& sequences,
-                                               const std::vector<u64>& tokens) const {
-  const auto corpora =
-      std::span(inventory_.corpora).subspan(request.corpora.begin, request.corpora.size());
-  const std::vector<double> weights = given_weights(request);
-  Orders orders;
-  orders.is_blended = corpora.size() > 1 || (request.share && !weights.empty());
-  orders.requested.assign(corpora.size(), orders.is_blended ? std::nullopt : request.samples);
-  if (corpora.size() > kMostSources) {
-    corpora[kMostSources].origin.fail(cat(
-        with_commas(corpora.size()), " sources, and Megatron takes at most 32,766", kUseNative));
-  }
-  if (orders.is_blended && !weights.empty()) {
-    if (!request.samples) {
-      throw UsageError(cat("Megatron needs a size for a blend with weights; give --",
-                           request.name == "train" ? "" : request.name + "-",
-                           "samples or --train-iters"));
-    }
-    for (u64 d = 0; d < corpora.size(); ++d) {
-      orders.targets.push_back(weights[d] > 0 ? scaled_up(*request.samples, weights[d]) : 0);
-      const double factor = std::min(1 + recipe_.surplus.value_or(kDefaultSurplus), 1e6);
-      orders.requested[d] = scaled_up(orders.targets[d], factor);
-    }
-    orders.blend_size = total_of(orders.targets);
-  }
-
-  std::vector<Fault> faults;
-  const bool keeps_partial = recipe_.keep_partial_valid && request.name == "valid";
-  const bool weighs_by_length = orders.is_blended && weights.empty();
-  u64 lengths = 0;
-  for (u64 d = 0; d < corpora.size(); ++d) {
-    std::string why;
-    if (orders.is_blended && corpora[d].weight == 0) {
-      why = "has a weight of zero, which Megatron refuses; take it out";
-    } else if (tokens[d] == 0) {
-      why = cat("has no token in the ", request.name, " split, on which Megatron hangs or fails");
-    } else if (orders.requested[d] > (u64{1} << 62) / *recipe_.seq_len) {
-      why = "is asked for more than 2^62 tokens";
-    } else {
-      orders.sources.emplace_back(sequences[d], tokens[d], orders.requested[d], *recipe_.seq_len,
-                                  recipe_.extra_token ? 1 : 0, keeps_partial);
-      lengths += orders.sources.back().samples;
-      why = obstacle(orders.sources.back(), weighs_by_length, request.name);
-    }
-    if (why.empty() && lengths == 0 && !orders.is_blended && request.samples != 0) {
-      why = cat("is too small for one sample in the ", request.name, " split");
-    }
-    if (!why.empty())
-      faults.push_back(corpora[d].origin.fault(cat("source '", corpora[d].name, "' ", why)));
-  }
-  throw_if_any(std::move(faults));
-  if (weighs_by_length && request.samples) orders.blend_size = least(*request.samples, lengths);
-  return orders;
-}
-
-SplitPlan MegatronOrdering::plan(const SplitRequest& request, const Orders& orders) const {
-  Streams streams{.seq_len = *recipe_.seq_len, .extra = recipe_.extra_token ? 1U : 0U};
-  std::vector<double> lengths;
-  for (const MegatronSource& source : orders.sources) {
-    streams.add(
-        source.stream(inventory_.corpora[request.corpora.begin + lengths.size()].documents.begin));
-    lengths.push_back(static_cast<double>(source.samples));
-  }
-  // Megatron has a second rule for a blend without a size, in which a spent source leaves. A spent
-  // source's error is negative and never the largest, so the one rule gives the same picks.
-  std::vector<double> weights = {1};
-  if (orders.is_blended)
-    weights = normalize(orders.targets.empty() ? lengths : given_weights(request));
-  Blend blend(job_, device_, weights, orders.blend_size.value_or(streams.totals().first_shuffled));
-  const auto order = [this, &orders](const Streams& all, const SegmentSinks& sinks) {
-    const DistributedArray<u32> given = shuffle_like_megatron(
-        job_, all, orders.sources, static_cast<u32>(recipe_.seed), sinks.shuffle);
-    job_.journal.lap("shuffle");
-    Pool pool(job_, device_, inventory_.lengths);
-    pack(job_, device_, all, pool, &given, sinks.packing);
-    job_.journal.lap("pack");
-  };
-  return {request, {streamed_segment(job_, std::move(weights), std::move(blend), streams, order)}};
-}
-
-void MegatronOrdering::check_supply(const SplitPlan& plan, const Orders& orders) const {
-  const std::vector<Supply>& supplies = plan.segments[0].supplies;
+void check_oversampling(const Inventory& inventory, const MegatronPlan& plan,
+                        const Segment& segment) {
+  const std::vector<StreamCounts>& streams = segment.streams;
   std::vector<u64> short_sources;
   double surplus = 0;
-  for (u64 d = 0; d < orders.sources.size(); ++d) {
-    if (supplies[d].samples <= orders.sources[d].samples) continue;
+  for (u64 d = 0; d < plan.sources.size(); ++d) {
+    if (streams[d].samples <= plan.sources[d].samples) continue;
     short_sources.push_back(d);
-    if (orders.targets.empty()) continue;
+    if (plan.targets.empty()) continue;
     // The size is rounded up, so it is enough to pass the count less one.
     surplus = std::max(
         surplus,
-        static_cast<double>(supplies[d].samples - 1) / static_cast<double>(orders.targets[d]) - 1);
+        static_cast<double>(streams[d].samples - 1) / static_cast<double>(plan.targets[d]) - 1);
   }
   std::vector<Fault> faults;
   for (const u64 d : short_sources) {
-    const Corpus& corpus = inventory_.corpora[plan.request.corpora.begin + d];
+    const Corpus& corpus = inventory.corpora[plan.request.corpora.begin + d];
     faults.push_back(corpus.origin.fault(
-        cat("the ", plan.request.name, " blend takes ", counted(supplies[d].samples, "sample"),
-            " of source '", corpus.name, "', which has ", with_commas(orders.sources[d].samples),
+        cat("the ", plan.request.name, " blend takes ", counted(streams[d].samples, "sample"),
+            " of source '", corpus.name, "', which has ", with_commas(plan.sources[d].samples),
             ", and Megatron refuses to oversample; --surplus ",
             float_repr(std::floor(surplus * 1000 + 1.5) / 1000), " would do")));
   }

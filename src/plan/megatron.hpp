@@ -15,38 +15,27 @@ std::array<double, 4> split_bounds(const Recipe& recipe);
 /// Which of a prefix's `count` sequences those bounds give to a request.
 Range sequences_of(u64 count, const SplitRequest& request, const std::array<double, 4>& bounds);
 
-/// It must outlive the writing of its splits.
-class MegatronOrdering {
- public:
-  /// What Megatron's builder would ask of one split's datasets.
-  struct Orders {
-    bool is_blended = false;
-    std::optional<u64> blend_size;  ///< none if the blend runs until all is spent
-    std::vector<std::optional<u64>> requested;
-    std::vector<u64> targets;  ///< before the surplus; only with weights
-    std::vector<MegatronSource> sources;
-  };
-
-  /// Collective. Each corpus has one shard. Throws DataError where Megatron would fail.
-  MegatronOrdering(const Job& job, const Device& device, const Recipe& recipe,
-                   const Inventory& inventory);
-
-  const Orders& orders(u64 split) const { return orders_[split]; }
-  std::vector<SplitPlan> take_splits() { return std::move(splits_); }
-
- private:
-  std::vector<double> given_weights(const SplitRequest& request) const;
-  Orders ask(const SplitRequest& request, const std::vector<Range>& sequences,
-             const std::vector<u64>& tokens) const;
-  SplitPlan plan(const SplitRequest& request, const Orders& orders) const;
-  void check_supply(const SplitPlan& plan, const Orders& orders) const;
-
-  const Job& job_;
-  const Device& device_;
-  const Recipe& recipe_;
-  const Inventory& inventory_;
-  std::vector<Orders> orders_;
-  std::vector<SplitPlan> splits_;
+/// What Megatron's builder would ask of one split's datasets. The vectors have an element for each
+/// corpus of the split.
+struct MegatronPlan {
+  SplitRequest request;
+  bool is_blended = false;
+  std::optional<u64> blend_size;  ///< Without one, the blend runs until every source is spent.
+  std::vector<std::optional<u64>> requested;  ///< The `num_samples` of each dataset.
+  std::vector<u64> targets;  ///< The same before the surplus is added. Empty without weights.
+  std::vector<MegatronSource> sources;
+  std::vector<double> weights;  ///< These are normalised, as the blend takes them.
+  u64 samples = 0;              ///< The size of the split.
 };
+
+/// Collective. Plans every split. Each corpus must have one shard. Throws DataError where Megatron
+/// would fail.
+std::vector<MegatronPlan> plan_megatron(const Job& job, const Recipe& recipe,
+                                        const Inventory& inventory);
+
+/// Throws DataError for each source of which the blend, that made `segment`, takes more samples
+/// than it has. Megatron refuses that.
+void check_oversampling(const Inventory& inventory, const MegatronPlan& plan,
+                        const Segment& segment);
 
 }  // namespace corpuscat

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "catalog/segment.hpp"
 #include "index/keys.hpp"
-#include "plan/segment.hpp"
 #include "scan/inventory.hpp"
 
 namespace corpuscat {
@@ -17,9 +17,10 @@ struct SplitRequest {
   std::optional<u64> samples;
 };
 
+/// Train, valid and test come first, in that order, and the named validation sets follow.
 std::vector<SplitRequest> requested_splits(const Recipe& recipe, const Inventory& inventory);
 
-/// The bounds that deal documents by the recipe's `split`.
+/// The bounds that assign documents to train, valid and test by the recipe's `split`.
 SplitRule split_rule(const Recipe& recipe);
 
 /// What a new shard's split is drawn from: its fingerprint or, where shards are cut into ranges as
@@ -28,11 +29,12 @@ constexpr u64 default_split_key(u64 fingerprint, u64 documents, bool by_range) {
   return by_range ? documents : fingerprint;
 }
 
-/// It settles the size of every array of the split.
+/// A split with all its counts. It settles the size of every array of the split.
 struct SplitPlan {
   SplitRequest request;
   std::vector<Segment> segments;
-  std::vector<u64> phase_starts{};  ///< of train, where phases and segments may differ
+  /// The first sample of each phase. In a continued run, phases and segments may differ.
+  std::vector<u64> phase_starts{};
 };
 
 }  // namespace corpuscat

@@ -5,7 +5,7 @@
 
 namespace corpuscat {
 
-/// Collective. For each of `places`, in ascending order, the sum of the lengths before it.
+/// Collective. Returns the sum of the lengths before each of `places`, which must be sorted.
 std::vector<u64> tokens_before(const Job& job, const DistributedArray<u32>& lengths,
                                const std::vector<u64>& places);
 

@@ -54,11 +54,11 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
     weights.push_back(static_cast<double>(1 + absorb(scenario.seed + 2, c) % 1000));
   job.journal.lap("generate");
 
-  const HashSplit dealt(job, device, lengths, runs, runs.size(),
-                        scenario.deals
-                            ? SplitRule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7}
-                            : SplitRule());
-  const DistributedArray<u64> entries = dealt.pool(0, 20);
+  const HashSplit assigned(job, device, lengths, runs, runs.size(),
+                           scenario.splits
+                               ? SplitRule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7}
+                               : SplitRule());
+  const DistributedArray<u64> entries = assigned.pool(0, 20);
   job.journal.lap("split");
   const Blend blend(job, device, normalize(weights), scenario.samples,
                     scenario.plans_blend ? std::nullopt : keep_on(job, device, scenario.samples));
@@ -67,15 +67,15 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
 
   Streams streams{.seq_len = scenario.seq_len, .block = scenario.block};
   std::vector<MegatronSource> sources;
-  for (u64 c = 0, pooled = 0; c < runs.size(); pooled += dealt.tally(c++, 0).documents) {
-    const Tally tally = dealt.tally(c, 0);
+  for (u64 c = 0, pooled = 0; c < runs.size(); pooled += assigned.tally(c++, 0).documents) {
+    const Tally tally = assigned.tally(c, 0);
     if (scenario.megatron_order) {
       sources.emplace_back(Range{0, tally.documents}, tally.tokens, blend.counts()[c],
                            scenario.seq_len, 1, true);
-      streams.add(sources.back().stream(pooled));
+      streams.add(sources.back().stream(pooled, blend.counts()[c]));
     } else {
-      streams.add(native_stream({absorb(scenario.seed, c), tally.documents, tally.tokens, pooled},
-                                scenario.seq_len, blend.counts()[c], scenario.block));
+      streams.add(native_stream({absorb(scenario.seed, c), tally, pooled}, scenario.seq_len,
+                                blend.counts()[c], scenario.block));
     }
   }
   DistributedArray<u32> given;
@@ -85,7 +85,7 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
     shuffle_windows(job, device, streams, sinks.shuffle);
   }
   job.journal.lap("shuffle");
-  Pool pool = scenario.deals ? Pool(job, device, entries, 20) : Pool(job, device, lengths);
+  Pool pool = scenario.splits ? Pool(job, device, entries, 20) : Pool(job, device, lengths);
   pack(job, device, streams, pool, scenario.megatron_order ? &given : nullptr,
        {sinks.order, sinks.positions, sinks.offsets});
   job.journal.lap("pack");
@@ -150,7 +150,7 @@ std::vector<Scenario> varied_scenarios() {
   return {
       {.seed = 1, .corpora = 1, .documents = 40, .samples = 1},
       {.seed = 2, .corpora = 2, .documents = 60, .samples = 3001, .seq_len = 7},
-      {.seed = 3, .corpora = 14, .documents = 50'000, .samples = 100'003, .deals = true},
+      {.seed = 3, .corpora = 14, .documents = 50'000, .samples = 100'003, .splits = true},
       {.seed = 4,
        .corpora = 300,
        .documents = 30'000,

@@ -44,8 +44,8 @@ struct Scenario {
   u64 documents = 1000;  ///< the first corpus has half of them
   u64 samples = 1000;
   u64 seq_len = 64;
-  u64 longest = 300;  ///< a tenth of the documents are empty
-  bool deals = false;
+  u64 longest = 300;    ///< a tenth of the documents are empty
+  bool splits = false;  ///< A quarter of the documents go to valid and test.
   bool megatron_order = false;
   u64 block = 0;             ///< of the shuffle
   bool plans_blend = false;  ///< as a build does, in place of `keep_on`

@@ -9,7 +9,7 @@ namespace corpuscat::testing {
 namespace {
 
 constexpr u64 kRanks = 3;
-constexpr Scenario kScenario{.seed = 1, .documents = 3000, .samples = 9000, .deals = true};
+constexpr Scenario kScenario{.seed = 1, .documents = 3000, .samples = 9000, .splits = true};
 
 bool has(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos;

@@ -109,7 +109,7 @@ TEST(Index, ShufflesInWindowsThatStayInTheirEpoch) {
   const Range samples{ceil_div(epoch * tokens, kSeqLen), ceil_div((epoch + 1) * tokens, kSeqLen)};
   ASSERT_GT(samples.begin, u64{1} << 32);
   Streams streams{.seq_len = kSeqLen};
-  streams.add(native_stream({.key = 1, .documents = 1000, .tokens = tokens}, kSeqLen, samples.end));
+  streams.add(native_stream({.key = 1, .epoch = {1000, tokens}}, kSeqLen, samples.end));
   std::vector<u64> rows(samples.size());
   cpu::kernels().shuffle({streams.list.data(), 1, kSeqLen}, samples, rows.data());
   EXPECT_EQ(rows.back(), samples.end - 1);

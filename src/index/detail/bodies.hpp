@@ -109,7 +109,7 @@ struct GatherBody {
  private:
   static constexpr u64 kAhead = 64;
 
-  /// Into the second-level cache, which can wait for far more lines than the first.
+  /// Prefetches into the second-level cache, which can wait for far more lines than the first.
   CORPUSCAT_BODY static void prefetch([[maybe_unused]] const Entry* entry) {
 #ifndef __CUDA_ARCH__
     __builtin_prefetch(entry, 0, 2);
@@ -117,7 +117,7 @@ struct GatherBody {
   }
 
   CORPUSCAT_BODY void look_up_all(u64 begin, u64 end) const {
-    // A branch between the two homes would be a coin toss.
+    // An entry is in the copy or in this rank's part at random, so a branch would be mispredicted.
     const void* const homes[] = {pool.copy, pool.entries};  // NOLINT(modernize-avoid-c-arrays)
     const u64 firsts[] = {pool.copy_first, pool.first};     // NOLINT(modernize-avoid-c-arrays)
     const u64 count = pool.count;

@@ -6,7 +6,8 @@ namespace corpuscat {
 
 /// Collective. Looks for each file that no shard follows, as kept samples may still read it. One
 /// that a glob has just excluded is opened, to see whether it is still the same.
-std::map<u64, Leftover> find_leftovers(const Job& job, const FileTable& files,
-                                       const Inventory& inventory, const Matches& matches);
+std::map<u64, UnmatchedFile> find_unmatched_files(const Job& job, const FileTable& files,
+                                                  const Inventory& inventory,
+                                                  const Matches& matches);
 
 }  // namespace corpuscat

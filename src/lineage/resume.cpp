@@ -1,4 +1,4 @@
-#include "lineage/schedule.hpp"
+#include "lineage/resume.hpp"
 
 #include <map>
 
@@ -8,7 +8,7 @@
 namespace corpuscat {
 namespace {
 
-/// `stored` is of a catalog's recipe, and `phase` is resolved.
+/// `stored` comes from a catalog's recipe, which is not resolved. `phase` is resolved.
 bool has_same_budget(const Phase& stored, const Phase& phase) {
   if (stored.tokens) return stored.tokens == phase.tokens;
   if (stored.samples) return stored.samples == phase.samples;
@@ -69,103 +69,55 @@ std::vector<std::optional<u64>> counterparts(const std::vector<Phase>& stored,
   return numbers;
 }
 
-std::string title_of(const std::vector<Phase>& phases, u64 number) {
-  return phases[number].name.empty() ? cat("phase ", number)
-                                     : cat("phase '", phases[number].name, "'");
-}
-
 }  // namespace
 
-PhaseSchedule::PhaseSchedule(const Recipe& recipe, const Parent* parent, Journal& journal)
-    : recipe_(recipe),
-      parent_(parent),
-      journal_(journal),
-      cut_(parent == nullptr ? 0 : parent->at_sample()) {
-  if (parent != nullptr && !parent->rebuilds_unsampled() && !recipe.phases.empty()) resume();
-}
+ResumePoint find_resume_point(const Parent& parent, const Recipe& recipe, Journal& journal) {
+  ResumePoint point{.cut = parent.at_sample()};
+  for (const SegmentTable& segment : parent.train().segments)
+    point.parent_segments.push_back({segment.samples, segment.seq_len});
+  if (parent.rebuilds_unsampled() || recipe.phases.empty()) return point;
 
-void PhaseSchedule::resume() {
-  const std::vector<Phase>& stored = parent_->recipe().phases;
-  const std::vector<Phase>& phases = recipe_.phases;
-  const std::vector<u64> starts = starts_in(*parent_);
+  const std::vector<Phase>& stored = parent.recipe().phases;
+  const std::vector<Phase>& phases = recipe.phases;
+  const std::vector<u64> starts = starts_in(parent);
   const auto numbers = counterparts(stored, phases);
   u64 begun = 0;
-  while (begun < stored.size() && starts[begun] < cut_) ++begun;
+  while (begun < stored.size() && starts[begun] < point.cut) ++begun;
   // The run goes on in the phase that holds the cut or, if the recipe has dropped that one, after
   // the last finished phase that it still has.
   u64 known = begun;
   while (known > 0 && !numbers[known - 1]) --known;
-  if (known == 0) return;
+  if (known == 0) return point;
   const bool is_current = known == begun;
-  first_phase_ = *numbers[known - 1] + (is_current ? 0 : 1);
-  position_ = starts[is_current ? known - 1 : known];
-  if (is_current && has_same_budget(stored[known - 1], phases[first_phase_]))
-    unchanged_end_ = starts[known];
+  const u64 first_phase = *numbers[known - 1] + (is_current ? 0 : 1);
+  point.phase_start = starts[is_current ? known - 1 : known];
+  if (is_current && has_same_budget(stored[known - 1], phases[first_phase]))
+    point.unchanged_end = starts[known];
 
-  starts_.assign(first_phase_, position_);
+  point.finished_starts.assign(first_phase, point.phase_start);
   std::vector<bool> is_finished(phases.size());
   for (u64 i = 0; i < (is_current ? known - 1 : known); ++i) {
     if (!numbers[i]) continue;
     is_finished[*numbers[i]] = true;
-    if (*numbers[i] >= first_phase_)
-      throw UsageError(cat(title_of(phases, *numbers[i]),
+    if (*numbers[i] >= first_phase)
+      throw UsageError(cat(phase_title(phases, *numbers[i]),
                            " is finished at --at-sample; give it another name to run it again"));
-    starts_[*numbers[i]] = starts[i];
+    point.finished_starts[*numbers[i]] = starts[i];
     if (!has_same_budget(stored[i], phases[*numbers[i]]))
-      journal_.warn("phases", cat(title_of(phases, *numbers[i]),
-                                  " is finished at --at-sample, so its new budget has no effect"));
+      journal.warn("phases", cat(phase_title(phases, *numbers[i]),
+                                 " is finished at --at-sample, so its new budget has no effect"));
   }
-  for (u64 i = first_phase_; i-- > 0;) {
-    if (i + 1 < first_phase_) starts_[i] = least(starts_[i], starts_[i + 1]);
+  for (u64 i = first_phase; i-- > 0;) {
+    if (i + 1 < first_phase)
+      point.finished_starts[i] = least(point.finished_starts[i], point.finished_starts[i + 1]);
     if (!is_finished[i])
-      journal_.warn("phases",
-                    cat(title_of(phases, i),
-                        " stands before the phase that the run is in, and gets no sample"));
+      journal.warn("phases",
+                   cat(phase_title(phases, i),
+                       " stands before the phase that the run is in, and gets no sample"));
   }
-  if (first_phase_ == phases.size())
+  if (first_phase == phases.size())
     throw UsageError("every phase of the recipe is finished before --at-sample");
-}
-
-u64 PhaseSchedule::end_of(const Phase& phase, u64 budget) const {
-  if (!phase.tokens) return position_ + budget;
-  u64 left = *phase.tokens;
-  for (const SegmentTable& segment : parent_->train().segments) {
-    const Range served = segment.samples.clip({position_, cut_});
-    if (served.size() * segment.seq_len >= left) {
-      const u64 end = served.begin + ceil_div(left, segment.seq_len);
-      return least(cut_, position_ + recipe_.in_whole_batches(end - position_));
-    }
-    left -= served.size() * segment.seq_len;
-  }
-  return cut_ + ceil_div(left, *phase.seq_len);
-}
-
-u64 PhaseSchedule::take(const Phase& phase, u64 budget, bool is_last) {
-  starts_.push_back(position_);
-  if (!is_before_cut()) return position_ += budget, budget;
-  u64 end = end_of(phase, budget);
-  if (const auto old_end = std::exchange(unchanged_end_, {}); old_end && phase.samples) {
-    end = most(end, cut_);
-  } else if (old_end) {
-    // Epochs of other data would be another length, and move all that follows.
-    const u64 by_data = end - least(end, cut_);
-    const u64 left = phase.seq_len ? ceil_div(parent_->tokens_in({cut_, *old_end}), *phase.seq_len)
-                                   : *old_end - cut_;
-    end = cut_ + left;
-    if (most(left, by_data) - least(left, by_data) > left / 100 + recipe_.in_whole_batches(1))
-      journal_.warn("phases", cat(title_of(recipe_.phases, first_phase_), " keeps the ",
-                                  counted(left, "sample"), " that it had left, though its epochs ",
-                                  "now come to ", with_commas(by_data)));
-  }
-  if (end < cut_ && is_last)
-    throw UsageError(cat("the budget is that of the whole run, and it ends ",
-                         counted(cut_ - end, "sample"), " before --at-sample"));
-  if (end <= cut_) return position_ = end, 0;
-  const u64 batch = recipe_.global_batch.value_or(1);
-  const u64 left =
-      phase.samples ? recipe_.in_whole_batches(end - cut_) : (end - cut_) / batch * batch;
-  position_ = cut_ + left;
-  return left;
+  return point;
 }
 
 }  // namespace corpuscat

@@ -1,4 +1,4 @@
-#include "lineage/leftovers.hpp"
+#include "lineage/unmatched_files.hpp"
 
 #include <set>
 #include <unordered_map>
@@ -43,7 +43,7 @@ bool is_another_file(const FileTable& files, u64 file, const std::string& path,
   return false;
 }
 
-struct Sighting {
+struct FileCheck {
   bool has_moved = false;
   bool is_there = false;
   bool is_overwritten = false;
@@ -51,8 +51,9 @@ struct Sighting {
 
 }  // namespace
 
-std::map<u64, Leftover> find_leftovers(const Job& job, const FileTable& files,
-                                       const Inventory& inventory, const Matches& matches) {
+std::map<u64, UnmatchedFile> find_unmatched_files(const Job& job, const FileTable& files,
+                                                  const Inventory& inventory,
+                                                  const Matches& matches) {
   std::vector<u64> rows;
   for (u64 f = 0; f < files.size(); ++f) {
     if (matches.first_row[f] == f && matches.successor[f] == kNoRow) rows.push_back(f);
@@ -63,7 +64,7 @@ std::map<u64, Leftover> find_leftovers(const Job& job, const FileTable& files,
   for (u64 s = 0; s < inventory.shards.size(); ++s)
     scanned.try_emplace(inventory.shards[s].full_path(), s);
 
-  const std::vector<Sighting> sightings = spread(job, rows.size(), [&](u64 i) {
+  const std::vector<FileCheck> checks = spread(job, rows.size(), [&](u64 i) {
     const u64 f = rows[i];
     std::string path = files.full_path(f);
     Status status = status_of(path);
@@ -76,17 +77,17 @@ std::map<u64, Leftover> find_leftovers(const Job& job, const FileTable& files,
             ? !is_read_differently(files, f, inventory, inventory.shards[occupant->second])
             : has_size && matches.was_live[f] &&
                   is_another_file(files, f, path, inventory.options[0]);
-    return Sighting{has_moved, has_size && !is_overwritten, is_overwritten};
+    return FileCheck{has_moved, has_size && !is_overwritten, is_overwritten};
   });
-  std::map<u64, Leftover> leftovers;
+  std::map<u64, UnmatchedFile> unmatched_files;
   for (u64 i = 0; i < rows.size(); ++i) {
     const u64 f = rows[i];
-    const std::string& root = sightings[i].has_moved ? roots[files.root[f]] : files.root_of(f);
+    const std::string& root = checks[i].has_moved ? roots[files.root[f]] : files.root_of(f);
     const auto occupant = scanned.find(join(root, files.path[f]));
-    leftovers[f] = {root, occupant == scanned.end() ? kNoRow : occupant->second,
-                    sightings[i].is_there, sightings[i].is_overwritten};
+    unmatched_files[f] = {root, occupant == scanned.end() ? kNoRow : occupant->second,
+                          checks[i].is_there, checks[i].is_overwritten};
   }
-  return leftovers;
+  return unmatched_files;
 }
 
 }  // namespace corpuscat

@@ -1,0 +1,114 @@
+#include "lineage/kept_segments.hpp"
+
+#include "base/parallel.hpp"
+#include "cluster/collectives.hpp"
+
+namespace corpuscat {
+namespace {
+
+/// Collective. Calls `task` on pieces of this rank's share of `range`.
+void in_pieces(const Job& job, Range range, const std::function<void(Range)>& task) {
+  constexpr u64 kPiece = u64{1} << 20;
+  const Range mine = share(range.size(), job.comm.rank(), job.comm.size());
+  fail_together(job.comm, [&] {
+    parallel_for(ceil_div(mine.size(), kPiece), job.threads, [&](u64 i) {
+      const u64 begin = range.begin + mine.begin + i * kPiece;
+      task({begin, least(begin + kPiece, range.begin + mine.end)});
+    });
+  });
+}
+
+/// Collective. Copies `range` of an array to the same places of a sink.
+void copy_range(const Job& job, const Array& from, Range range, ArraySink& to) {
+  in_pieces(job, range, [&](Range piece) {
+    to.put_values(piece.begin, from.slice(piece).data(), from.width(), piece.size());
+  });
+}
+
+void copy_array(const Job& job, const Array& from, ArraySink& to) {
+  copy_range(job, from, {0, from.size()}, to);
+}
+
+/// Collective. How many of `samples` come from each corpus of a split.
+std::vector<u64> count_by_corpus(const Job& job, const SplitTable& split, Range samples) {
+  std::vector<u64> counts(split.corpus.size());
+  std::mutex mutex;
+  in_pieces(job, samples, [&](Range piece) {
+    std::vector<u64> own(counts.size());
+    for (u64 i = piece.begin; i < piece.end; ++i) ++own.at(split.corpus_index[i]);
+    const std::lock_guard lock(mutex);
+    std::ranges::transform(counts, own, counts.begin(), std::plus());
+  });
+  job.comm.sum(counts);
+  return counts;
+}
+
+}  // namespace
+
+KeptSegments::KeptSegments(const Parent& parent, const Inventory& inventory,
+                           const SplitRequest& request)
+    : split_(*parent.split(request.name)),
+      corpora_(request.corpora.size()),
+      size_(&split_ == &parent.train() ? parent.kept() : split_.segments.size()),
+      samples_{0, &split_ == &parent.train() ? parent.at_sample() : split_.corpus_index.size()},
+      shifts_(split_.corpus.size()) {
+  const FileTable& files = parent.files();
+  for (u64 c = 0; c < shifts_.size(); ++c) {
+    const Range rows = files.corpus_first_file.range(split_.corpus[c]);
+    const Corpus& corpus = inventory.corpora[request.corpora.begin + c];
+    for (u64 i = 0; i < rows.size(); ++i) {
+      const u64 old = files.first_document[rows.begin + i] - files.first_document[rows.begin];
+      const u64 now = inventory.shards_of(corpus)[i].first_document - corpus.documents.begin;
+      if (now != renumbered(c, old)) shifts_[c].push_back({old, now - old});
+    }
+  }
+}
+
+u64 KeptSegments::renumbered(u64 corpus, u64 document) const {
+  const auto after = std::ranges::upper_bound(shifts_[corpus], document, {}, &Shift::from);
+  return document + (after == shifts_[corpus].begin() ? 0 : after[-1].by);
+}
+
+std::vector<Segment> KeptSegments::counts(const Job& job) const {
+  std::vector<Segment> segments;
+  for (const SegmentTable& stored : std::span(split_.segments).first(size_)) {
+    Segment& segment = segments.emplace_back(stored.counts(split_.corpus.size()));
+    segment.weights.resize(corpora_);
+    segment.streams.resize(corpora_);
+    const Range samples = stored.samples.clip(samples_);
+    if (samples.end == stored.samples.end) continue;
+    const std::vector<u64> drawn = count_by_corpus(job, split_, samples);
+    for (u64 c = 0; c < drawn.size(); ++c) segment.streams[c].samples = drawn[c];
+  }
+  return segments;
+}
+
+void KeptSegments::copy_order(const Job& job, const SegmentTable& segment, ArraySink& sink) const {
+  if (std::ranges::all_of(shifts_, [](const auto& shifts) { return shifts.empty(); }))
+    return copy_array(job, segment.order, sink);
+  in_pieces(job, {0, segment.order.size()}, [&](Range piece) {
+    std::vector<u64> documents;
+    u64 corpus = segment.first_position.lower_bound(piece.begin + 1) - 1;
+    for (u64 position = piece.begin; position < piece.end; ++position) {
+      while (position >= segment.first_position[corpus + 1]) ++corpus;
+      documents.push_back(renumbered(corpus, segment.order[position]));
+    }
+    sink.put(piece.begin, documents.data(), documents.size());
+  });
+}
+
+void KeptSegments::copy(const Job& job, u64 number, const SegmentSinks& sinks) const {
+  const SegmentTable& segment = split_.segments[number];
+  const Range samples = segment.samples.clip(samples_);
+  copy_range(job, split_.corpus_index, samples, sinks.corpus_index);
+  copy_range(job, split_.corpus_sample, samples, sinks.corpus_sample);
+  copy_order(job, segment, sinks.packing.documents);
+  copy_array(job, segment.row_position, sinks.packing.row_positions);
+  copy_array(job, segment.row_offset, sinks.packing.row_offsets);
+  copy_array(job, segment.shuffle, sinks.shuffle);
+  if (sinks.piece_starts != nullptr) copy_array(job, segment.piece_start, *sinks.piece_starts);
+  if (sinks.piece_lengths != nullptr) copy_array(job, segment.piece_length, *sinks.piece_lengths);
+  job.journal.lap("keep");
+}
+
+}  // namespace corpuscat

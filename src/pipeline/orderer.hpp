@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "base/stream_counts.hpp"
+#include "index/segment_sinks.hpp"
+#include "plan/segment_plan.hpp"
+
+namespace corpuscat {
+
+/// The order of one segment's streams. It may put off its work until it is written.
+class StreamsOrder {
+ public:
+  virtual ~StreamsOrder() = default;
+
+  /// Collective. Puts every array of the segment but the blend's two.
+  virtual void write(const SegmentSinks& sinks) const = 0;
+};
+
+/// A catalog is laid out before it is filled, so the counts are needed before the order.
+struct OrderedStreams {
+  std::vector<StreamCounts> counts;  ///< Every rank has those of every corpus of the split.
+  std::unique_ptr<StreamsOrder> order;
+};
+
+/// Orders the streams of one split in native order, segment after segment. Every member is
+/// collective.
+class Orderer {
+ public:
+  virtual ~Orderer() = default;
+
+  /// Begins segment `number` of the split, and says what each corpus has for it. Only with
+  /// `may_abandon` can the caller begin another in its place, without a call of `order`.
+  virtual EpochSamples begin(u64 number, const SampleLayout& layout, bool may_abandon) = 0;
+  /// Ends that segment, whose blend takes `drawn` samples of each corpus. With `is_last`, the
+  /// orderer need not work out what they leave unread. The result may outlive the orderer.
+  virtual OrderedStreams order(const std::vector<u64>& drawn, bool is_last) = 0;
+};
+
+}  // namespace corpuscat

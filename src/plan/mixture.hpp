@@ -1,0 +1,61 @@
+#pragma once
+
+#include "base/journal.hpp"
+#include "index/kernels.hpp"
+#include "plan/segment_plan.hpp"
+#include "plan/split_plan.hpp"
+
+namespace corpuscat {
+
+/// Settles the budget and the weights of each segment of a split, and counts the epochs that its
+/// corpora have served. It does not communicate.
+class MixturePlanner {
+ public:
+  /// `sizes` says how much each corpus has in the split. The other arguments must outlive it.
+  MixturePlanner(const Recipe& recipe, const Inventory& inventory, const SplitRequest& request,
+                 std::vector<Tally> sizes, Journal& journal);
+
+  /// Counts the epochs of a segment that is kept from a parent catalog.
+  void count_kept(const Segment& kept);
+
+  /// The samples that a phase is to have, if it has a budget. Throws DataError for bad `epochs`.
+  std::optional<u64> budget(const Phase& phase, const EpochSamples& available) const;
+
+  /// Without `samples`, the segment is one pass over the data. Throws DataError for each corpus
+  /// that is too small.
+  SegmentPlan plan(const Phase& phase, const EpochSamples& available,
+                   std::optional<u64> samples) const;
+
+  /// Counts the epochs of a segment whose blend takes `drawn` samples of each corpus. Throws
+  /// DataError for each corpus of train that would pass its cap.
+  void count(const Phase& phase, const EpochSamples& available, const std::vector<double>& weights,
+             const std::vector<u64>& drawn);
+
+ private:
+  const Corpus& corpus(u64 number) const {
+    return inventory_.corpora[request_.corpora.begin + number];
+  }
+  const Mix& mix_of(const Phase& phase) const;
+  std::vector<double> by_name(const std::map<std::string, double>& values,
+                              const Origin& origin) const;
+  std::vector<double> samples_of_epochs(const Phase& phase, const EpochSamples& available) const;
+  std::vector<double> requested_weights(const Phase& phase, const EpochSamples& available,
+                                        bool has_budget) const;
+  /// A sentence on why a corpus may be too small for a split, or nothing.
+  std::string shape_advice(u64 number) const;
+  /// The requested weights, with zero for each corpus that cannot fill a sample.
+  std::vector<double> usable_weights(const Phase& phase, const EpochSamples& available,
+                                     std::optional<u64> samples) const;
+  void check_caps(const Phase& phase, const EpochSamples& available,
+                  const std::vector<double>& weights, const std::vector<u64>& drawn) const;
+
+  const Recipe& recipe_;
+  const Inventory& inventory_;
+  const SplitRequest& request_;
+  std::vector<Tally> sizes_;
+  Journal& journal_;
+  bool has_weights_ = false;    ///< The corpora have weights of their own.
+  std::vector<double> epochs_;  ///< The epochs that each corpus has served so far.
+};
+
+}  // namespace corpuscat
