@@ -21,8 +21,8 @@ struct SampleLayout {
 /// starts. The *shuffle* gives the row of each sample that the blend draws.
 struct StreamCounts {
   u64 samples = 0;    ///< The blend draws this many.
-  u64 documents = 0;  ///< One whole epoch has this many documents,
-  u64 tokens = 0;     ///< and this many tokens.
+  u64 documents = 0;  ///< One whole epoch has this many documents.
+  u64 tokens = 0;     ///< One whole epoch has this many tokens.
   u64 positions = 0;
   u64 rows = 0;
   u64 shuffled = 0;

@@ -100,7 +100,7 @@ struct SplitTable {
   const SegmentTable& segment_of(u64 number, u64 sample) const;
 
   std::string name;
-  std::optional<u64> requested;  ///< the samples that the build was asked for
+  std::optional<u64> requested;  ///< The build was asked for this many samples.
   Array corpus, corpus_index, corpus_sample;
   std::vector<SegmentTable> segments;
 };

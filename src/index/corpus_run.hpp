@@ -76,8 +76,8 @@ class CorpusRun final : public OrderedStream {
   Vector<Part> rest_;
   RunRules rules_;
   StreamCounts counts_;
-  std::vector<u64> span_rows_{
-      0};  ///< The first row of each span so far. Only best-fit counts them.
+  /// The first row of each span so far. Only best-fit counts the rows here.
+  std::vector<u64> span_rows_{0};
   Vector<u64> order_, row_positions_, shuffle_;
   Vector<u32> piece_starts_, piece_lengths_, row_offsets_;
 };

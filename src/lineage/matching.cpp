@@ -32,7 +32,7 @@ class RowIndex {
     std::ranges::stable_sort(entries_, {}, &Entry::first);
   }
 
-  using Entry = std::pair<u64, u64>;  ///< a key and a row
+  using Entry = std::pair<u64, u64>;  ///< Each has a key and a row.
   std::span<const Entry> operator[](u64 key) const {
     return {std::ranges::lower_bound(entries_, key, {}, &Entry::first),
             std::ranges::upper_bound(entries_, key, {}, &Entry::first)};

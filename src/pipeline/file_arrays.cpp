@@ -49,7 +49,7 @@ void add_samples(CatalogWriter& writer, const std::vector<Shard>& shards) {
   }
 }
 
-/// What a continued run must know to be rebuilt, or continued at any sample.
+/// Adds what a continued run must know to be rebuilt, or continued at any sample.
 void add_history(CatalogWriter& writer, const Inventory& inventory,
                  nlohmann::ordered_json& manifest) {
   const auto& shards = inventory.shards;

@@ -15,9 +15,9 @@ struct ResumePoint {
   u64 cut = 0;  ///< The run keeps the parent's training samples before this one.
   /// All training segments of the parent, also those after the cut.
   std::vector<ParentSegment> parent_segments;
-  /// The first sample of each phase that is over. The run goes on in the phase after those,
+  /// The first sample of each phase that is over. The run goes on in the phase after those.
   std::vector<u64> finished_starts;
-  u64 phase_start = 0;  ///< which began at this sample.
+  u64 phase_start = 0;  ///< That phase began at this sample.
   /// Where that phase ended in the parent, if the recipe has left its budget unchanged.
   std::optional<u64> unchanged_end;
 };

@@ -41,14 +41,14 @@ std::optional<BlendPlan> keep_on(const Job& job, const Device& device, u64 steps
 struct Scenario {
   u64 seed = 0;
   u64 corpora = 3;
-  u64 documents = 1000;  ///< the first corpus has half of them
+  u64 documents = 1000;  ///< The first corpus has half of them.
   u64 samples = 1000;
   u64 seq_len = 64;
-  u64 longest = 300;    ///< a tenth of the documents are empty
+  u64 longest = 300;    ///< A tenth of the documents are empty.
   bool splits = false;  ///< A quarter of the documents go to valid and test.
   bool megatron_order = false;
-  u64 block = 0;             ///< of the shuffle
-  bool plans_blend = false;  ///< as a build does, in place of `keep_on`
+  u64 block = 0;             ///< The shuffle block, or zero for a full shuffle.
+  bool plans_blend = false;  ///< The blend is planned as in a build, and not by `keep_on`.
 };
 
 struct Outcome {

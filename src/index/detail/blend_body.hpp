@@ -15,14 +15,14 @@ struct BlendBody {
   static constexpr u64 kStretch = 40;
   static constexpr double kLowest = -1e300;
 
-  const double* weights;  ///< of the classes
+  const double* weights;  ///< Each class has one weight.
   const u32* ids;
   const u32* by_class;
   const u32* class_starts;
   u64 classes;
   // These have a row of chunks for each class, so that the threads of a warp read neighbours.
-  double* counts;  ///< of the source whose turn it is
-  u32* turns;      ///< its place in `by_class`
+  double* counts;  ///< See `ClassTurn::count`.
+  u32* turns;      ///< See `ClassTurn::next`.
   BlendChunks work;
 
   CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {

@@ -70,7 +70,7 @@ class FilteredBlend {
     u32 first;
     u32 next;
     u32 end;
-    u32 id;  ///< of the source at `next`
+    u32 id;  ///< The id of the source at `next`.
   };
 
   struct Level {
@@ -96,10 +96,10 @@ class FilteredBlend {
     u64 size = 0;
     detail::Threshold threshold;
     Doubles weights;
-    Doubles counts;  ///< of the source whose turn it is
+    Doubles counts;  ///< Each class has the count of the source whose turn it is.
 
     std::vector<u32> classes;
-    std::vector<u32> chosen;  ///< the entries that the level below has
+    std::vector<u32> chosen;  ///< The level below has these entries.
   };
 
   /// Whose turn it is, for the slots of one level.
@@ -231,7 +231,7 @@ class FilteredBlend {
   double slack_;
   FixedBlend fixed_;
   std::vector<Turn> turns_;
-  std::vector<Level> levels_;  ///< the smallest first
+  std::vector<Level> levels_;  ///< The smallest level comes first.
 };
 
 }  // namespace corpuscat::simd::HWY_NAMESPACE

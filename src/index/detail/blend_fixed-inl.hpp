@@ -198,11 +198,11 @@ class FixedBlend {
     return step;
   }
 
-  Int margin_;  ///< twice what an error can be off, and a little
+  Int margin_;  ///< This is a little more than twice what an error can be off.
   detail::Threshold threshold_;
-  Aligned<u32> origins_;  ///< the errors at a run's first step, less the picks since
+  Aligned<u32> origins_;  ///< The errors at a run's first step, less the picks since.
   Aligned<u32> slopes_;
-  Aligned<u32> slots_;  ///< of the entries that are in registers
+  Aligned<u32> slots_;  ///< The slots of the entries that are in registers.
 };
 
 }  // namespace corpuscat::simd::HWY_NAMESPACE

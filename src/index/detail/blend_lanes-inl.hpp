@@ -193,7 +193,7 @@ class LaneBlend {
   u64 size_;
   double slack_;
   std::vector<Int> slopes_;
-  Doubles firsts_;  ///< each lane's first step
+  Doubles firsts_;  ///< Each lane's first step.
   // These have a row of lanes for each source, or for each step of a block.
   Doubles counts_;
   Aligned<Int> errors_;

@@ -141,8 +141,8 @@ struct RouteBody {
   u64 rank;
   u64 grain;
   u64 blocks;
-  u64* cursors;   ///< a row of blocks for each rank
-  u64* requests;  ///< null while counting
+  u64* cursors;   ///< Each rank has a row, with a cursor for each block.
+  u64* requests;  ///< This is null while counting.
   u64* origins;
 
   CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
