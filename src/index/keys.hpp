@@ -2,19 +2,11 @@
 
 #include <string_view>
 
-#include "base/types.hpp"
+#include "base/absorb.hpp"
 
 // The hashes and the keyed bijection of native order. docs/order.md specifies them, and a catalog
 // rebuilt in ten years must come out the same: none of this may change.
 namespace corpuscat {
-
-/// Folds `value` into `key`.
-CORPUSCAT_HOST_DEVICE constexpr u64 absorb(u64 key, u64 value) {
-  u64 x = key + (value + 1) * 0x9e3779b97f4a7c15ULL;
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL;
-  return x ^ (x >> 31);
-}
 
 constexpr u64 absorb_text(u64 key, std::string_view text) {
   key = absorb(key, text.size());
