@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <ctime>
 #include <filesystem>
+#include <utility>
 
 #include "base/errors.hpp"
 #include "base/paths.hpp"
@@ -100,11 +101,24 @@ void Draft::publish(bool durable) {
 
 void save_text(const std::string& path, std::string_view text, bool durable) {
   if (is_remote(path)) return store_of(path).put(path, text);
+  save_pieces(
+      path, [&] { return std::exchange(text, {}); }, durable);
+}
+
+void save_pieces(const std::string& path, const std::function<std::string_view()>& next_piece,
+                 bool durable) {
+  std::string_view piece;
+  if (is_remote(path)) {
+    std::string text;
+    while (!(piece = next_piece()).empty()) text += piece;
+    return store_of(path).put(path, text);
+  }
   std::error_code error;  // If this fails, so does the draft, with the cause.
   std::filesystem::create_directories(parent_of(path), error);
   sweep_drafts(path);
   Draft draft(path);
-  draft.file().write(0, text);
+  for (u64 at = 0; !(piece = next_piece()).empty(); at += piece.size())
+    draft.file().write(at, piece);
   draft.publish(durable);
 }
 

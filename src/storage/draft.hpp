@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 
 #include "storage/file.hpp"
@@ -38,6 +39,11 @@ class Draft {
 
 /// Writes a small file through a draft, and makes its folder if there is none.
 void save_text(const std::string& path, std::string_view text, bool durable = true);
+
+/// Does the same for a file that `next_piece` gives piece by piece, until it returns an empty one.
+/// Only a remote file is held in memory as a whole.
+void save_pieces(const std::string& path, const std::function<std::string_view()>& next_piece,
+                 bool durable = true);
 
 /// Removes the drafts that killed processes left for `target`, or for any file in the folder if
 /// `target` ends in a slash. It needs no file locks, which may be missing, or local to each node.
