@@ -4,6 +4,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "formats/shard.hpp"
 
 namespace corpuscat {
 
@@ -77,10 +78,9 @@ void CatalogFile::read_directory(std::string_view text) {
   snapshot_id_ = directory.at("snapshot_id");
   if (directory.contains("layout_checksum")) layout_checksum_ = directory["layout_checksum"];
   manifest_ = std::move(directory.at("manifest"));
-  const std::set<std::string> features = {
-      "format:arrow",   "format:flat",  "format:jsonl",   "format:megatron", "format:mosaic",
-      "format:parquet", "format:tar",   "packing:concat", "packing:none",    "packing:best-fit",
-      "pieces",         "grown-shards", "compression:xz"};
+  std::set<std::string> features = {"packing:concat", "packing:none", "packing:best-fit",
+                                    "pieces",         "grown-shards", "compression:xz"};
+  for (const FormatName& format : kFormatNames) features.insert(cat("format:", format.name));
   for (const auto& feature : manifest_.at("features")) {
     if (features.contains(feature)) continue;
     throw DataError(path_, "",

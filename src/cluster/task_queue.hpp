@@ -14,11 +14,11 @@
 
 namespace corpuscat {
 
-/// How many of its waiting tasks `rank` gives to each other rank, so that all have nearly as many.
-std::vector<u64> plan_gifts(const std::vector<u64>& waiting, u64 rank);
+/// Returns how many of its waiting tasks `rank` sends to each rank, to even out the queues.
+std::vector<u64> plan_transfers(const std::vector<u64>& waiting, u64 rank);
 
-/// Tasks that make more tasks, run by many threads on every rank. While the threads work, the main
-/// threads compare queues and move tasks to ranks that are about to run dry.
+/// Runs tasks, which may push more tasks, on many threads of every rank. While the threads work,
+/// the main threads compare queues and move tasks to ranks that are about to run dry.
 template <class Task>
 class TaskQueue {
  public:
@@ -35,17 +35,17 @@ class TaskQueue {
     lock.unlock();
   }
 
-  /// For any thread. An urgent task goes before those that wait.
+  /// Any thread may call this. An urgent task goes before those that wait.
   void push(Task task, bool is_urgent) {
     const std::lock_guard lock(mutex_);
     job_.journal.progress.expect(weight_of(task));
     backlog_ += weight_of(task);
     is_urgent ? waiting_.push_front(std::move(task)) : waiting_.push_back(std::move(task));
-    hire();
+    start_workers();
     wake_workers_.notify_one();
   }
 
-  /// For any thread. How many names the waiting tasks have.
+  /// Returns the total weight of the waiting tasks. Any thread may call this.
   u64 backlog() const { return backlog_; }
 
   /// Collective. Returns when no rank has a task left.
@@ -64,13 +64,13 @@ class TaskQueue {
     u64 running;
   };
 
-  /// What a task adds to the progress that is shown: the names that it has, if any.
+  /// Returns what a task adds to the progress that is shown: its `count`, if it has that member.
   static u64 weight_of(const Task& task) {
     if constexpr (requires { task.count; }) return task.count;
     return 0;
   }
 
-  void hire() {
+  void start_workers() {
     try {
       while (!closing_ && workers_.size() < least(pacer_.threads(), running_ + waiting_.size()))
         workers_.emplace_back([this] { serve(); });
@@ -109,7 +109,7 @@ class TaskQueue {
       return failure_ || (job_.comm.size() == 1 && running_ == 0 && waiting_.empty());
     });
     pacer_.update(!waiting_.empty());
-    hire();
+    start_workers();
     if (failure_) std::rethrow_exception(failure_);
     return {waiting_.size(), running_};
   }
@@ -119,12 +119,12 @@ class TaskQueue {
     for (const Load& load : loads) waiting.push_back(load.waiting);
     const auto [fewest, most_waiting] = std::ranges::minmax(waiting);
     if (most_waiting <= 2 * fewest + 1) return;
-    const std::vector<u64> gifts = plan_gifts(waiting, job_.comm.rank());
-    std::vector<std::vector<Task>> outgoing(gifts.size());
+    const std::vector<u64> transfers = plan_transfers(waiting, job_.comm.rank());
+    std::vector<std::vector<Task>> outgoing(transfers.size());
     {
       const std::lock_guard lock(mutex_);
-      for (u64 rank = 0; rank < gifts.size(); ++rank) {
-        for (; outgoing[rank].size() < gifts[rank] && !waiting_.empty(); waiting_.pop_back()) {
+      for (u64 rank = 0; rank < transfers.size(); ++rank) {
+        for (; outgoing[rank].size() < transfers[rank] && !waiting_.empty(); waiting_.pop_back()) {
           job_.journal.progress.expect(0 - weight_of(waiting_.back()));
           backlog_ -= weight_of(waiting_.back());
           outgoing[rank].push_back(std::move(waiting_.back()));

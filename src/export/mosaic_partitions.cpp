@@ -8,8 +8,8 @@
 #include "cluster/spread.hpp"
 #include "cluster/task_queue.hpp"
 #include "formats/formats.hpp"
+#include "scan/mounts.hpp"
 #include "scan/prelist.hpp"
-#include "scan/views.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
@@ -39,7 +39,7 @@ std::vector<Folder> list_all(const Job& job, const std::string& root) {
           if (name == "." || name == "..") return;  // Only a key can have such a part.
           if (kind == Status::Kind::kFolder) return queue.push(join(path, name), false);
           folder.has_index = folder.has_index || name == "index.json";
-          folder.has_shards = folder.has_shards || role_of(name) == Role::kMosaicData;
+          folder.has_shards = folder.has_shards || role_of(name) == Role::kListedData;
         });
     if (error != 0) folder.error = error;
     const std::lock_guard lock(mutex);
@@ -61,7 +61,7 @@ std::vector<std::string> find_partitions(const Job& job, const std::string& root
     if (is_within(mount, root) || is_within(root, mount))
       mounted.insert(is_within(mount, root) ? mount : root);
   }
-  compare_views(job, mounted);
+  compare_folders(job, mounted);
   std::set<std::string> indices;
   for (const Folder& folder : folders) {
     if (folder.has_index && folder.path != root) indices.insert(join(folder.path, "index.json"));

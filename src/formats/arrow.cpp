@@ -23,9 +23,11 @@ enum FooterPart { kFooterSchema = 1, kFooterBatches = 3 };
 
 class ArrowProbe {
  public:
-  ArrowProbe(const File& file, const ProbeContext& context)
+  /// `visit` may be empty.
+  ArrowProbe(const File& file, const ProbeContext& context, const DocumentVisitor& visit)
       : file_(file),
         context_(context),
+        visit_(visit),
         bytes_(file),
         extents_(file, context.store),
         ids_(context.options) {}
@@ -37,7 +39,8 @@ class ArrowProbe {
     } catch (const Malformed& error) {
       bytes_.fail(at_, cat("not Arrow IPC, or damaged: ", error.what()));
     }
-    if (column_.is_encoded) return arrow_library(file_).probe_encoded(file_, column_, context_);
+    if (column_.is_encoded)
+      return arrow_library(file_).read_encoded(file_, column_, context_, visit_);
     ShardFacts facts{.format = column_.is_flat ? Format::kArrowBatches : Format::kArrowRows,
                      .token_type = column_.type,
                      .compression = is_compressed_ ? Compression::kByRows : Compression::kNone,
@@ -150,16 +153,16 @@ class ArrowProbe {
     const Range values = buffer_of(batch, values_number);
     const u64 capacity = plain_size(batch, values) / width;
     const std::string content =
-        context_.visit && capacity != 0 ? content_of(batch, values_number, capacity * width) : "";
+        visit_ && capacity != 0 ? content_of(batch, values_number, capacity * width) : "";
     const auto add = [&](Range extent) {
       extents_.add(values.begin + extent.begin * width, extent.size());
       // The content sample of a compressed file has no tokens, so the first document stands in.
       if (is_compressed_ && is_tokens(column_.type) && !extent.empty() && ids_.awaits_tokens())
         ids_.add(content_of(batch, values_number, extent.end * width).substr(extent.begin * width),
                  column_.type);
-      if (!context_.visit) return;
-      context_.visit(std::string_view(content).substr(extent.begin * width, extent.size() * width),
-                     column_.type);
+      if (!visit_) return;
+      visit_(std::string_view(content).substr(extent.begin * width, extent.size() * width),
+             column_.type);
     };
     if (column_.is_flat) {
       if (rows.nulls != 0) bytes_.fail(at_, cat("document ", extents_.size(), " has a null token"));
@@ -204,6 +207,7 @@ class ArrowProbe {
 
   const File& file_;
   const ProbeContext& context_;
+  const DocumentVisitor& visit_;
   Bytes bytes_;
   Extents extents_;
   IdCheck ids_;
@@ -214,10 +218,24 @@ class ArrowProbe {
   Range body_;
 };
 
+Role arrow_role(std::string_view name) {
+  // Hugging Face keeps the results of later transforms beside the shards, in "cache-" files.
+  return ends_in(name, {".arrow", ".arrows"}) && !name.starts_with("cache-") ? Role::kShard
+                                                                             : Role::kStray;
+}
+
+Probed read_arrow(const ShardFiles& files, const ProbeContext& context,
+                  const DocumentVisitor& visit) {
+  return ArrowProbe(files.data, context, visit).run();
+}
+
 }  // namespace
 
-Probed probe_arrow(const File& file, const ProbeContext& context) {
-  return ArrowProbe(file, context).run();
-}
+extern const FormatDescriptor kArrowFormat = {
+    .formats = {Format::kArrowBatches, Format::kArrowRows},
+    .role_of = arrow_role,
+    .probe = probe_by_reading<read_arrow>,
+    .read = read_arrow,
+};
 
 }  // namespace corpuscat

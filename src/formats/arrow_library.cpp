@@ -28,8 +28,4 @@ const ArrowLibrary& arrow_library(const File& file) {
       cat("this file needs a corpuscat that was built with Apache Arrow: ", module.second));
 }
 
-Probed probe_parquet(const File& file, const ProbeContext& context) {
-  return arrow_library(file).probe_parquet(file, context);
-}
-
 }  // namespace corpuscat

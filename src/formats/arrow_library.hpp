@@ -8,12 +8,14 @@ namespace corpuscat {
 /// The probes in `module/`, which use Apache Arrow's library. That is loaded on first use: it would
 /// add tens of milliseconds to every command, and a cluster may not have it.
 struct ArrowLibrary {
-  FileProbe probe_parquet;
-  /// For an Arrow IPC file whose column `is_encoded`.
-  Probed (*probe_encoded)(const File&, const ArrowColumn&, const ProbeContext&);
+  // Both work as `FormatDescriptor::read` does, and only probe if the visitor is empty.
+  Probed (*read_parquet)(const File&, const ProbeContext&, const DocumentVisitor&);
+  /// This one is for an Arrow IPC file whose column `is_encoded`.
+  Probed (*read_encoded)(const File&, const ArrowColumn&, const ProbeContext&,
+                         const DocumentVisitor&);
 };
 
-/// Throws DataError, which names the file that needs it, if it cannot be loaded.
+/// Loads the module. If that fails, it throws a DataError that names `file`.
 const ArrowLibrary& arrow_library(const File& file);
 
 }  // namespace corpuscat

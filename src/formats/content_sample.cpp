@@ -135,19 +135,6 @@ ContentSample ContentSampler::finish() const {
           is_telling ? hash64(head_.data(), head_.size() * sizeof(i64)) : 0};
 }
 
-bool grows_at_its_end(const ShardFacts& facts) {
-  // A NumPy header has the array's size.
-  return facts.compression == Compression::kNone &&
-         (facts.format == Format::kMegatron || facts.format == Format::kJsonl ||
-          (facts.format == Format::kFlat && facts.is_packed && facts.data_offset == 0));
-}
-
-bool is_sampled_whole(const ShardFacts& facts) {
-  return facts.format == Format::kParquet
-             ? is_tokens(facts.token_type)
-             : facts.format == Format::kJsonl && facts.compression != Compression::kNone;
-}
-
 u64 sample_bytes(const File& file) {
   IdCheck none({});
   return sample_packed(file, 0, file.status().size, TokenType::kBytes, none).whole;
@@ -160,10 +147,8 @@ ContentSample sample_content(const File& data, const Probed& probed, EarlierSize
   if (facts.compression != Compression::kNone)
     return {sample_packed(data, 0, least(facts.bytes, size.bytes), TokenType::kBytes, ids).whole};
   const u64 tokens = least(facts.tokens, size.tokens);
-  const ContentSample sample =
-      facts.is_packed ? sample_packed(data, facts.data_offset, tokens, facts.token_type, ids)
-                      : sample_scattered(data, probed, tokens, ids);
-  return {sample.whole, facts.format == Format::kTar ? 0 : sample.head};
+  return facts.is_packed ? sample_packed(data, facts.data_offset, tokens, facts.token_type, ids)
+                         : sample_scattered(data, probed, tokens, ids);
 }
 
 }  // namespace corpuscat

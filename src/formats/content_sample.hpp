@@ -15,7 +15,7 @@ class IdCheck {
   explicit IdCheck(const ShardOptions& options)
       : vocab_size_(options.vocab_size), eod_id_(options.eod_id) {}
 
-  /// Whether it has something to compare with, and has seen no token yet.
+  /// Returns whether the options give ids to check against, and no token has been added yet.
   bool awaits_tokens() const { return (vocab_size_ > 0 || eod_id_) && !has_tokens_; }
   void add(std::string_view content, TokenType type);
   /// Sets `has_foreign_id` and `lacks_eod`, if it has seen a token.
@@ -29,14 +29,15 @@ class IdCheck {
   bool has_eod_ = false;
 };
 
-/// Makes a content sample of what it is given. A probe that decodes a whole shard gives it all.
+/// Makes a content sample of the tokens that are added. A probe that decodes a whole shard anyway
+/// adds them all.
 class ContentSampler {
  public:
   /// It ignores what follows the first `most_tokens`.
   explicit ContentSampler(u64 most_tokens = UINT64_MAX) : tokens_left_(most_tokens) {}
 
   void add(std::string_view content, TokenType type);
-  /// Whether more tokens would leave the head as it is.
+  /// Returns whether the head is complete, so that more tokens would leave it as it is.
   bool has_head() const { return head_size_ != 0 && head_.size() == head_size_; }
   ContentSample finish() const;
 
@@ -47,12 +48,12 @@ class ContentSampler {
   u64 head_size_ = 0;
 };
 
-/// Whether appending documents to such a shard leaves all earlier bytes of its file alone.
+/// Returns whether appending documents to such a shard leaves all earlier bytes of its file alone.
 bool grows_at_its_end(const ShardFacts& facts);
-/// Whether its sample covers every token, as its probe decodes them all.
+/// Returns whether a shard's content sample covers every token, as its probe decodes them all.
 bool is_sampled_whole(const ShardFacts& facts);
 
-/// A hash of a few places of any file.
+/// Returns a hash of a few places of any file.
 u64 sample_bytes(const File& file);
 
 /// Reads a few places of a probed shard: of its documents if they are stored raw, else of its file.

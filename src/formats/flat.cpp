@@ -10,12 +10,32 @@
 #include "base/text.hpp"
 #include "formats/detail/bytes.hpp"
 #include "formats/detail/codecs.hpp"
+#include "formats/detail/documents.hpp"
 #include "formats/detail/extents.hpp"
-#include "formats/detail/impostors.hpp"
+#include "formats/detail/wrong_type.hpp"
 #include "formats/formats.hpp"
 
 namespace corpuscat {
 namespace {
+
+Role flat_role(std::string_view name) {
+  // NeMo keeps the line ends of `x.jsonl` in `x.jsonl.idx.npy`.
+  return ends_in(name, {".npy", ".ds"}) && !name.ends_with(".idx.npy") &&
+                 kind_of_file(name) != kIndexCache
+             ? Role::kShard
+             : Role::kStray;
+}
+
+/// The first file gives the documents. datatrove's second one gives the width of a token.
+std::vector<std::string> flat_side_files(const std::string& path) {
+  if (path.ends_with(".ds")) return {path + ".index", path + ".metadata"};
+  return {path.substr(0, path.size() - 4) + ".csv.gz"};
+}
+
+std::string_view loss_mask_warning(std::string_view name) {
+  if (!name.ends_with(".ds.loss")) return {};
+  return "this loss mask is ignored, so every token will count; --exclude '*.loss' accepts that";
+}
 
 /// Takes a number off the front of `text`.
 std::optional<u64> take_number(std::string_view& text) {
@@ -25,14 +45,15 @@ std::optional<u64> take_number(std::string_view& text) {
   return status == std::errc() ? std::optional(value) : std::nullopt;
 }
 
-/// Nothing unless the number is all of `text`.
+/// Returns nothing unless the number is all of `text`.
 std::optional<u64> whole_number(std::string_view text) {
   text = trim(text);
   const std::optional<u64> value = take_number(text);
   return text.empty() ? value : std::nullopt;
 }
 
-/// Any failure but its absence is an error, as the array would be read in another way without it.
+/// Returns nothing if the file does not exist. Any other failure is an error, because the array
+/// would be read in another way without its side file.
 std::optional<File> open_side_file(const std::string& path) {
   if (status_of(path, false).error == ENOENT) return std::nullopt;
   return File::open(path);
@@ -50,12 +71,12 @@ class FlatProbe {
   Probed run() {
     const bool is_numpy = file_.path().ends_with(".npy");
     const std::string_view start = bytes_.at(0, least(64, bytes_.size()));
-    refuse_impostor(file_.path(), start);
+    refuse_wrong_type(file_.path(), start);
     if (is_numpy && start.starts_with("\x93NUMPY")) read_numpy_header();
-    const std::vector<std::string> sides = side_files_of(file_.path());
+    const std::vector<std::string> sides = flat_side_files(file_.path());
     if (const auto side = open_side_file(sides[0])) {
       is_numpy ? read_table(*side) : read_ends(*side);
-      settle_type(side->path());
+      infer_type(side->path());
     } else if (!data_.empty()) {
       if (const auto metadata = is_numpy ? std::nullopt : open_side_file(sides[1]))
         read_metadata(*metadata);
@@ -71,7 +92,7 @@ class FlatProbe {
   }
 
  private:
-  /// In tokens, as their width may not be known yet.
+  /// The range is in tokens, as their width may not be known yet.
   void add(Range document) {
     documents_.add(document.begin, document.size());
     last_end_ = document.end;
@@ -155,14 +176,14 @@ class FlatProbe {
     set_width(width);
   }
 
-  /// A flag then says only whether the tokens are signed.
+  /// Sets the width that a side file gave. `--token-type` then says only whether tokens are signed.
   void set_width(u64 width) {
     const auto given = context_.options.token_type;
     type_ = given && width_of(*given) == width ? *given : integer_type(width, false);
   }
 
   /// A side file that covers all tokens gives their width.
-  void settle_type(const std::string& side_path) {
+  void infer_type(const std::string& side_path) {
     const u64 tokens = last_end_;
     const u64 width = tokens == 0 ? 0 : data_.size() / tokens;
     if (!type_ && std::has_single_bit(width) && width <= 8 && width * tokens == data_.size())
@@ -206,7 +227,7 @@ class FlatProbe {
       bytes_.fail(bytes_.size(), cat("the size is not a multiple of a token's ", width, " bytes"));
     constexpr u64 kPart = u64{1} << 22;
     const u64 tokens = data_.size() / width;
-    // A round of parts at a time bounds the ends that wait, even if every token is one.
+    // The file is searched in rounds, which bounds the memory even if every token ends a document.
     const u64 round = kPart * context_.threads;
     for (u64 at = 0; at < tokens && width_for(*options.eod_id) <= width; at += round) {
       std::vector<std::vector<u64>> parts(ceil_div(least(round, tokens - at), kPart));
@@ -255,10 +276,24 @@ class FlatProbe {
   u64 last_end_ = 0;
 };
 
+Probed probe_flat(const ShardFiles& files, const ProbeContext& context) {
+  return FlatProbe(files.data, context).run();
+}
+
+/// A NumPy header has the array's size, so only an array without one grows at its end.
+bool is_bare_array(const ShardFacts& facts) { return facts.is_packed && facts.data_offset == 0; }
+
 }  // namespace
 
-Probed probe_flat(const File& file, const ProbeContext& context) {
-  return FlatProbe(file, context).run();
-}
+extern const FormatDescriptor kFlatFormat = {
+    .formats = {Format::kFlat},
+    .role_of = flat_role,
+    .probe = probe_flat,
+    .read = read_extents,
+    .side_files = flat_side_files,
+    .ignored_side_file = loss_mask_warning,
+    .grows_at_its_end = is_bare_array,
+    .oddities = {.loose_end = "the tokens after its last document's end are left out"},
+};
 
 }  // namespace corpuscat

@@ -1,59 +1,84 @@
 #pragma once
 
-#include "formats/shard.hpp"
-#include "storage/file.hpp"
+#include "formats/descriptor.hpp"
 
-// The probes, one in each file of this folder. Each throws DataError for a bad file, and takes no
-// more memory than the file's real content calls for.
+// What other folders ask about files and shards, whatever their format.
 namespace corpuscat {
 
-/// A Megatron `.idx` of up to this size is read in one call.
-inline constexpr u64 kSmallIndexBytes = 16384;
+// The table of formats.
 
-/// Reads a Megatron `.idx` and checks it against the size of its `.bin`, which is not opened.
-Probed probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
-                      const ProbeContext& context);
-/// Whether an `.idx` is another tool's: it has no `.bin` beside it, and not Megatron's first bytes.
-bool is_foreign_index(const std::string& path);
-/// `entry` is the shard's object in its `index.json`. `file` is its data, plain or compressed.
-Probed probe_mosaic(const File& file, std::string_view entry, const ProbeContext& context);
-Probed probe_arrow(const File& file, const ProbeContext& context);
-Probed probe_parquet(const File& file, const ProbeContext& context);
-Probed probe_flat(const File& file, const ProbeContext& context);
-Probed probe_jsonl(const File& file, const ProbeContext& context);
-Probed probe_tar(const File& file, const ProbeContext& context);
+std::span<const FormatDescriptor* const> all_formats();
+/// Returns null for a number that no format has, which only a damaged catalog can hold.
+const FormatDescriptor* find_descriptor(Format format);
+/// Throws DataError for such a number.
+const FormatDescriptor& descriptor_of(Format format);
 
-/// Calls the right one of those, takes the content sample, and serves `context.visit`. `index` is a
-/// Megatron shard's and `entry` a Mosaic shard's; for other shards they are null and empty.
-Probed probe_shard(const File& data, const File* index, std::string_view entry,
-                   const ProbeContext& context);
+struct FileRole {
+  Role role = Role::kStray;
+  const FormatDescriptor* format = nullptr;  ///< It is null for a stray file.
+};
 
-/// The same for equal tokens, whatever their type and the format that they are stored in.
+/// Returns the format that knows a file's name, and what the file is to it.
+FileRole classify(std::string_view name);
+inline Role role_of(std::string_view name) { return classify(name).role; }
+
+/// Returns the `FilePair` whose index has the ending of `path`, or null.
+const FilePair* pair_with_index(std::string_view path);
+/// Returns the prefix of a path that names either file of a `FilePair`, and any other unchanged.
+std::string_view without_pair_ending(std::string_view path);
+
+// Probing and reading. These throw DataError for a file that is missing or bad.
+
+/// Opens a shard as a catalog names it: `path` is the file that holds the documents, and `entry` is
+/// what a `FolderIndex` said of it, if one lists it.
+ShardFiles open_shard(const std::string& path, Format format, std::string_view entry);
+
+/// Finds a shard's documents, and takes its content sample.
+Probed probe_shard(const ShardFiles& files, const ProbeContext& context);
+
+/// Hands each document of a shard to `visit`, in file order. A document of tokens comes with the
+/// type that its bytes have, which in Parquet may be wider than `facts.token_type`. A line comes
+/// without its line end, and a tar's sample as the contents of its members, end to end.
+///
+/// `facts` and `options` are those of an earlier probe. If the shard no longer matches them, this
+/// throws DataError, but possibly only after the last visit: publish nothing before it returns.
+/// An exception from `visit` passes through unchanged.
+///
+/// It holds one document, Arrow record batch or Parquet page at a time, or all that a compressed
+/// MDS shard or a Snappy file unpacks to. `memory` lends a few words for each document of the
+/// shard, and the window of a compressed JSONL or tar file.
+void read_documents(const ShardFiles& files, const ShardFacts& facts, const ShardOptions& options,
+                    const DocumentVisitor& visit,
+                    std::pmr::memory_resource* memory = std::pmr::get_default_resource());
+
+/// Returns the same hash for equal tokens, whatever their type and the format that stores them.
 u64 document_hash(std::string_view content, TokenType type);
 
-using FileProbe = Probed (*)(const File&, const ProbeContext&);
+// Names, mostly of files that no format takes.
 
-/// What a file's name says that it is.
-enum class Role : u8 { kStray, kShard, kMegatronIndex, kMegatronData, kMosaicIndex, kMosaicData };
-
-Role role_of(std::string_view name);
-/// The probe for a name whose role is `kShard`, and else null.
-FileProbe probe_for(std::string_view name);
-/// The files that may describe a flat array, and none for another shard.
-std::vector<std::string> side_files_of(const std::string& path);
-/// A name without the ending of a compression that is read.
+/// Returns a name without the ending of a compression that is read.
 std::string_view unpacked_name(std::string_view name);
-/// Whether a file that is no shard looks like one all the same: it is in a compression that is not
+/// Returns whether a stray file looks like a shard all the same: it is in a compression that is not
 /// read, is a download that did not finish, or has an ending that is nearly right.
 bool resembles_shard(std::string_view name);
-/// Whether a plain `.json` file is JSON Lines, as Spark and Hugging Face name them.
-bool holds_json_lines(const std::string& path);
-/// For a message about files that are no shards: an ending such as ".jsonl.lz4", or a whole name
-/// that has none. Megatron's cached sample indices are `kIndexCache`.
+/// Returns the warning for a side file that no probe reads although it matters, or an empty string.
+std::string_view ignored_side_file_warning(std::string_view name);
+
+/// Returns whether a stray file's name is one that some tools give to shards.
+bool may_be_misnamed_shard(std::string_view name);
+/// Opens such a file. Returns a warning if its content is that of a shard, or else an empty string.
+std::string_view misnamed_shard_warning(const std::string& path);
+/// Returns advice for a user who gave such a file as data, and an empty string for any other file.
+std::string_view misnamed_shard_advice(std::string_view name);
+
+/// Returns what a message calls a stray file: an ending such as ".jsonl.lz4", or a whole name that
+/// has none. Megatron's cached sample indices are `kIndexCache`.
 std::string_view kind_of_file(std::string_view name);
 inline constexpr std::string_view kIndexCache = "Megatron's index cache";
 
-/// Whether fms-fsdp's loader takes a file of this name.
+/// Returns whether Hugging Face's cache of datasets keeps its shards under such names.
+bool may_be_in_dataset_cache(std::string_view name);
+/// Returns whether fms-fsdp's loader takes a file of this name.
 bool is_taken_by_fms(std::string_view name);
 
 }  // namespace corpuscat

@@ -1,10 +1,13 @@
-// A document is a line that is not blank. Its extent runs on to the next one, so the file is
-// packed.
+// JSON Lines, plain or compressed. A document is a line that is not blank. Its extent runs on to
+// the next document, so the shard is packed.
+#include <algorithm>
+
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "formats/content_sample.hpp"
 #include "formats/detail/codecs.hpp"
+#include "formats/detail/documents.hpp"
 #include "formats/detail/extents.hpp"
 #include "formats/detail/json_lines.hpp"
 #include "formats/formats.hpp"
@@ -54,7 +57,7 @@ class LineFinder {
     }
   }
 
-  /// Call it at the end of the file too.
+  /// Checks the line that has just ended. The caller must also call this at the end of the file.
   void end_line() {
     has_failed = has_failed || (is_own_line_ && !can_be_json(first_, last_));
     is_in_line_ = is_own_line_ = false;
@@ -63,51 +66,90 @@ class LineFinder {
   u64 at;
   std::pmr::vector<u64> starts;
   bool has_line_end = false;
-  bool has_failed = false;  ///< at the last of `starts`
+  bool has_failed = false;  ///< the line at the last of `starts` cannot be JSON
 
  private:
   u64 end_;
   bool is_in_line_;
-  bool is_own_line_ = false;  ///< and not one that began in the part before
+  bool is_own_line_ = false;  ///< the current line did not begin in the part before
   u64 start_ = 0;
-  char first_ = 0;  ///< of the line's characters that are not blank
+  char first_ = 0;  ///< the line's first character that is not blank
   char last_ = 0;
+};
+
+/// Hands the documents to a visitor while the probe passes over the file, so that a compressed file
+/// is unpacked only once. It copies just the lines that span two pieces.
+class LineVisitor {
+ public:
+  explicit LineVisitor(const DocumentVisitor& visit) : visit_(visit) {}
+
+  /// Takes the next piece of the file, which starts at `offset`.
+  void feed(std::string_view piece, u64 offset) {
+    if (offset == 0 && piece.starts_with(kByteOrderMark))
+      piece.remove_prefix(kByteOrderMark.size());
+    for (u64 end = 0; (end = piece.find('\n')) != std::string_view::npos;
+         piece.remove_prefix(end + 1)) {
+      const std::string_view line = piece.substr(0, end);
+      visit_line(unfinished_.empty() ? line : std::string_view(unfinished_.append(line)));
+      unfinished_.clear();
+    }
+    unfinished_ += piece;
+  }
+
+  /// Visits a last line that has no line end.
+  void finish() { visit_line(unfinished_); }
+
+ private:
+  void visit_line(std::string_view line) const {
+    if (!std::ranges::all_of(line, is_blank)) visit_(first_line_of(line), TokenType::kText);
+  }
+
+  const DocumentVisitor& visit_;
+  std::string unfinished_;  ///< the start of a line whose end is in a later piece
 };
 
 class JsonlProbe {
  public:
-  JsonlProbe(const File& file, const ProbeContext& context)
-      : file_(file), context_(context), extents_(file, context.store) {}
+  /// `visit` may be empty.
+  JsonlProbe(const File& file, const ProbeContext& context, const DocumentVisitor& visit)
+      : file_(file), context_(context), extents_(file, context.store) {
+    if (visit) lines_.emplace(visit);
+  }
 
   Probed run() {
     ShardFacts facts{.format = Format::kJsonl,
                      .token_type = TokenType::kText,
                      .compression = sniff_compression(file_)};
-    const u64 size = facts.compression == Compression::kNone ? read_plain() : read_packed(facts);
+    const u64 size =
+        facts.compression == Compression::kNone ? read_plain() : read_compressed(facts);
     if (last_start_) extents_.add(*last_start_, size - *last_start_);
     if (extents_.size() == 1 && begins_with_list_) refuse_array(file_.path());
     if (extents_.size() == 1 && !has_line_end_) facts.oddity = Oddity::kNested;
+    if (lines_) lines_->finish();
     return extents_.finish(facts, "", size);
   }
 
  private:
   u64 read_plain() {
-    constexpr u64 kPart = u64{16} << 20;
     const u64 size = file_.status().size;
+    // Threads search parts of the file side by side, unless the lines must be visited in order.
+    const u64 part_bytes = lines_ ? size : u64{16} << 20;
     if (size > 0 && !ends_in(file_.path(), {".jsonl", ".ndjson"}))
       throw DataError(file_.path(), "byte 0", "not gzip, zstd, bzip2 or xz, as its name says");
     std::vector<LineFinder> parts;
-    for (u64 at = 0; at < size; at += kPart)
-      parts.emplace_back(Range{at, at + kPart}, context_.store);
+    for (u64 at = 0; at < size; at += part_bytes)
+      parts.emplace_back(Range{at, at + part_bytes}, context_.store);
     parallel_for(parts.size(), context_.threads, [&](u64 i) {
       LineFinder& finder = parts[i];
       std::string buffer(least(size, kPiece), '\0');
       while (!finder.is_done() && finder.at < size) {
         const std::string_view piece(buffer.data(), least(buffer.size(), size - finder.at));
         file_.read(finder.at, buffer.data(), piece.size());
-        if (finder.at == 0) begin_with(piece, piece.size() == size);
-        check_for_holes(piece, finder.at);
+        const u64 offset = finder.at;
+        if (offset == 0) begin_with(piece, piece.size() == size);
+        check_for_holes(piece, offset);
         finder.feed(piece);
+        if (lines_ && !finder.has_failed) lines_->feed(piece, offset);
       }
       if (finder.at == size) finder.end_line();
     });
@@ -115,7 +157,7 @@ class JsonlProbe {
     return size;
   }
 
-  u64 read_packed(ShardFacts& facts) {
+  u64 read_compressed(ShardFacts& facts) {
     LineFinder finder({0, UINT64_MAX}, context_.store);
     Unpacker unpacker(file_, facts.compression, context_.store.scratch());
     ContentSampler sampler(context_.sampled.tokens);
@@ -131,6 +173,7 @@ class JsonlProbe {
         sampler.add(piece.substr(last_start_ ? 0 : most(finder.starts[0], offset) - offset),
                     TokenType::kText);
       take_lines(finder);
+      if (lines_) lines_->feed(piece, offset);
     }
     finder.end_line();
     take_lines(finder);
@@ -169,12 +212,11 @@ class JsonlProbe {
   const File& file_;
   const ProbeContext& context_;
   Extents extents_;
+  std::optional<LineVisitor> lines_;
   std::optional<u64> last_start_;
   bool begins_with_list_ = false;
   bool has_line_end_ = false;
 };
-
-}  // namespace
 
 bool holds_json_lines(const std::string& path) try {
   const File file = File::open(path);
@@ -191,8 +233,46 @@ bool holds_json_lines(const std::string& path) try {
   return false;
 }
 
-Probed probe_jsonl(const File& file, const ProbeContext& context) {
-  return JsonlProbe(file, context).run();
+Role jsonl_role(std::string_view name) {
+  const std::string_view plain = unpacked_name(name);
+  return ends_in(plain, {".jsonl", ".ndjson"}) || (plain != name && plain.ends_with(".json"))
+             ? Role::kShard
+             : Role::kStray;
+}
+
+Probed read_jsonl(const ShardFiles& files, const ProbeContext& context,
+                  const DocumentVisitor& visit) {
+  return JsonlProbe(files.data, context, visit).run();
+}
+
+}  // namespace
+
+extern const FormatDescriptor kJsonlFormat = {
+    .formats = {Format::kJsonl},
+    .role_of = jsonl_role,
+    .probe = probe_by_reading<read_jsonl>,
+    .read = read_jsonl,
+    .grows_at_its_end = [](const ShardFacts& /*facts*/) { return true; },
+    .is_sampled_whole =
+        [](const ShardFacts& facts) { return facts.compression != Compression::kNone; },
+    .oddities = {.nested = "it is one JSON value with no line end, and would be one document; if "
+                           "it holds many, write one on each line"},
+};
+
+// Spark and Hugging Face give JSON Lines the ending `.json`, which is mostly that of configuration.
+
+bool may_be_misnamed_shard(std::string_view name) {
+  return name.ends_with(".json") && name != "dataset_info.json";
+}
+
+std::string_view misnamed_shard_warning(const std::string& path) {
+  if (!holds_json_lines(path)) return {};
+  return "it holds JSON Lines, but is left out for its ending; rename such files to .jsonl, or "
+         "--exclude them";
+}
+
+std::string_view misnamed_shard_advice(std::string_view name) {
+  return name.ends_with(".json") ? "if it is JSON Lines, rename it to .jsonl" : "";
 }
 
 }  // namespace corpuscat

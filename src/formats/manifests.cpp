@@ -17,9 +17,10 @@ using Json = nlohmann::json;
 constexpr u64 kLongestManifest = u64{256} << 20;
 
 Manifest unfollowed(std::string_view reason) {
-  return {.doubt = cat(reason,
-                       ", so files that it no longer lists may be read too; name the current ones "
-                       "with --data-list")};
+  return {.warning =
+              cat(reason,
+                  ", so files that it no longer lists may be read too; name the current ones "
+                  "with --data-list")};
 }
 
 std::string text_of(const std::string& path) {
@@ -36,7 +37,7 @@ std::optional<Manifest> read_saved_dataset(const std::string& path) {
   if (!state.value("_indices_data_files", Json()).empty())
     throw DataError(
         path, "", "the dataset is a selection of its rows; save it again after flatten_indices()");
-  Manifest manifest{".arrow"};
+  Manifest manifest{Manifest::Scope::kShardsBeside, ".arrow"};
   for (const Json& file : state.at("_data_files")) manifest.paths.push_back(file.at("filename"));
   return manifest;
 }
@@ -74,13 +75,13 @@ Manifest read_delta_log(const std::string& folder) {
         files.erase(percent_decoded(action["remove"].at("path").get<std::string>()));
       if (!action.contains("add")) continue;
       if (!action["add"].value("deletionVector", Json()).is_null())
-        return {.doubt =
+        return {.warning =
                     "this Delta Lake table marks rows as deleted, and they would be read all "
                     "the same; write the table again"};
       files.insert(percent_decoded(action["add"].at("path").get<std::string>()));
     }
   }
-  return {".parquet", {files.begin(), files.end()}};
+  return {Manifest::Scope::kShardsBelow, ".parquet", {files.begin(), files.end()}};
 }
 
 /// Databricks lists there the files that a job has replaced, and deletes them only later.
@@ -88,9 +89,10 @@ std::optional<Manifest> read_databricks_commit(const std::string& path) {
   const Json commit = Json::parse(text_of(path), nullptr, false);
   for (const Json& file : commit.is_object() ? commit.value("removed", Json()) : Json()) {
     if (status_of(join(parent_of(path), file.get<std::string>())).error == 0)
-      return Manifest{.doubt = cat("it lists ", file.get<std::string>(),
-                                   " as removed, but that is "
-                                   "still there and would be read; run VACUUM, or --exclude both")};
+      return Manifest{.warning =
+                          cat("it lists ", file.get<std::string>(),
+                              " as removed, but that is "
+                              "still there and would be read; run VACUUM, or --exclude both")};
   }
   return std::nullopt;
 }
@@ -106,7 +108,8 @@ bool may_be_manifest(std::string_view name) {
 std::optional<Manifest> read_manifest(const std::string& path) try {
   const std::string_view name = name_of(path);
   if (name == "state.json") return read_saved_dataset(path);
-  if (name == "dataset_dict.json") return Manifest{"/", Json::parse(text_of(path)).at("splits")};
+  if (name == "dataset_dict.json")
+    return Manifest{Manifest::Scope::kFoldersBeside, "", Json::parse(text_of(path)).at("splits")};
   if (name.starts_with("_committed_")) return read_databricks_commit(path);
   if (name == "_delta_log") return read_delta_log(path);
   return unfollowed("the log of a Hudi table or a Spark stream is not read");

@@ -4,17 +4,28 @@
 #include <string>
 #include <vector>
 
+#include "base/types.hpp"
+
 namespace corpuscat {
 
 /// A writer's own list of the files that make up its data. Earlier runs may have left others.
 struct Manifest {
-  /// Of the files that it answers for, at any depth. "/" stands for the folders beside it.
+  /// What the manifest governs. Of that, the scan leaves out all that it does not list.
+  enum class Scope : u8 {
+    kFoldersBeside,  ///< the folders in the manifest's own folder
+    kShardsBeside,   ///< the shards with `ending` in the manifest's own folder
+    kShardsBelow,    ///< the shards with `ending` at any depth, as in a table's partitions
+    kListedBelow,    ///< the shards that a `FolderIndex` lists in a folder below
+  };
+
+  Scope scope = Scope::kFoldersBeside;
   std::string ending;
-  std::vector<std::string> paths;  ///< from its folder
-  std::string doubt;               ///< why it cannot be followed, if so; the rest is then empty
+  std::vector<std::string> paths;  ///< relative to the manifest's folder
+  /// If the manifest cannot be followed, this says why, and the other members mean nothing.
+  std::string warning;
 };
 
-/// Whether a file or folder of this name may be a manifest.
+/// Returns whether a file or folder of this name may be a manifest.
 bool may_be_manifest(std::string_view name);
 
 /// Reads Hugging Face's `state.json` or `dataset_dict.json`, or a table's log. Returns nothing for

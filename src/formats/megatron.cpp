@@ -1,3 +1,5 @@
+// Megatron's pair of files. The `.idx` has the length and the offset of each document in the
+// `.bin`.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -7,7 +9,7 @@
 #include "base/errors.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
-#include "formats/formats.hpp"
+#include "formats/detail/documents.hpp"
 
 namespace corpuscat {
 namespace {
@@ -15,11 +17,12 @@ namespace {
 constexpr std::string_view kMagic("MMIDIDX\0\0", 9);
 constexpr std::string_view kOlderMagic = "TNTIDX";
 constexpr u64 kHeaderBytes = 34;
+constexpr u64 kSmallIndexBytes = 16384;
 constexpr u64 kBatch = u64{1} << 13;
 
-class Probe {
+class MegatronProbe {
  public:
-  Probe(const File& index, const std::string& data_path, u64 data_bytes)
+  MegatronProbe(const File& index, const std::string& data_path, u64 data_bytes)
       : index_(index), data_path_(data_path) {
     if (index.status().size <= kSmallIndexBytes) whole_ = index.read_all();
     facts_.bytes = data_bytes;
@@ -165,16 +168,19 @@ class Probe {
   }
 
   const File& index_;
-  std::string whole_;  ///< of a small index, which one call reads
+  std::string whole_;  ///< all of a small index, which one call reads
   const std::string& data_path_;
   ShardFacts facts_;
   Hasher hasher_;
 };
 
-}  // namespace
+bool is_foreign_index(const std::string& path);
 
+constexpr FilePair kMegatronPair = {".idx", ".bin", kSmallIndexBytes, is_foreign_index};
+
+/// An `.idx` is another tool's if it has no `.bin` beside it, and lacks Megatron's first bytes.
 bool is_foreign_index(const std::string& path) try {
-  if (status_of(path.substr(0, path.size() - 4) + ".bin", false).error != ENOENT) return false;
+  if (status_of(kMegatronPair.data_of(path), false).error != ENOENT) return false;
   const File index = File::open(path);
   std::string start(least(kMagic.size(), index.status().size), '\0');
   index.peek(0, start.data(), start.size());
@@ -183,11 +189,31 @@ bool is_foreign_index(const std::string& path) try {
   return false;
 }
 
-Probed probe_megatron(const File& index, const std::string& data_path, u64 data_bytes,
-                      const ProbeContext& context) {
+Role megatron_role(std::string_view name) {
+  if (name.ends_with(kMegatronPair.index_ending)) return Role::kPairIndex;
+  return name.ends_with(kMegatronPair.data_ending) ? Role::kPairData : Role::kStray;
+}
+
+/// Reads the index, and checks it against the size of the data.
+Probed probe_megatron(const ShardFiles& files, const ProbeContext& context) {
   Probed probed;
-  probed.facts = Probe(index, data_path, data_bytes).run(context.store, probed.documents);
+  probed.facts = MegatronProbe(*files.index, files.data.path(), files.data.status().size)
+                     .run(context.store, probed.documents);
   return probed;
 }
+
+}  // namespace
+
+extern const FormatDescriptor kMegatronFormat = {
+    .formats = {Format::kMegatron},
+    .role_of = megatron_role,
+    .probe = probe_megatron,
+    .read = read_extents,
+    .pair = &kMegatronPair,
+    .depends_on_options = false,
+    .grows_at_its_end = [](const ShardFacts& /*facts*/) { return true; },
+    .oddities = {.loose_end = "it is longer than its index says, and the rest is left out; if it "
+                              "was written again, the index is stale"},
+};
 
 }  // namespace corpuscat

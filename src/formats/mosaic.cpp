@@ -9,8 +9,9 @@
 #include "formats/detail/bytes.hpp"
 #include "formats/detail/codecs.hpp"
 #include "formats/detail/columns.hpp"
+#include "formats/detail/documents.hpp"
 #include "formats/detail/extents.hpp"
-#include "formats/formats.hpp"
+#include "formats/mosaic_index.hpp"
 
 namespace corpuscat {
 namespace {
@@ -93,7 +94,8 @@ class MosaicProbe {
                             : TokenType::kBytes;
   }
 
-  /// Where each sample starts, and then the end. The writer lets offsets wrap at 4 GiB.
+  /// Returns where each sample starts, and then where the last ends. The writer lets offsets wrap
+  /// at 4 GiB.
   std::vector<u64> read_offsets(Bytes& bytes) const {
     const u64 count = bytes.number_at<u32>(0);
     if (count != entry_.at("samples"))
@@ -133,7 +135,7 @@ class MosaicProbe {
     }
   }
 
-  /// The chosen column's bytes in a sample.
+  /// Returns where the chosen column's bytes lie in a sample.
   Range value_in(Bytes& bytes, Range sample, const std::vector<std::optional<u32>>& sizes) const {
     u64 next_size = sample.begin;
     Range value{0,
@@ -212,11 +214,10 @@ class MosaicProbe {
   std::string column_;
 };
 
-}  // namespace
-
-Probed probe_mosaic(const File& file, std::string_view entry, const ProbeContext& context) {
+Probed probe_mosaic(const ShardFiles& files, const ProbeContext& context) {
+  const File& file = files.data;
   try {
-    return MosaicProbe(file, entry, context).run();
+    return MosaicProbe(file, files.entry, context).run();
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     throw DataError(file.path(), "",
@@ -225,5 +226,52 @@ Probed probe_mosaic(const File& file, std::string_view entry, const ProbeContext
     throw DataError(file.path(), "", "its entry in index.json has fewer sizes than columns");
   }
 }
+
+/// A document of a JSON or XSV shard is a line.
+Probed read_mosaic(const ShardFiles& files, const ProbeContext& context,
+                   const DocumentVisitor& visit) {
+  Probed probed = probe_mosaic(files, context);
+  const bool has_lines = probed.facts.format != Format::kMds;
+  visit_extents(files.data, probed, [&](std::string_view content, TokenType type) {
+    visit(has_lines ? first_line_of(content) : content, type);
+  });
+  return probed;
+}
+
+bool list_mosaic_shards(const File& index, const FolderIndex::Visitor& visit) {
+  return read_mosaic_index(
+      index, [&](const MosaicShard& shard) { visit(shard.path(), shard.without_folders()); });
+}
+
+std::string compressed_mosaic_path(const std::string& path, std::string_view entry) {
+  const auto shard = Json::parse(entry, nullptr, false);
+  const auto zip = shard.is_object() ? shard.value("zip_data", Json()) : Json();
+  const std::string name = zip.is_object() ? zip.value("basename", "") : "";
+  return name.empty() || name.find('/') != std::string::npos ? path : join(parent_of(path), name);
+}
+
+constexpr FolderIndex kMosaicIndex = {"index.json", list_mosaic_shards, compressed_mosaic_path};
+
+bool is_mosaic_data(std::string_view name) {
+  if (!name.starts_with("shard.")) return name.ends_with(".mds");
+  name.remove_prefix(least(name.size(), name.find_first_not_of("0123456789", 6)));
+  name = name.substr(0, name.find('.', 1));
+  return name == ".mds" || name == ".json" || name == ".csv" || name == ".tsv" || name == ".xsv";
+}
+
+Role mosaic_role(std::string_view name) {
+  if (name == kMosaicIndex.name) return Role::kFolderIndex;
+  return is_mosaic_data(name) ? Role::kListedData : Role::kStray;
+}
+
+}  // namespace
+
+extern const FormatDescriptor kMosaicFormat = {
+    .formats = {Format::kMds, Format::kMosaicJson, Format::kMosaicXsv},
+    .role_of = mosaic_role,
+    .probe = probe_mosaic,
+    .read = read_mosaic,
+    .folder_index = &kMosaicIndex,
+};
 
 }  // namespace corpuscat

@@ -7,7 +7,8 @@
 
 namespace corpuscat {
 
-/// One shard of an `index.json`, spelled as Python would write it. Valid during the visit.
+/// One shard's entry in an `index.json`, spelled as Python would write it. It points into the
+/// reader's buffer, so it is valid only during the visit.
 struct MosaicShard {
   std::string_view text;
   /// Where in `text` the basenames of its files are, without their quotes.
@@ -16,19 +17,19 @@ struct MosaicShard {
   std::string columns;  ///< equal for shards that fit together
   u64 offset = 0;       ///< in the file
 
-  /// Its data file, from the index's folder.
+  /// Returns the path of the shard's data file, relative to the index's folder.
   std::string path() const;
   /// Appends `text`, with `prefix` before each basename. `prefix` is from `json_escaped`.
   void append_to(std::string& out, std::string_view prefix) const;
-  /// `text`, with no folder in its basenames.
+  /// Returns `text` with no folder in its basenames.
   std::string without_folders() const;
 };
 
-/// One shard on its own. The result points into `spelled`, which must start empty.
+/// Parses one entry on its own. The result points into `spelled`, which must start empty.
 MosaicShard parse_mosaic_shard(const std::string& origin, const std::string& text,
                                std::string& spelled);
 
-/// `text` as it stands between the quotes of a string in Python's JSON. It must be UTF-8.
+/// Returns `text` as it stands between the quotes of a string in Python's JSON. It must be UTF-8.
 std::string json_escaped(const std::string& text);
 
 /// Visits each shard of an index, and holds only a few in memory. Returns false for JSON that has

@@ -11,32 +11,13 @@ bool is_index_cache(std::string_view name) {
          (name.ends_with(".npy") && name.find("_indexmap_") != std::string_view::npos);
 }
 
-bool is_mosaic_data(std::string_view name) {
-  if (!name.starts_with("shard.")) return name.ends_with(".mds");
-  name.remove_prefix(least(name.size(), name.find_first_not_of("0123456789", 6)));
-  name = name.substr(0, name.find('.', 1));
-  return name == ".mds" || name == ".json" || name == ".csv" || name == ".tsv" || name == ".xsv";
-}
+bool is_shard_name(std::string_view name) { return role_of(name) == Role::kShard; }
 
 }  // namespace
 
 std::string_view unpacked_name(std::string_view name) {
   return ends_in(name, {".gz", ".zst", ".zstd", ".bz2", ".xz"}) ? name.substr(0, name.rfind('.'))
                                                                 : name;
-}
-
-FileProbe probe_for(std::string_view name) {
-  // Hugging Face keeps the results of later transforms beside the shards.
-  if (ends_in(name, {".arrow", ".arrows"}))
-    return name.starts_with("cache-") ? nullptr : probe_arrow;
-  if (name.ends_with(".parquet")) return probe_parquet;
-  // NeMo keeps the line ends of `x.jsonl` in `x.jsonl.idx.npy`.
-  if (is_index_cache(name) || name.ends_with(".idx.npy") || is_mosaic_data(name)) return nullptr;
-  if (ends_in(name, {".npy", ".ds"})) return probe_flat;
-  const std::string_view plain = unpacked_name(name);
-  if (ends_in(plain, {".jsonl", ".ndjson"}) || (plain != name && plain.ends_with(".json")))
-    return probe_jsonl;
-  return ends_in(plain, {".tar", ".tgz", ".txz"}) ? probe_tar : nullptr;
 }
 
 std::string_view kind_of_file(std::string_view name) {
@@ -58,29 +39,19 @@ bool resembles_shard(std::string_view name) {
              ".tmp",  ".temp", ".incomplete", ".crdownload", ".download", "_.gstmp", "._copying_"}))
     stem = stem.substr(
         0, least(stem.rfind('.'), stem.ends_with("_.gstmp") ? stem.size() - 7 : stem.size()));
-  if (stem != name && (probe_for(stem) != nullptr || ends_in(stem, {".bin", ".json"}))) return true;
+  if (stem != name &&
+      (is_shard_name(stem) || role_of(stem) == Role::kPairData || stem.ends_with(".json")))
+    return true;
   // `split` adds ".aa", ".00" or ".part1" to the pieces of a file.
   const size_t dot = least(stem.rfind('.'), stem.size());
   const std::string_view piece = stem.substr(least(dot + 1, stem.size()));
   const bool is_piece = piece.starts_with("part") || (piece.size() == 2 && piece[0] == 'a') ||
                         piece.find_first_not_of("0123456789") == std::string_view::npos;
-  return (is_piece && probe_for(stem.substr(0, dot)) != nullptr && dot != stem.size()) ||
+  return (is_piece && is_shard_name(stem.substr(0, dot)) && dot != stem.size()) ||
          ends_in(stem, {".pq", ".parq", ".feather"});
 }
 
-Role role_of(std::string_view name) {
-  if (name.ends_with(".idx")) return Role::kMegatronIndex;
-  if (name.ends_with(".bin")) return Role::kMegatronData;
-  if (name == "index.json") return Role::kMosaicIndex;
-  if (is_mosaic_data(name)) return Role::kMosaicData;
-  return probe_for(name) == nullptr ? Role::kStray : Role::kShard;
-}
-
-std::vector<std::string> side_files_of(const std::string& path) {
-  if (path.ends_with(".ds")) return {path + ".index", path + ".metadata"};
-  if (path.ends_with(".npy")) return {path.substr(0, path.size() - 4) + ".csv.gz"};
-  return {};
-}
+bool may_be_in_dataset_cache(std::string_view name) { return name.ends_with(".arrow"); }
 
 bool is_taken_by_fms(std::string_view name) {
   name.remove_prefix(least(name.size(), name.find_first_not_of('.')));

@@ -10,7 +10,8 @@
 
 #include "base/types.hpp"
 
-// Catalogs store the numbers of the three enums here.
+// The plain facts of a shard, which the builder and the reader share. Catalogs store the numbers
+// of `Format`, `TokenType` and `Compression`, so those numbers must never change.
 namespace corpuscat {
 
 enum class Format : u8 {
@@ -26,31 +27,28 @@ enum class Format : u8 {
   kTar,
 };
 
-/// As a catalog's features name it.
+struct FormatName {
+  Format format;
+  const char* name;
+};
+
+/// The name of each format in a catalog's features. The reader accepts just these.
+inline constexpr std::array kFormatNames = {
+    FormatName{Format::kMegatron, "megatron"}, FormatName{Format::kArrowBatches, "arrow"},
+    FormatName{Format::kArrowRows, "arrow"},   FormatName{Format::kParquet, "parquet"},
+    FormatName{Format::kMds, "mosaic"},        FormatName{Format::kMosaicJson, "mosaic"},
+    FormatName{Format::kMosaicXsv, "mosaic"},  FormatName{Format::kFlat, "flat"},
+    FormatName{Format::kJsonl, "jsonl"},       FormatName{Format::kTar, "tar"},
+};
+
 constexpr const char* name_of(Format format) {
-  switch (format) {
-    case Format::kMegatron:
-      return "megatron";
-    case Format::kArrowBatches:
-    case Format::kArrowRows:
-      return "arrow";
-    case Format::kParquet:
-      return "parquet";
-    case Format::kMds:
-    case Format::kMosaicJson:
-    case Format::kMosaicXsv:
-      return "mosaic";
-    case Format::kFlat:
-      return "flat";
-    case Format::kJsonl:
-      return "jsonl";
-    case Format::kTar:
-      return "tar";
+  for (const FormatName& known : kFormatNames) {
+    if (known.format == format) return known.name;
   }
   return "unknown";
 }
 
-/// The low four bits are the width in bytes.
+/// The type of a shard's tokens. The low four bits of the number are the width in bytes.
 enum class TokenType : u8 {
   kU8 = 1,
   kU16 = 2,
@@ -72,7 +70,7 @@ constexpr bool is_tokens(TokenType type) {
 constexpr TokenType integer_type(u64 width, bool is_signed) {
   return static_cast<TokenType>(width + (is_signed ? 128 : 0));
 }
-/// "uint16", "int64" and so on.
+/// Parses a name such as "uint16" or "int64".
 inline std::optional<TokenType> integer_type_named(std::string_view name) {
   const bool is_signed = !name.starts_with('u');
   for (const u64 width : {1, 2, 4, 8}) {
@@ -95,7 +93,7 @@ enum class Compression : u8 {
   kXz,      ///< of the whole file
 };
 
-/// What a file may not say about itself.
+/// The settings of the recipe that a probe needs where a file does not describe itself.
 struct ShardOptions {
   std::optional<std::string> token_column;
   std::optional<std::string> text_column;
@@ -103,7 +101,9 @@ struct ShardOptions {
   std::optional<u64> eod_id;
   std::optional<u64> bos_id;
   std::optional<u64> vocab_size;
-  bool is_type_inferred = false;  ///< from the vocabulary, which tells only for flat arrays
+  /// `token_type` was inferred from the vocabulary size, which is a valid rule only for flat
+  /// arrays.
+  bool is_type_inferred = false;
 
   bool operator==(const ShardOptions&) const = default;
 };
@@ -124,10 +124,12 @@ inline constexpr std::array<std::string_view, 7> kLabelColumns = {
 /// 12 cannot give a bit-field of one a default.
 struct Oddity {
   static constexpr u8 kNone = 0;
-  static constexpr u8 kLooseEnd =
-      1;                            ///< data follows its last document, or a tar lacks its end mark
-  static constexpr u8 kNested = 2;  ///< what is read as one document seems to hold many
-  static constexpr u8 kScattered = 3;  ///< the members of a tar's sample are not neighbours
+  /// Data follows the last document, or a tar lacks its end mark.
+  static constexpr u8 kLooseEnd = 1;
+  /// What is read as one document seems to hold many.
+  static constexpr u8 kNested = 2;
+  /// The members of a tar's sample are not neighbours.
+  static constexpr u8 kScattered = 3;
 };
 
 /// What a probe learns of a shard as a whole.
@@ -160,11 +162,12 @@ struct ShardDocuments {
   std::span<u64> offsets;  ///< in bytes; empty if the shard is packed
 };
 
+/// All that a format's probe returns.
 struct Probed {
   ShardFacts facts;
   ShardDocuments documents;
-  std::string column;
-  /// In place of `documents`: the row of an earlier catalog that has them.
+  std::string column;  ///< the one that holds the documents, if the format has columns
+  /// If this is set, `documents` is empty, and this row of an earlier catalog has them.
   std::optional<u64> reused_row;
 };
 
@@ -178,7 +181,7 @@ class DocumentStore {
     return {static_cast<T*>(take_bytes(count * sizeof(T))), count};
   }
 
-  /// For what a probe needs only while it runs, and may be large.
+  /// Returns the memory for large buffers that a probe needs only while it runs.
   virtual std::pmr::memory_resource* scratch() { return std::pmr::get_default_resource(); }
 
  private:
@@ -191,15 +194,15 @@ struct EarlierSize {
   u64 bytes = UINT64_MAX;
 };
 
-/// Takes the content of one document: its tokens as they are stored, or its text.
+/// Receives one document: its tokens, which have the given type, or its text. The bytes are valid
+/// only during the call, and may be unaligned.
 using DocumentVisitor = std::function<void(std::string_view, TokenType)>;
 
 struct ProbeContext {
   const ShardOptions& options;
   DocumentStore& store;
-  u64 threads = 1;          ///< for one huge file
-  EarlierSize sampled{};    ///< the content sample is taken as if the shard ended there
-  DocumentVisitor visit{};  ///< if set, every document is read and handed to it, in order
+  u64 threads = 1;        ///< how many a probe may use on one huge file
+  EarlierSize sampled{};  ///< the content sample is taken as if the shard ended there
 };
 
 }  // namespace corpuscat

@@ -21,7 +21,7 @@ struct Member {
   std::string content;  ///< if it was asked for
 };
 
-/// libarchive, on a file that is already open.
+/// Lets libarchive read a file that is already open.
 class TarReader {
  public:
   TarReader(const File& file, Compression compression, std::pmr::memory_resource* memory)
@@ -32,7 +32,7 @@ class TarReader {
                              nullptr));
   }
 
-  /// The next regular file.
+  /// Returns the next regular file.
   std::optional<Member> next(bool with_content) {
     archive_entry* entry = nullptr;
     while (check(archive_read_next_header(archive_.get(), &entry)) != ARCHIVE_EOF) {
@@ -51,7 +51,7 @@ class TarReader {
 
   u64 position() const { return static_cast<u64>(archive_filter_bytes(archive_.get(), 0)); }
 
-  /// Once `next` has given nothing: whether there is an end mark, and then only padding.
+  /// Returns whether there is an end mark, and then only padding. Call it after the last member.
   bool has_clean_end() {
     constexpr u64 kMostPadding = u64{1} << 16;
     const u64 end = position();
@@ -87,7 +87,7 @@ class TarReader {
       const std::string_view piece = self.read_piece(4096);
       *data = piece.data();
       return static_cast<la_ssize_t>(piece.size());
-    } catch (...) {  // It must not pass through C.
+    } catch (...) {  // An exception must not pass through libarchive's C code.
       self.failure_ = std::current_exception();
       return -1;
     }
@@ -100,7 +100,8 @@ class TarReader {
     return static_cast<la_int64_t>(count);
   }
 
-  /// A warning is about a name that the locale cannot spell, and its bytes will do.
+  /// Throws if libarchive failed. Its warnings are ignored: they are about names that the locale
+  /// cannot spell, and only the bytes of a name matter here.
   int check(int status) const {
     if (failure_) std::rethrow_exception(failure_);
     if (status >= ARCHIVE_OK || status == ARCHIVE_WARN) return status;
@@ -119,7 +120,7 @@ class TarReader {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 
-/// Where the key ends, or nothing for a member that WebDataset skips.
+/// Returns the length of a member's key, or nothing for a member that WebDataset skips.
 std::optional<u64> key_size(std::string_view path) {
   const std::string_view top = path.substr(0, path.find('/'));
   if (top.size() >= 4 && top.starts_with("__") && top.ends_with("__")) return std::nullopt;
@@ -133,9 +134,14 @@ std::optional<u64> key_size(std::string_view path) {
   return path.size() - name.size() + dot;
 }
 
-}  // namespace
+Role tar_role(std::string_view name) {
+  return ends_in(unpacked_name(name), {".tar", ".tgz", ".txz"}) ? Role::kShard : Role::kStray;
+}
 
-Probed probe_tar(const File& file, const ProbeContext& context) {
+/// `visit` may be empty.
+Probed read_tar(const ShardFiles& files, const ProbeContext& context,
+                const DocumentVisitor& visit) {
+  const File& file = files.data;
   if (file.status().size == 0) throw DataError(file.path(), "byte 0", "the file is empty");
   const Compression compression = sniff_compression(file);
   TarReader reader(file, compression, context.store.scratch());
@@ -150,9 +156,9 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
   const auto add_sample = [&] {
     if (fields.empty()) return;
     extents.add(sample.begin, sample.size());
-    if (context.visit) context.visit(std::exchange(content, {}), TokenType::kBytes);
+    if (visit) visit(std::exchange(content, {}), TokenType::kBytes);
   };
-  while (const auto member = reader.next(context.visit != nullptr)) {
+  while (const auto member = reader.next(visit != nullptr)) {
     const auto size = key_size(member->name);
     if (!size) continue;
     if (fields.empty() || member->name.compare(0, *size, key) != 0) {
@@ -186,5 +192,20 @@ Probed probe_tar(const File& file, const ProbeContext& context) {
                          .oddity = oddity},
                         "", reader.position());
 }
+
+}  // namespace
+
+extern const FormatDescriptor kTarFormat = {
+    .formats = {Format::kTar},
+    .role_of = tar_role,
+    .probe = probe_by_reading<read_tar>,
+    .read = read_tar,
+    .has_distinct_head = false,
+    .oddities = {.loose_end = "it does not end at its end mark, so it is cut short, or is several "
+                              "tars of which only the first is read; write it again",
+                 .nested = "its members are shards, and each would be one document; unpack it",
+                 .scattered = "the members of a sample are not neighbours, so each would be a "
+                              "sample of its own; write it again with `tar --sort=name`"},
+};
 
 }  // namespace corpuscat

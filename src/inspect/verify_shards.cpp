@@ -23,7 +23,8 @@ class ShardChecker {
       : job_(job), files_(catalog), paths_(catalog, files_, roots), is_deep_(is_deep) {
     if (is_deep && files_.hash.size() == 0)
       throw DataError(catalog.path(), "", "--deep needs a catalog that was built with --hash");
-    if (files_.column.size() == 0) return;  // All shards are Megatron's, which take no option.
+    // A catalog lacks this array only if no shard has a format that depends on options.
+    if (files_.column.size() == 0) return;
 
     const Recipe recipe = stored_recipe(catalog);
     for (const Mixture& mixture : recipe.mixtures) {

@@ -68,7 +68,7 @@ std::vector<u64> files_within(const Inventory& inventory, const Shard& shard, u6
     for (; !heads.empty() && heads.front().has_head(); heads.pop_front())
       found.insert(beginnings.file_with(heads.front().finish().head));
   };
-  const ReopenedShard read(inventory, shard, {.visit = take});
+  read_documents(inventory, shard, take);
   found.erase(kNoRow);
   return {found.begin(), found.end()};
 }

@@ -120,21 +120,17 @@ class Merger {
     probe.facts.longest = stored_longest(files_, file);
     probe.home = Probe::Home::kParent;
     probe.row = file;
-    if (!files_.column_of(file).empty()) {
-      probe.remark = static_cast<u32>(store.remarks[0].size());
-      store.remarks[0].push_back({std::string(files_.column_of(file)), {}});
-    }
     std::string path = join(unmatched.root, files_.path[file]);
     if (unmatched.is_overwritten)
       path = join(join(parent_of(path), kReplacedFolder), name_of(path));
-    Entry* entry = store.add(name_of(path), Entry::Kind::kShard, files_.entry_of(file), probe);
-    Shard shard{nullptr, entry, &entry->probe};
+    Shard shard =
+        store.add_stored(name_of(path), files_.entry_of(file), files_.column_of(file), probe);
     store.move(shard, path, {.root = root, .root_bytes = roots[root].size()});
     // A copy under another root may have another ETag.
     const CatalogFile& catalog = parent_.catalog();
     if (catalog.has(arrays::kLocationEtag) &&
         catalog.strings(arrays::kLocationRoot)[files_.root[file]] == roots[root])
-      store.etags[entry] = catalog.strings(arrays::kLocationEtag)[file];
+      store.etags[shard.entry] = catalog.strings(arrays::kLocationEtag)[file];
     return shard;
   }
 

@@ -53,7 +53,7 @@ ScannedData scan_and_inherit(const Job& job, Recipe& recipe, const Lineage& line
                              const std::optional<std::string>& checkpoint, bool by_shard) {
   job.journal.lap("start");
   job.journal.progress.begin("scan", "files", job.comm.size());
-  std::optional<CatalogMemo> memo;
+  std::optional<CatalogCache> memo;
   std::optional<FileTable> pinned;
   fail_together(job.comm, [&] {
     if (lineage.has_reused()) memo.emplace(lineage.reused(), job.journal);
@@ -77,7 +77,7 @@ void assign_by_content(const Job& job, const Recipe& recipe, const Lineage& line
                        ScannedData& data) {
   // A shard need not be read if an earlier catalog has split it by the same shares, and its stamp
   // says that it has not been touched since. A content sample would miss a small edit.
-  std::optional<CatalogMemo> memo;
+  std::optional<CatalogCache> memo;
   fail_together(job.comm, [&] {
     if (lineage.is_rebuild() || !(lineage.has_parent() || lineage.has_reused())) return;
     const CatalogFile& earlier = lineage.has_parent() ? lineage.earlier() : lineage.reused();

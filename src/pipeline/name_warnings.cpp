@@ -123,7 +123,7 @@ std::string without_revisions(const Shard& shard) {
   constexpr u64 kShortestHash = 16;
   const std::string_view name = shard.entry->name();
   const bool is_cached =
-      name.ends_with(".arrow") || shard.folder->path.find("/snapshots/") != std::string::npos;
+      may_be_in_dataset_cache(name) || shard.folder->path.find("/snapshots/") != std::string::npos;
   const bool is_in_series = series_of(name).has_value();
   if (!is_cached && !is_in_series) return "";
   std::string path = shard.full_path();

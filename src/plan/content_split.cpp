@@ -16,9 +16,7 @@ std::vector<u8> read_splits(const Inventory& inventory, const Shard& shard, Spli
   const auto assign = [&](std::string_view content, TokenType type) {
     splits.push_back(static_cast<u8>(rule(document_hash(content, type), 0)));
   };
-  const ReopenedShard opened(inventory, shard, {.visit = assign});
-  if (splits.size() != opened.facts().documents)
-    throw DataError(shard.full_path(), "", "its documents cannot all be read");
+  read_documents(inventory, shard, assign);
   return splits;
 }
 

@@ -10,18 +10,20 @@
 namespace corpuscat {
 namespace {
 
-/// Afterwards a probe's `uses` is 2 if several of `shards` have it. Returns whether any is.
-bool mark_shared(std::span<const Shard> shards) {
-  bool is_any = false;
-  for (const Shard& shard : shards) shard.probe->uses = 0;
-  for (const Shard& shard : shards) {
-    is_any = is_any || shard.probe->uses != 0;
-    shard.probe->uses = shard.probe->uses == 0 ? 1 : 2;
+/// Returns the probes that more than one of `shards` points to. There are mostly none.
+std::unordered_set<const Probe*> shared_probes(std::span<const Shard> shards) {
+  std::vector<const Probe*> probes;
+  probes.reserve(shards.size());
+  for (const Shard& shard : shards) probes.push_back(shard.probe);
+  std::ranges::sort(probes);
+  std::unordered_set<const Probe*> shared;
+  for (u64 i = 1; i < probes.size(); ++i) {
+    if (probes[i] == probes[i - 1]) shared.insert(probes[i]);
   }
-  return is_any;
+  return shared;
 }
 
-/// By their paths below their roots, and then by root.
+/// Orders shards by their paths below their roots, and then by root.
 bool goes_before(const Shard& a, const Shard& b) {
   if (a.folder == b.folder) return a.entry->name() < b.entry->name();
   const std::string_view first = a.folder->below_root();
@@ -31,7 +33,7 @@ bool goes_before(const Shard& a, const Shard& b) {
   return std::pair(a.path(), a.folder->root) < std::pair(b.path(), b.folder->root);
 }
 
-/// The corpus of a shard in a tree.
+/// Returns the name of the corpus that a shard in a tree belongs to.
 std::string_view top_folder(const Shard& shard) {
   const std::string_view path = shard.folder->below_root();
   return path.empty() ? "." : path.substr(0, path.find('/'));
@@ -40,51 +42,55 @@ std::string_view top_folder(const Shard& shard) {
 class Assembler {
  public:
   Assembler(const Recipe& recipe, Inventory& inventory, Journal& journal)
-      : recipe_(recipe), journal_(journal), inventory_(inventory) {}
+      : recipe_(recipe),
+        journal_(journal),
+        inventory_(inventory),
+        shared_(shared_probes(inventory.shards)) {}
 
-  /// `finds` are those of all trees of one mixture.
-  void add_trees(u64 mixture, std::span<Shard> finds) {
-    finds = without_doubles(finds);
+  /// `shards` are those of all trees of one mixture.
+  void add_trees(u64 mixture, std::span<Shard> shards) {
+    shards = without_duplicates(shards);
     const auto by_corpus = [](const Shard& a, const Shard& b) {
       return a.folder != b.folder && top_folder(a) < top_folder(b);
     };
-    if (!std::ranges::is_sorted(finds, by_corpus)) {
-      std::ranges::sort(finds, [&](const Shard& a, const Shard& b) {
+    if (!std::ranges::is_sorted(shards, by_corpus)) {
+      std::ranges::sort(shards, [&](const Shard& a, const Shard& b) {
         return by_corpus(a, b) || (!by_corpus(b, a) && goes_before(a, b));
       });
     }
-    while (!finds.empty()) {
-      const u64 count = std::ranges::upper_bound(finds, finds[0], by_corpus) - finds.begin();
-      const std::string name(top_folder(finds[0]));
-      const Origin origin{join(inventory_.roots[finds[0].folder->root], name == "." ? "" : name),
+    while (!shards.empty()) {
+      const u64 count = std::ranges::upper_bound(shards, shards[0], by_corpus) - shards.begin();
+      const std::string name(top_folder(shards[0]));
+      const Origin origin{join(inventory_.roots[shards[0].folder->root], name == "." ? "" : name),
                           ""};
-      add_corpus({name, mixture, std::nullopt, origin, {}, {}, 0}, finds.first(count));
-      finds = finds.subspan(count);
+      add_corpus({name, mixture, std::nullopt, origin, {}, {}, 0}, shards.first(count));
+      shards = shards.subspan(count);
     }
   }
 
-  void add_named(u64 mixture, const CorpusRecipe& corpus, std::span<Shard> finds) {
-    finds = without_doubles(finds);
+  void add_named(u64 mixture, const CorpusRecipe& corpus, std::span<Shard> shards) {
+    shards = without_duplicates(shards);
     // Globs may drop whole lines of a list. The weights of those lines go with them.
     std::optional<double> weight = corpus.weight;
     if (corpus.sources[0].weight &&
         !(recipe_.globs.include.empty() && recipe_.globs.exclude.empty())) {
-      weight = weight_left(corpus, finds);
+      weight = weight_left(corpus, shards);
     }
-    if (!finds.empty()) add_corpus({corpus.name, mixture, weight, corpus.origin, {}, {}, 0}, finds);
+    if (!shards.empty())
+      add_corpus({corpus.name, mixture, weight, corpus.origin, {}, {}, 0}, shards);
   }
 
   void finish() {
     inventory_.shards.resize(kept_);
     for (u64 m = 0; m < recipe_.mixtures.size(); ++m) check_names(inventory_.corpora_of(m));
-    if (inventory_.corpora.size() > 1 && mark_shared(inventory_.shards)) mark_repeats();
+    if (inventory_.corpora.size() > 1 && !shared_.empty()) mark_repeats();
     inventory_.add_up();
   }
 
  private:
-  static double weight_left(const CorpusRecipe& corpus, std::span<const Shard> finds) {
+  static double weight_left(const CorpusRecipe& corpus, std::span<const Shard> shards) {
     std::unordered_set<const Source*> alive;
-    for (const Shard& find : finds) alive.insert(find.folder->source);
+    for (const Shard& shard : shards) alive.insert(shard.folder->source);
     double weight = 0;
     for (const Source& source : corpus.sources)
       weight += alive.contains(&source) ? *source.weight : 0;
@@ -92,41 +98,42 @@ class Assembler {
   }
 
   /// Keeps the plainest name of each file: the one with the fewest links, then the first in order.
-  std::span<Shard> without_doubles(std::span<Shard> finds) {
-    if (!mark_shared(finds)) return finds;
-    const auto rank = [](const Shard& find) {
-      return std::tuple(find.folder->links, find.may_be_another_name, find.path(),
-                        find.folder->site);
+  std::span<Shard> without_duplicates(std::span<Shard> shards) {
+    if (shared_.empty()) return shards;
+    const auto rank = [](const Shard& shard) {
+      return std::tuple(shard.folder->links, shard.may_be_another_name, shard.path(),
+                        shard.folder->source_number);
     };
     std::unordered_map<const Probe*, const Shard*> best;
-    for (const Shard& find : finds) {
-      if (find.probe->uses == 1) continue;
-      const Shard*& kept = best[find.probe];
-      if (kept == nullptr || rank(find) < rank(*kept)) kept = &find;
+    for (const Shard& shard : shards) {
+      if (!shared_.contains(shard.probe)) continue;
+      const Shard*& kept = best[shard.probe];
+      if (kept == nullptr || rank(shard) < rank(*kept)) kept = &shard;
     }
-    for (Shard& find : finds) {
-      const Shard* kept = find.probe->uses == 1 ? &find : best[find.probe];
-      if (kept == &find) continue;
-      const std::string path = find.full_path();
+    for (Shard& shard : shards) {
+      const Shard* kept = shared_.contains(shard.probe) ? best[shard.probe] : &shard;
+      if (kept == &shard) continue;
+      const std::string path = shard.full_path();
       const bool is_same_name = path == kept->full_path();
-      if (!is_same_name && is_taken_by_fms(find.entry->name())) inventory_.skipped.push_back(path);
-      find.probe = nullptr;
-      // A merged index lists it again.
-      if (is_same_name && find.entry->kind == Entry::Kind::kMosaicShard) continue;
+      if (!is_same_name && is_taken_by_fms(shard.entry->name())) inventory_.skipped.push_back(path);
+      shard.probe = nullptr;
+      // A merged index lists the shards of the indices below it again, which is no mistake.
+      if (is_same_name && shard.entry->kind == Entry::Kind::kListedShard) continue;
       journal_.warn(
           "files reached twice",
           is_same_name ? cat(path, " is reached twice; it counts once")
                        : cat(path, " is the same file as ", kept->full_path(), "; it counts once"));
     }
-    return {finds.begin(), std::remove_if(finds.begin(), finds.end(),
-                                          [](const Shard& find) { return find.probe == nullptr; })};
+    return {shards.begin(), std::remove_if(shards.begin(), shards.end(), [](const Shard& shard) {
+              return shard.probe == nullptr;
+            })};
   }
 
-  /// `finds` lie in the inventory's table, after the shards that are kept so far.
-  void add_corpus(Corpus corpus, std::span<Shard> finds) {
-    if (!std::ranges::is_sorted(finds, goes_before)) std::ranges::sort(finds, goes_before);
-    corpus.shards = {kept_, kept_ + finds.size()};
-    for (const Shard& find : finds) inventory_.shards[kept_++] = find;
+  /// `shards` lie in the inventory's table, after the shards that are kept so far.
+  void add_corpus(Corpus corpus, std::span<Shard> shards) {
+    if (!std::ranges::is_sorted(shards, goes_before)) std::ranges::sort(shards, goes_before);
+    corpus.shards = {kept_, kept_ + shards.size()};
+    for (const Shard& shard : shards) inventory_.shards[kept_++] = shard;
     inventory_.corpora.push_back(std::move(corpus));
   }
 
@@ -144,7 +151,7 @@ class Assembler {
     for (const Corpus& corpus : inventory_.corpora) {
       for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
         Shard& shard = inventory_.shards[s];
-        if (shard.probe->uses == 1) continue;
+        if (!shared_.contains(shard.probe)) continue;
         const auto [earlier, is_new] = first.emplace(shard.probe, &corpus);
         shard.is_repeat = !is_new;
         if (is_new || recipe_.order == Order::kMegatron) continue;
@@ -160,30 +167,32 @@ class Assembler {
   const Recipe& recipe_;
   Journal& journal_;
   Inventory& inventory_;
-  u64 kept_ = 0;
+  std::unordered_set<const Probe*> shared_;
+  u64 kept_ = 0;  ///< This counts the shards at the front of the inventory that have a corpus.
 };
 
 }  // namespace
 
-void assemble(const Recipe& recipe, const Sites& sites, Inventory& inventory, Journal& journal) {
-  const auto site_of = [](const Shard& shard) { return shard.folder->site; };
-  if (!std::ranges::is_sorted(inventory.shards, {}, site_of))
-    std::ranges::stable_sort(inventory.shards, {}, site_of);
+void assemble(const Recipe& recipe, const ResolvedSources& sources, Inventory& inventory,
+              Journal& journal) {
+  const auto source_of = [](const Shard& shard) { return shard.folder->source_number; };
+  if (!std::ranges::is_sorted(inventory.shards, {}, source_of))
+    std::ranges::stable_sort(inventory.shards, {}, source_of);
   Assembler assembler(recipe, inventory, journal);
   std::vector<Fault> faults;
   std::span<Shard> rest = inventory.shards;
-  for (auto site = sites.list.begin(); site != sites.list.end();) {
-    const Site& first = *site;
+  for (auto resolved = sources.list.begin(); resolved != sources.list.end();) {
+    const ResolvedSource& first = *resolved;
     u64 count = 0;
-    for (;
-         site != sites.list.end() && site->mixture == first.mixture && site->corpus == first.corpus;
-         ++site) {
+    for (; resolved != sources.list.end() && resolved->mixture == first.mixture &&
+           resolved->corpus == first.corpus;
+         ++resolved) {
       const u64 before = count;
-      while (count < rest.size() && &sites.list[site_of(rest[count])] == &*site) ++count;
-      if (count > before || !site->shard.empty()) continue;
-      faults.push_back(site->source->origin.fault(
-          cat("no shard of a known format ", site->filter.is_empty() ? "is" : "passes the globs",
-              " in ", site->source->path)));
+      while (count < rest.size() && &sources.list[source_of(rest[count])] == &*resolved) ++count;
+      if (count > before || !resolved->shard.empty()) continue;
+      faults.push_back(resolved->source->origin.fault(cat(
+          "no shard of a known format ", resolved->filter.is_empty() ? "is" : "passes the globs",
+          " in ", resolved->source->path)));
     }
     if (first.corpus == nullptr) {
       assembler.add_trees(first.mixture, rest.first(count));
@@ -194,9 +203,9 @@ void assemble(const Recipe& recipe, const Sites& sites, Inventory& inventory, Jo
   }
   throw_if_any(std::move(faults));
   assembler.finish();
-  for (const Site& site : sites.list) {
-    if (inventory.corpora_of(site.mixture).empty())
-      site.source->origin.fail("no shard passes the globs");
+  for (const ResolvedSource& resolved : sources.list) {
+    if (inventory.corpora_of(resolved.mixture).empty())
+      resolved.source->origin.fail("no shard passes the globs");
   }
 }
 

@@ -7,6 +7,7 @@ namespace corpuscat {
 
 /// Sorts the inventory's shards, which are all good, into corpora, and drops those that one corpus
 /// or one mixture's trees reached twice. Throws DataError if a source gave nothing.
-void assemble(const Recipe& recipe, const Sites& sites, Inventory& inventory, Journal& journal);
+void assemble(const Recipe& recipe, const ResolvedSources& sources, Inventory& inventory,
+              Journal& journal);
 
 }  // namespace corpuscat

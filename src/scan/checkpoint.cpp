@@ -16,9 +16,10 @@
 namespace corpuscat {
 namespace {
 
-/// A record is this, the offsets, the lengths, and the column's name. Only this program reads it.
+/// A record is this header, the offsets, the lengths, and the column's name. Only this program
+/// reads it.
 struct Header {
-  u64 checksum = 0;  ///< of all that follows in the record
+  u64 checksum = 0;  ///< This covers all that follows it in the record.
   u64 stamp = 0;
   u64 column_bytes = 0;
   ShardFacts facts;
@@ -54,7 +55,7 @@ void append_record(std::string& bytes, u64 stamp, const Probed& probed) {
 }  // namespace
 
 Checkpoint::Checkpoint(std::string folder)
-    : folder_(std::move(folder)), last_words_([this] { save(); }) {
+    : folder_(std::move(folder)), on_termination_([this] { save(); }) {
   list_folder(folder_, [&](std::string_view name, std::optional<Status::Kind> /*kind*/) {
     if (name.starts_with(kPrefix)) load(join(folder_, name));
   });
@@ -77,10 +78,10 @@ void Checkpoint::load(const std::string& path) try {
     earlier_.emplace_back(header.stamp, rest.data());
     rest.remove_prefix(header.bytes());
   }
-} catch (const DataError&) {  // Its shards are probed again.
+} catch (const DataError&) {  // The shards of an unreadable file are probed again.
 }
 
-std::optional<Probed> Checkpoint::recall(u64 stamp, DocumentStore& store) const {
+std::optional<Probed> Checkpoint::find(u64 stamp, DocumentStore& store) const {
   const auto after = std::ranges::upper_bound(earlier_, stamp, {}, &Record::first);
   if (after == earlier_.begin() || after[-1].first != stamp) return std::nullopt;
   const Header header = header_of({after[-1].second, sizeof(Header)});
@@ -100,13 +101,15 @@ void Checkpoint::add(u64 stamp, const Probed& probed) {
   std::unique_lock lock(mutex_);
   unsaved_.emplace_back(stamp, probed);
   unsaved_bytes_ += Header{.facts = probed.facts}.bytes();
-  if (unsaved_.size() < kMostUnsaved) return;  // Past it all wait, so a slow disk costs no memory.
+  // Past the limit every probing thread waits for the save, so a slow disk costs no memory.
+  if (unsaved_.size() < kMostUnsaved) return;
   lock.unlock();
   save();
 }
 
 void Checkpoint::finish() {
-  constexpr double kBytesPerSecondOfScan = 10e6;  // A few percent of what a disk takes.
+  // This is a few percent of the rate at which a disk writes.
+  constexpr double kBytesPerSecondOfScan = 10e6;
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   timer_ = {};

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "base/termination.hpp"
-#include "scan/memo.hpp"
+#include "scan/probe_cache.hpp"
 #include "storage/mapping.hpp"
 
 namespace corpuscat {
 
 /// Keeps a scan's probes in a folder, so that a job that is stopped does not repeat them. It saves
 /// every ten seconds or 65,536 probes, and at a signal, so a short scan writes nothing. Each
-/// process has a file of its own, and recalls from all. Nothing here fails a job.
-class Checkpoint final : public Memo {
+/// process has a file of its own, and reads those of all. No failure here stops a job.
+class Checkpoint final : public ProbeCache {
  public:
   explicit Checkpoint(std::string folder);
 
@@ -23,11 +23,11 @@ class Checkpoint final : public Memo {
   static void discard(const std::string& folder);
 
   bool is_empty() const { return earlier_.empty(); }
-  std::optional<Probed> recall(u64 stamp, DocumentStore& store) const override;
+  std::optional<Probed> find(u64 stamp, DocumentStore& store) const override;
 
   /// The documents must outlive this object.
   void add(u64 stamp, const Probed& probed);
-  /// At the scan's end. Saves if that costs little beside the time that the scan took.
+  /// Call this at the end of the scan. It saves if that costs little beside the time the scan took.
   void finish();
 
  private:
@@ -38,15 +38,15 @@ class Checkpoint final : public Memo {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::deque<Mapping> files_;
   using Record = std::pair<u64, const char*>;
-  std::vector<Record> earlier_;  ///< by stamp
-  std::mutex mutex_;             ///< of the next two
+  std::vector<Record> earlier_;  ///< These are sorted by stamp.
+  std::mutex mutex_;             ///< It guards the next two members.
   std::deque<std::pair<u64, Probed>> unsaved_;
   u64 unsaved_bytes_ = 0;
-  std::mutex saving_;  ///< of the next two
+  std::mutex saving_;  ///< It guards the next two members.
   std::optional<File> own_;
   u64 own_bytes_ = 0;
   std::jthread timer_;
-  OnTermination last_words_;
+  OnTermination on_termination_;
 };
 
 }  // namespace corpuscat

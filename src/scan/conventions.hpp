@@ -4,6 +4,8 @@
 #include <map>
 
 #include "base/journal.hpp"
+#include "formats/descriptor.hpp"
+#include "formats/manifests.hpp"
 #include "scan/filter.hpp"
 #include "scan/listings.hpp"
 
@@ -11,51 +13,52 @@
 // and side files in a format that could pass for data.
 namespace corpuscat {
 
-/// Whether `Conventions` may leave out a folder of this name, so that listing it could be in vain.
+/// Returns whether `Conventions` may leave out a folder of this name, so that listing it could be
+/// in vain.
 bool may_be_no_data(std::string_view folder_name);
 
+/// Returns the text that a manifest's `Entry` carries.
+std::string manifest_detail(const Manifest& manifest);
+
+/// Leaves out what is no data by the conventions of those tools, as the walk visits each folder.
 class Conventions {
  public:
   /// The paths that one manifest lists.
   struct List {
-    std::string file;  ///< its whole path
-    std::string base;  ///< its folder, below the source
+    std::string file;  ///< This is the manifest's whole path.
+    std::string base;  ///< This is its folder, relative to the source.
+    Manifest::Scope scope;
     std::string_view ending;
     const Filter* filter = nullptr;
     std::unordered_map<std::string_view, bool> is_found;
   };
 
-  /// A folder that is being visited.
-  struct Place {
+  /// The folder that the walk is visiting.
+  struct CurrentFolder {
     const Listing& listing;
     const Filter& filter;
-    std::string path;  ///< below the source
-    std::string shown;
-    List* list = nullptr;  ///< the manifest in force: its own, or one from above
+    std::string path;      ///< This is relative to the source.
+    std::string shown;     ///< This is the whole path, as messages give it.
+    List* list = nullptr;  ///< This is the manifest in force: the folder's own, or one from above.
   };
 
   /// Sets `place.list` if the folder has a manifest.
-  void enter(Place& place);
-  /// Whether an entry is data. Call it for each folder and shard that the globs take. `is_pinned`
-  /// says that the catalog that is rebuilt has it, and is asked only if it would be left out.
-  bool takes(const Place& place, const Entry& entry,
+  void enter(CurrentFolder& place);
+  /// Returns whether an entry is data. Call it for each folder and shard that the globs take. What
+  /// would be left out is taken after all if `is_pinned` says that the rebuilt catalog has it.
+  bool takes(const CurrentFolder& place, const Entry& entry,
              const std::function<bool(const std::string&)>& is_pinned);
 
-  /// Says what was left out, and returns a fault for each listed shard that was not found.
+  /// Reports what was left out, and returns a fault for each listed shard that was not found.
   std::vector<Fault> finish(Journal& journal) const;
 
  private:
-  struct Reason {
-    std::string text;
-    bool is_warning = false;
-
-    auto operator<=>(const Reason&) const = default;
-  };
-
-  static std::optional<Reason> reason_against(const Place& place, const Entry& entry);
+  static std::optional<LeftOutReason> reason_against(const CurrentFolder& place,
+                                                     const Entry& entry);
 
   std::deque<List> lists_;
-  std::map<Reason, std::pair<std::string, u64>> left_out_;  ///< an example, and the count
+  std::map<LeftOutReason, std::pair<std::string, u64>>
+      left_out_;  ///< Each has an example and a count.
 };
 
 }  // namespace corpuscat

@@ -8,14 +8,19 @@
 #include "cluster/task_queue.hpp"
 #include "formats/formats.hpp"
 #include "formats/manifests.hpp"
-#include "formats/mosaic_index.hpp"
 #include "scan/conventions.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
 namespace {
 
-bool is_data(Role role) { return role == Role::kMegatronData || role == Role::kMosaicData; }
+bool is_data(Role role) { return role == Role::kPairData || role == Role::kListedData; }
+
+/// Returns the name of the index without which a data file is no shard.
+std::string index_for(std::string_view name, const FormatDescriptor& format) {
+  return format.pair != nullptr ? format.pair->index_of(name)
+                                : std::string(format.folder_index->name);
+}
 
 /// Calls `visit` with each of the strings in `names`, which all end in a zero.
 template <class Visit>
@@ -25,31 +30,31 @@ void each_name(std::string_view names, const Visit& visit) {
     visit(names.substr(0, end));
 }
 
-/// Lists `folder` or, if there are `names`, looks at those.
+/// A task lists `folder` or, if it has `names`, looks at those entries of the folder.
 struct Task {
   std::string folder;
-  std::vector<View> views;
-  std::string names;  ///< each has its kind as a digit or '?' in front
-  u64 count = 0;
+  std::vector<SourcePath> sources;
+  /// Each name ends in a zero, and has its `Status::Kind` in front as a digit, or '?' if unknown.
+  std::string names;
+  u64 count = 0;  ///< This counts the names.
 
-  void fields(auto& archive) { archive(folder, views, names, count); }
+  void fields(auto& archive) { archive(folder, sources, names, count); }
 };
 
 class Crawler {
  public:
-  Crawler(const Job& job, const std::map<std::string, std::vector<View>>& roots,
-          const std::vector<Lens>& lenses, const Meet& meet, ShardStore& store,
-          const Listings& listed)
+  Crawler(const Job& job, const CrawlRoots& roots, const std::vector<SourceFilter>& filters,
+          const StartProbe& start_probe, ShardStore& store, const Listings& listed)
       : roots_(roots),
-        lenses_(lenses),
-        meet_(meet),
+        filters_(filters),
+        start_probe_(start_probe),
         store_(store),
         listed_(listed),
         in_flight_(job.io_threads * job.comm.size()),
         queue_(job, [this](Task& task) { work(task); }) {
     u64 number = 0;
-    for (const auto& [folder, views] : roots) {
-      if (number++ % job.comm.size() == job.comm.rank()) queue_.push({folder, views}, false);
+    for (const auto& [folder, sources] : roots) {
+      if (number++ % job.comm.size() == job.comm.rank()) queue_.push({folder, sources}, false);
     }
   }
 
@@ -62,7 +67,8 @@ class Crawler {
  private:
   /// Past this many waiting names, a thread looks at those that it lists. That bounds the memory.
   static constexpr u64 kMostBacklog = u64{1} << 18;
-  static constexpr u64 kMostJsonFiles = 8;  ///< of a folder, that are opened to see what they are
+  /// At most this many stray files of a folder are opened to see whether they are misnamed shards.
+  static constexpr u64 kMostOpenedStrays = 8;
 
   void work(const Task& task) {
     Listing listing;
@@ -81,13 +87,13 @@ class Crawler {
   void list(const Task& task, Listing& listing) {
     std::string batch;
     u64 count = 0;
-    const auto hand_on = [&] {
-      Task names{task.folder, task.views, std::exchange(batch, {}), std::exchange(count, 0)};
+    const auto queue_batch = [&] {
+      Task names{task.folder, task.sources, std::exchange(batch, {}), std::exchange(count, 0)};
       queue_.backlog() < kMostBacklog ? queue_.push(std::move(names), false) : work(names);
     };
     std::string data_names;
-    std::set<std::string> json_names;  // the first few
-    std::vector<u64> index_names;      // hashed
+    std::set<std::string> suspects;
+    std::vector<u64> index_hashes;
     listing.error =
         list_folder(task.folder, [&](std::string_view text, std::optional<Status::Kind> kind) {
           if (may_be_manifest(text)) add_manifest(task, text, listing);
@@ -95,44 +101,40 @@ class Crawler {
             return skip(text, kind.value_or(Status::Kind::kFolder), listing);
           if (kind == Status::Kind::kFolder) return enter(task, text, listing);
           const Role role = role_of(text);
-          if (role == Role::kStray && text.ends_with(".json") && !may_be_manifest(text) &&
-              text != "dataset_info.json") {
-            json_names.emplace(text);
-            if (json_names.size() > kMostJsonFiles) json_names.erase(std::prev(json_names.end()));
+          if (role == Role::kStray && may_be_misnamed_shard(text) && !may_be_manifest(text)) {
+            suspects.emplace(text);
+            if (suspects.size() > kMostOpenedStrays) suspects.erase(std::prev(suspects.end()));
           }
           if (is_data(role)) data_names.append(text) += '\0';
-          if (role == Role::kMegatronIndex || role == Role::kMosaicIndex)
-            index_names.push_back(hash64(text.data(), text.size()));
+          if (role == Role::kPairIndex || role == Role::kFolderIndex)
+            index_hashes.push_back(hash64(text.data(), text.size()));
           if (kind && kind != Status::Kind::kLink && is_data(role)) return;
           if (kind && kind != Status::Kind::kLink && role == Role::kStray)
             return skip(text, *kind, listing);
           batch += kind ? static_cast<char>('0' + static_cast<u8>(*kind)) : '?';
           batch.append(text) += '\0';
-          // While few names wait they go one by one, as they may be of large shards.
-          if (++count > least(queue_.backlog() / (2 * in_flight_), 15)) hand_on();
+          // While few names wait, each is a task of its own, because it may be a large shard.
+          if (++count > least(queue_.backlog() / (2 * in_flight_), 15)) queue_batch();
         });
-    if (count != 0) hand_on();
+    if (count != 0) queue_batch();
 
-    for (const std::string& name : json_names) {
-      if (holds_json_lines(join(task.folder, name)))
-        add(listing, name, Entry::Kind::kDoubt,
-            "it holds JSON Lines, but is left out for its ending; rename such files to .jsonl, or "
-            "--exclude them");
+    for (const std::string& name : suspects) {
+      const std::string_view warning = misnamed_shard_warning(join(task.folder, name));
+      if (!warning.empty()) add(listing, name, Entry::Kind::kWarning, warning);
     }
-    std::ranges::sort(index_names);
+    std::ranges::sort(index_hashes);
     each_name(data_names, [&](std::string_view name) {
-      const std::string index = name.ends_with(".bin")
-                                    ? std::string(name.substr(0, name.size() - 3)) + "idx"
-                                    : "index.json";
-      if (!std::ranges::binary_search(index_names, hash64(index.data(), index.size())) &&
+      const FormatDescriptor& format = *classify(name).format;
+      const std::string index = index_for(name, format);
+      if (!std::ranges::binary_search(index_hashes, hash64(index.data(), index.size())) &&
           status_of(join(task.folder, name)).kind != Status::Kind::kFolder)
-        add(listing, name, Entry::Kind::kLoneData);
+        add(listing, name, Entry::Kind::kLoneData, "", format.first_format());
     });
   }
 
-  void add(Listing& listing, std::string_view name, Entry::Kind kind,
-           std::string_view detail = "") {
-    listing.entries.push_back(store_.add(name, kind, detail));
+  void add(Listing& listing, std::string_view name, Entry::Kind kind, std::string_view detail = "",
+           Format format = {}) {
+    listing.entries.push_back(store_.add(name, kind, detail, format));
   }
 
   void skip(std::string_view name, Status::Kind kind, Listing& listing) {
@@ -141,11 +143,9 @@ class Crawler {
     if (is_taken_by_fms(name)) add(listing, name, Entry::Kind::kStray);
     if (name.starts_with('.')) return;
     listing.add_kind(kind_of_file(name));
-    if (resembles_shard(name)) add(listing, name, Entry::Kind::kUnread);
-    if (name.ends_with(".ds.loss")) {
-      add(listing, name, Entry::Kind::kDoubt,
-          "this loss mask is ignored, so every token will count; --exclude '*.loss' accepts that");
-    }
+    if (resembles_shard(name)) add(listing, name, Entry::Kind::kLikeShard);
+    if (const std::string_view warning = ignored_side_file_warning(name); !warning.empty())
+      add(listing, name, Entry::Kind::kWarning, warning);
   }
 
   void enter(const Task& task, std::string_view name, Listing& listing) {
@@ -154,12 +154,12 @@ class Crawler {
     // `Walk` asks for such a folder if it is data after all.
     if (may_be_no_data(name) || roots_.contains(below.folder) || listed_.contains(below.folder))
       return;
-    for (const View& view : task.views) {
-      std::string path = join(view.path, name);
-      if (lenses_[view.lens].filter.takes_folder(path))
-        below.views.push_back({view.lens, std::move(path)});
+    for (const SourcePath& reach : task.sources) {
+      std::string path = join(reach.path, name);
+      if (filters_[reach.source].globs->takes_folder(path))
+        below.sources.push_back({reach.source, std::move(path)});
     }
-    if (!below.views.empty()) queue_.push(std::move(below), true);
+    if (!below.sources.empty()) queue_.push(std::move(below), true);
   }
 
   void look_at(const Task& task, std::string_view name, std::optional<Status::Kind> known,
@@ -167,11 +167,12 @@ class Crawler {
     std::string path = join(task.folder, name);
     const Status own = known ? Status{.kind = *known} : status_of(path, false);
     const Status::Kind kind = own.kind;
-    // It may be a folder, unless it has gone since it was listed.
+    // A name without a status may be a folder of shards, unless it has gone since it was listed.
     if (own.error != 0 && own.error != ENOENT)
       return add(listing, name, Entry::Kind::kUnknown, own.reason());
     if (kind == Status::Kind::kFolder) return enter(task, name, listing);
-    const Role role = role_of(name);
+    const FileRole known_as = classify(name);
+    const Role role = known_as.role;
     if (kind == Status::Kind::kLink) {
       const Status target = status_of(path);
       if (target.kind == Status::Kind::kFolder) {
@@ -188,27 +189,30 @@ class Crawler {
     }
     if (is_data(role)) return;
     if (role == Role::kStray) return skip(name, kind, listing);
-    if (role == Role::kMosaicIndex) return read_index(path, listing);
-    const auto wanting = std::ranges::find_if(task.views, [&](const View& view) {
-      const Filter& filter = lenses_[view.lens].filter;
-      return filter.is_empty() || filter.takes_shard(join(view.path, name));
+    const FormatDescriptor& format = *known_as.format;
+    if (role == Role::kFolderIndex) return read_index(path, format, listing);
+    const auto wanting = std::ranges::find_if(task.sources, [&](const SourcePath& reach) {
+      const Filter& filter = *filters_[reach.source].globs;
+      return filter.is_empty() || filter.takes_shard(join(reach.path, name));
     });
-    const Probe probe = wanting == task.views.end() ? Probe()
-                                                    : meet_({path, lenses_[wanting->lens].options},
-                                                            kind == Status::Kind::kLink);
-    if (probe.state == Probe::State::kBad && role == Role::kMegatronIndex && is_foreign_index(path))
+    const ProbeState state = wanting == task.sources.end()
+                                 ? ProbeState()
+                                 : start_probe_({format, path, filters_[wanting->source].options},
+                                                kind == Status::Kind::kLink);
+    if (state.stage == ProbeState::Stage::kFailed && role == Role::kPairIndex &&
+        format.pair->is_foreign_index(path))
       return skip(name, kind, listing);
-    listing.entries.push_back(store_.add(name, Entry::Kind::kShard, "", probe));
+    add(listing, name, Entry::Kind::kShard, "", format.first_format());
+    listing.entries.back()->state = state;
   }
 
   void add_manifest(const Task& task, std::string_view name, Listing& listing) {
     try {
       const std::optional<Manifest> manifest = read_manifest(join(task.folder, name));
       if (!manifest) return;
-      if (!manifest->doubt.empty()) return add(listing, name, Entry::Kind::kDoubt, manifest->doubt);
-      std::string detail = manifest->ending + '\0';
-      for (const std::string& path : manifest->paths) detail.append(path) += '\0';
-      add(listing, name, Entry::Kind::kManifest, detail);
+      if (!manifest->warning.empty())
+        return add(listing, name, Entry::Kind::kWarning, manifest->warning);
+      add(listing, name, Entry::Kind::kManifest, manifest_detail(*manifest));
     } catch (const DataError& error) {
       add_fault(listing, name, error);
     }
@@ -219,34 +223,34 @@ class Crawler {
     add(listing, name, Entry::Kind::kBadIndex, fault.place + '\n' + fault.cause);
   }
 
-  void read_index(const std::string& path, Listing& listing) {
+  void read_index(const std::string& path, const FormatDescriptor& format, Listing& listing) {
     try {
-      const bool is_mosaic = read_mosaic_index(File::open(path), [&](const MosaicShard& shard) {
-        add(listing, shard.path(), Entry::Kind::kMosaicShard, shard.without_folders());
-      });
-      listing.strays += is_mosaic ? 0 : 1;
+      const bool is_index = format.folder_index->list_shards(
+          File::open(path), [&](const std::string& name, const std::string& entry) {
+            add(listing, name, Entry::Kind::kListedShard, entry, format.first_format());
+          });
+      listing.strays += is_index ? 0 : 1;
     } catch (const DataError& error) {
-      add_fault(listing, "index.json", error);
+      add_fault(listing, name_of(path), error);
     }
   }
 
-  const std::map<std::string, std::vector<View>>& roots_;
-  const std::vector<Lens>& lenses_;
-  const Meet& meet_;
+  const CrawlRoots& roots_;
+  const std::vector<SourceFilter>& filters_;
+  const StartProbe& start_probe_;
   ShardStore& store_;
   const Listings& listed_;
   u64 in_flight_;
   std::mutex mutex_;
   Listings found_;
-  TaskQueue<Task> queue_;  // Last, so that its threads end before the rest does.
+  TaskQueue<Task> queue_;  // It comes last, so that its threads end before the other members do.
 };
 
 }  // namespace
 
-void crawl(const Job& job, const std::map<std::string, std::vector<View>>& roots,
-           const std::vector<Lens>& lenses, const Meet& meet, ShardStore& store,
-           Listings& listings) {
-  Listings found = Crawler(job, roots, lenses, meet, store, listings).run();
+void crawl(const Job& job, const CrawlRoots& roots, const std::vector<SourceFilter>& filters,
+           const StartProbe& start_probe, ShardStore& store, Listings& listings) {
+  Listings found = Crawler(job, roots, filters, start_probe, store, listings).run();
   complete(job, store, found);
   listings.merge(found);
 }

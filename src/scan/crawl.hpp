@@ -10,27 +10,30 @@
 // folder, so it can list each folder once, whoever gets there. `Walk` gives the paths a meaning.
 namespace corpuscat {
 
-/// How a source looks at files.
-struct Lens {
-  Filter filter;
-  u32 options = 0;
+/// The globs and the probe options of one source in the recipe.
+struct SourceFilter {
+  const Filter* globs = nullptr;
+  u32 options = 0;  ///< This is a number from `Prober::number_of`.
 };
 
-/// A source's interest in a folder: the crawl skips what no view's filter takes.
-struct View {
-  u64 lens = 0;
-  std::string path;  ///< of the folder, as that source sees it
+/// The path under which one source reaches a folder. That source's globs are matched against it,
+/// and the crawl skips what no source takes.
+struct SourcePath {
+  u64 source = 0;    ///< This is an index into the crawl's filters.
+  std::string path;  ///< This is relative to the source.
 
-  void fields(auto& archive) { archive(lens, path); }
+  void fields(auto& archive) { archive(source, path); }
 };
 
-/// As `Prober::meet`.
-using Meet = std::function<Probe(const Lead&, bool)>;
+/// Real folders, each with the sources that reach it.
+using CrawlRoots = std::map<std::string, std::vector<SourcePath>>;
 
-/// Collective. Lists the `roots`, by real path, and the folders below them that are not yet in
-/// `listings`. Shards are met as their names arrive.
-void crawl(const Job& job, const std::map<std::string, std::vector<View>>& roots,
-           const std::vector<Lens>& lenses, const Meet& meet, ShardStore& store,
-           Listings& listings);
+/// Does what `Prober::start` does.
+using StartProbe = std::function<ProbeState(const ShardRef&, bool is_link)>;
+
+/// Collective. Lists the `roots` and the folders below them that are not yet in `listings`, and
+/// adds them to it. It starts the probe of each shard as soon as the shard's name is listed.
+void crawl(const Job& job, const CrawlRoots& roots, const std::vector<SourceFilter>& filters,
+           const StartProbe& start_probe, ShardStore& store, Listings& listings);
 
 }  // namespace corpuscat

@@ -2,6 +2,7 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 #include "recipe/exclusion_list.hpp"
 #include "recipe/text_file.hpp"
 #include "recipe/values.hpp"
@@ -10,10 +11,16 @@
 namespace corpuscat {
 namespace {
 
-/// A Megatron shard goes by its prefix.
-std::string stem_of(std::string path) {
-  if (path.ends_with(".bin") || path.ends_with(".idx")) path.resize(path.size() - 4);
-  return path;
+/// A shard that is a `FilePair` may be named by either file, so its key is its prefix.
+std::string stem_of(std::string_view path) { return std::string(without_pair_ending(path)); }
+
+/// Returns whether `path` is a file, or the prefix of a `FilePair` whose data exists.
+bool names_a_file(const std::string& path) {
+  if (status_of(path).kind == Status::Kind::kFile) return true;
+  return std::ranges::any_of(all_formats(), [&](const FormatDescriptor* format) {
+    return format->pair != nullptr &&
+           status_of(cat(path, format->pair->data_ending)).kind == Status::Kind::kFile;
+  });
 }
 
 /// Turns shards' names and documents' numbers in them into numbers among all documents.
@@ -27,8 +34,8 @@ class Collector {
     for (const auto& [path, rows] : former) former_[stem_of(path)] = rows;
   }
 
-  /// Each row of the shard that `file` calls `name`. None if it exists or once did, but is not in
-  /// the catalog. Throws BadValue if it `must_exist`, and does not.
+  /// Returns each row of the shard that the list `file` calls `name`. It warns and returns none if
+  /// the shard is not in the catalog. Throws BadValue if the shard `must_exist`, and never did.
   std::vector<const Shard*> find(const std::string& file, std::string_view name,
                                  bool must_exist) const {
     std::vector<std::string> paths = {absolute(name, base_of(file))};
@@ -36,18 +43,14 @@ class Collector {
     const std::vector<const Shard*>* rows = find_in(current_, paths, name);
     if (rows == nullptr) rows = find_in(former_, paths, name);
     if (rows != nullptr && !rows->empty()) return *rows;
-    const auto exists = [](const std::string& path) {
-      return status_of(path).kind == Status::Kind::kFile ||
-             status_of(path + ".bin").kind == Status::Kind::kFile;
-    };
-    if (must_exist && rows == nullptr && std::ranges::none_of(paths, exists))
+    if (must_exist && rows == nullptr && std::ranges::none_of(paths, names_a_file))
       throw BadValue(cat("there is no shard '", name, "'"));
     journal_.warn("exclusions without effect",
                   cat(file, " names ", name, ", which is not in this catalog under that name"));
     return {};
   }
 
-  /// Throws BadValue.
+  /// Excludes `documents` in each of the rows. Throws BadValue if a row lacks one of them.
   void add(const std::vector<const Shard*>& rows, std::string_view name, Range documents) {
     for (const Shard* shard : rows) {
       if (documents.end > shard->facts().documents)
@@ -141,7 +144,7 @@ std::vector<ExcludedDocuments> spell_documents(const Inventory& inventory,
       if (ranges.empty() || ranges.back().end != number) ranges.push_back({number, number});
       ++ranges.back().end;
     }
-    // A path may have several rows. A live one has the last word.
+    // A path may have several rows. The row that is not retired wins.
     const auto [place, is_new] = places.try_emplace(shard.full_path(), spelled.size());
     if (is_new) spelled.push_back({place->first, {}, {}});
     if (is_new || !shard.is_retired()) spelled[place->second].documents = std::move(ranges);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 
 namespace corpuscat {
 
@@ -43,9 +44,9 @@ Glob::Match Glob::match(std::string_view path) const {
 
 bool Glob::matches_shard(std::string_view path) const {
   if (match(path) == Match::kYes) return true;
-  if (!path.ends_with(".idx")) return false;
-  const std::string prefix(path.substr(0, path.size() - 4));
-  return match(prefix) == Match::kYes || match(prefix + ".bin") == Match::kYes;
+  const FilePair* pair = pair_with_index(path);
+  return pair != nullptr &&
+         (match(pair->prefix_of(path)) == Match::kYes || match(pair->data_of(path)) == Match::kYes);
 }
 
 void Filter::add(const Globs& globs) {

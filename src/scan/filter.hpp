@@ -17,7 +17,7 @@ class Glob {
 
   explicit Glob(std::string_view pattern);
   Match match(std::string_view path) const;
-  /// A Megatron shard answers to each of its files' names, and to its prefix.
+  /// A shard that is a `FilePair` matches by the name of either file, and by its prefix.
   bool matches_shard(std::string_view path) const;
 
   const std::string& pattern() const { return pattern_; }
@@ -30,19 +30,19 @@ class Glob {
 /// Decides on paths that are relative to a source's root. Exclusion wins.
 class Filter {
  public:
-  /// A path must now also pass `globs`.
+  /// Narrows the filter: a path must now also pass `globs`.
   void add(const Globs& globs);
 
   bool is_empty() const { return exclude_.empty() && include_.empty(); }
   bool takes_folder(std::string_view path) const;
   bool takes_shard(std::string_view path) const;
-  /// Adds the patterns that exclude a shard or a folder.
+  /// Adds to `patterns` those that exclude the shard or the folder at `path`.
   void note_exclusions(std::string_view path, bool is_folder,
                        std::set<std::string>& patterns) const;
 
  private:
   std::vector<Glob> exclude_;
-  std::vector<std::vector<Glob>> include_;  ///< one of each group must match
+  std::vector<std::vector<Glob>> include_;  ///< One glob of each group must match.
 };
 
 }  // namespace corpuscat

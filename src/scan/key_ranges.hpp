@@ -5,9 +5,9 @@
 
 namespace corpuscat {
 
-/// Where to cut the rest of a listing, so that its parts can be listed side by side. `names` are
-/// those of a full page, sorted. The cuts are ascending, start with `prefix`, follow the page, and
-/// come before `until` unless that is empty.
+/// Returns where to cut the rest of a listing, so that its parts can be listed side by side.
+/// `names` are those of a full page, sorted. The cuts are ascending, start with `prefix`, follow
+/// the page, and come before `until` unless that is empty.
 ///
 /// The page's names share a start. Each cut is a start that differs from it in one place, as a
 /// counter or a hash would, so its part is likely to hold a page or more.

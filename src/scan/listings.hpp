@@ -7,11 +7,12 @@
 
 namespace corpuscat {
 
+/// What one real folder holds.
 struct Listing {
-  std::vector<Entry*> entries;  ///< sorted by name
-  u64 strays = 0;               ///< hidden names, and files of no known format
-  int error = 0;
-  std::vector<std::string> kinds;  ///< the first few endings of those files, sorted
+  std::vector<Entry*> entries;     ///< `complete` sorts these by name.
+  u64 strays = 0;                  ///< This counts hidden names, and files of no known format.
+  int error = 0;                   ///< This is the `errno` of a listing that failed.
+  std::vector<std::string> kinds;  ///< These are the first few endings of the stray files, sorted.
 
   void add_kind(std::string_view kind);
 };

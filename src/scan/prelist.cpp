@@ -11,7 +11,7 @@
 namespace corpuscat {
 namespace {
 
-/// The names after `page.after`, up to and with `until` unless that is empty.
+/// A task lists the names after `page.after`, up to and including `until` unless that is empty.
 struct ListingTask {
   PageRequest page;
   std::string until;
@@ -67,7 +67,7 @@ class Lister {
   void work(const ListingTask& task, TaskQueue<ListingTask>& queue) try {
     const std::string& folder = task.page.folder;
     Page page = store_of(folder).list(task.page);
-    // Each key range would be cut into others without end.
+    // On such a server, each key range would be cut into others without end.
     if (!page.token.empty() && !page.objects.empty() && !page.objects.back().is_folder() &&
         page.objects.back().name < task.page.after)
       throw DataError(folder, "", "the server ignores start-after, which a listing needs");
@@ -76,7 +76,7 @@ class Lister {
     const u64 beyond = std::erase_if(page.objects, [&](const Object& object) {
       return !task.until.empty() && bare_name(object) > task.until;
     });
-    if (beyond == 0 && !page.token.empty()) go_on(task, page, queue);
+    if (beyond == 0 && !page.token.empty()) queue_rest(task, page, queue);
     for (const Object& object : page.objects) {
       if (!object.is_folder() || object.name == "/" || object.name <= task.page.after) continue;
       std::string inner = join(folder, bare_name(object));
@@ -89,7 +89,7 @@ class Lister {
     faults_.push_back(error.faults()[0]);
   }
 
-  static void go_on(const ListingTask& task, const Page& page, TaskQueue<ListingTask>& queue) {
+  static void queue_rest(const ListingTask& task, const Page& page, TaskQueue<ListingTask>& queue) {
     const u64 kFullPage = PageRequest().most;
     std::vector<std::string> names;
     for (const Object& object : page.objects) names.push_back(bare_name(object));

@@ -8,8 +8,8 @@ namespace corpuscat {
 /// A remote path that is a folder, a shard, or the prefix of one.
 struct RemoteSource {
   std::string path;
-  const Filter* filter = nullptr;  ///< null takes all
-  bool is_file = false;            ///< if that is known
+  const Filter* filter = nullptr;  ///< Without a filter, every folder below is listed.
+  bool is_file = false;            ///< This is set if the path is known to be no folder.
 };
 
 /// Collective. Lists all that the sources may lead to, split by folder and by key range, and has

@@ -1,10 +1,9 @@
 #include "scan/prober.hpp"
 
 #include <cerrno>
-#include <nlohmann/json.hpp>
 
+#include "base/absorb.hpp"
 #include "base/hash.hpp"
-#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/content_sample.hpp"
 #include "formats/formats.hpp"
@@ -13,65 +12,73 @@
 namespace corpuscat {
 namespace {
 
-u64 joined(u64 first, u64 second) {
-  const std::array both = {first, second};
-  return hash64(both.data(), sizeof both);
-}
+using Stage = ProbeState::Stage;
 
-void require_file(const std::string& path, const Status& status, const char* if_missing) {
+/// `if_missing` is called for the message, so that a file that is there costs no string.
+void require_file(const std::string& path, const Status& status, const auto& if_missing) {
   if (status.kind == Status::Kind::kFile) return;
   if (status.error == 0) throw DataError(path, "", "not a regular file");
   throw DataError(path, "",
-                  status.error == ENOENT ? if_missing : cat("cannot open: ", status.reason()));
+                  status.error == ENOENT ? if_missing() : cat("cannot open: ", status.reason()));
 }
 
-void identify_megatron(const Lead& lead, bool is_link, const std::optional<File>& opened,
-                       Probe& probe) {
-  const std::string data_path = lead.data_path(probe);
+/// Identifies a `FilePair` by its data. The index counts too, but `add_identity` adds it for free
+/// when the probe opens it, so it gets a `stat` here only if the probe has to wait.
+void identify_pair(const ShardRef& shard, bool is_link, const std::optional<File>& opened,
+                   ProbeState& state) {
+  const std::string data_path = shard.data_path(state);
   Status data = opened ? opened->status() : status_of(data_path, is_link);
-  probe.may_have_other_names = is_link || data.kind == Status::Kind::kLink || data.has_other_names;
+  state.may_have_other_names = is_link || data.kind == Status::Kind::kLink || data.has_other_names;
   if (data.kind == Status::Kind::kLink) data = status_of(data_path);
-  probe.identity = data.identity;
-  if (probe.may_have_other_names) {
-    const Status index = status_of(lead.path);
-    require_file(lead.path, index, "missing: there is no such index, or it is a broken link");
-    probe.identity = joined(data.identity, index.identity);
+  state.identity = absorb(state.identity, data.identity);
+  if (state.may_have_other_names) {
+    const Status index = status_of(shard.path);
+    require_file(shard.path, index,
+                 [] { return "missing: there is no such index, or it is a broken link"; });
+    state.identity = absorb(state.identity, index.identity);
   }
-  require_file(data_path, data, "missing: its .idx is there, but this file is not");
+  require_file(data_path, data, [&] {
+    return cat("missing: its ", shard.format.pair->index_ending, " is there, but this file is not");
+  });
   if (!opened) require_readable(data_path, data);
-  probe.stamp = data.stamp;
-  probe.facts.bytes = data.size;
+  state.identify_data({data.stamp, data.size});
 }
 
-void identify_file(const Lead& lead, Probe& probe) {
-  Status status = status_of(lead.path);
-  probe.is_zipped = !lead.entry.empty() && status.error == ENOENT;
-  if (probe.is_zipped) status = status_of(lead.data_path(probe));
-  require_file(
-      lead.data_path(probe), status,
-      !lead.entry.empty() ? "missing, though an index.json lists it" : "missing, or a broken link");
-  probe.may_have_other_names = true;
-  probe.identity = joined(probe.identity, status.identity);
+/// Identifies a shard of one file that was reached by a link, or that an index or the recipe named.
+void identify_file(const ShardRef& shard, ProbeState& state) {
+  const FolderIndex* index = shard.format.folder_index;
+  Status status = status_of(shard.path);
+  state.is_compressed_only = index != nullptr && status.error == ENOENT;
+  if (state.is_compressed_only) status = status_of(shard.data_path(state));
+  require_file(shard.data_path(state), status, [&] {
+    return index != nullptr ? cat("missing, though an ", index->name, " lists it")
+                            : "missing, or a broken link";
+  });
+  state.may_have_other_names = true;
+  state.identity = absorb(state.identity, status.identity);
+}
+
+/// Completes the identity with the status of `shard.path`, unless one of the above has done so.
+void add_identity(const ShardRef& shard, const Status& status, ProbeState& state) {
+  if (state.may_have_other_names) return;
+  state.identity = absorb(state.identity, status.identity);
+  state.may_have_other_names = shard.format.pair == nullptr && status.has_other_names;
 }
 
 }  // namespace
 
-std::string Lead::data_path(const Probe& probe) const {
-  if (is_megatron()) return path.substr(0, path.size() - 4) + ".bin";
-  if (!probe.is_zipped) return path;
-  const auto shard = nlohmann::json::parse(entry, nullptr, false);
-  const auto zip = shard.is_object() ? shard.value("zip_data", nlohmann::json()) : nlohmann::json();
-  const std::string name = zip.is_object() ? zip.value("basename", "") : "";
-  return name.empty() || name.find('/') != std::string::npos ? path : join(parent_of(path), name);
+std::string ShardRef::data_path(const ProbeState& state) const {
+  if (format.pair != nullptr) return format.pair->data_of(path);
+  return state.is_compressed_only ? format.folder_index->compressed_path(path, entry) : path;
 }
 
-Prober::Prober(const Job& job, bool hashes, const Memo* memo, const std::string& checkpoint)
+Prober::Prober(const Job& job, bool hashes, const ProbeCache* cache, const std::string& checkpoint)
     : job_(job),
       hashes_(hashes),
       documents_([&job](u64 bytes) { return job.memory.allocate(bytes); }) {
-  if (memo != nullptr) memos_.push_back(memo);
+  if (cache != nullptr) caches_.push_back(cache);
   if (!checkpoint.empty() && !checkpoint_.emplace(checkpoint).is_empty())
-    memos_.push_back(&*checkpoint_);
+    caches_.push_back(&*checkpoint_);
 }
 
 u32 Prober::number_of(const ShardOptions& options) {
@@ -80,144 +87,156 @@ u32 Prober::number_of(const ShardOptions& options) {
   return number;
 }
 
-Probe Prober::meet(const Lead& lead, bool is_link) {
-  Probe probe{.options = lead.options, .state = Probe::State::kIdentified};
+ProbeState Prober::start(const ShardRef& shard, bool is_link) {
+  ProbeState state(Stage::kIdentified, shard.options);
+  // Under other options, the same file has other documents, and so is another shard.
+  if (shard.format.depends_on_options) state.identity = shard.options;
   try {
     std::optional<File> data;
-    if (lead.is_megatron()) {
+    if (shard.format.pair != nullptr) {
       // Where the data is sure to be read, opening it saves a `stat`. A hash takes so long that the
       // `stat` is worth its cost, as it shows a writer at work.
-      if (!is_link && memos_.empty() && !hashes_)
-        data = File::open_unless_link(lead.data_path(probe));
-      identify_megatron(lead, is_link, data, probe);
-    } else {
-      probe.identity = lead.options;  // Under other options, a file has other documents.
-      if (is_link) identify_file(lead, probe);
+      if (!is_link && caches_.empty() && !hashes_)
+        data = File::open_unless_link(shard.data_path(state));
+      identify_pair(shard, is_link, data, state);
+    } else if (is_link) {
+      identify_file(shard, state);
     }
-    if (!probe.may_have_other_names) finish(lead, probe, std::move(data));
+    if (!state.may_have_other_names) finish(shard, state, std::move(data));
   } catch (const DataError& error) {
-    keep_faults(lead, error, probe);
+    fail(shard, error, state);
   }
-  return probe;
+  return state;
 }
 
-/// `status` is that of the file that the probe opens. `data` and `index` may be null.
-u64 Prober::stamp_of(const Lead& lead, const Probe& probe, const Status& status, const File* data,
-                     const File* index) const {
-  // Without the path, a file could pass for another that was written at the same moment.
-  thread_local std::string facts;
-  facts = lead.path;
-  const auto add = [&](u64 value) {
-    facts.append(reinterpret_cast<const char*>(&value), sizeof value);
-  };
-  // Whole seconds cannot prove that a file is unchanged, so some of its bytes count too.
-  const auto add_sample = [&](const std::string& path, const File* opened) {
-    add(opened != nullptr ? sample_bytes(*opened) : sample_bytes(File::open(path)));
-  };
-  add(status.stamp);
-  add(probe.stamp);
-  if (status.has_coarse_times) {
-    add_sample(lead.data_path(probe), data);
-    if (lead.is_megatron()) add_sample(lead.path, index);
+void Prober::finish(const ShardRef& shard, ProbeState& state, std::optional<File> data) {
+  try {
+    if (!finish_without_reading(shard, state)) read(shard, state, std::move(data));
+  } catch (const DataError& error) {
+    fail(shard, error, state);
   }
-  const ShardOptions& options = options_[lead.options];
+}
+
+/// Returns the shard's key in a `ProbeCache`. Stamps are stored beside catalogs, so a change to
+/// this hash makes `--reuse` read every shard again. `status` is that of the index of a `FilePair`,
+/// or else of the data. `files` is null if the shard is not open.
+u64 Prober::stamp_of(const ShardRef& shard, const ProbeState& state, const Status& status,
+                     const ShardFiles* files) const {
+  // Without the path, a file could pass for another that was written at the same moment.
+  thread_local std::string key;
+  key = shard.path;
+  const auto add = [&](u64 value) {
+    key.append(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  const bool is_pair = shard.format.pair != nullptr;
+  add(status.stamp);
+  add(!is_pair ? 0 : (files != nullptr ? files->data.status().stamp : state.data.stamp));
+  // Times in whole seconds cannot prove that a file is unchanged, so some of its bytes count too.
+  const auto sample_at = [](const std::string& path) { return sample_bytes(File::open(path)); };
+  if (status.has_coarse_times) {
+    add(files != nullptr ? sample_bytes(files->data) : sample_at(shard.data_path(state)));
+    if (is_pair) add(files != nullptr ? sample_bytes(*files->index) : sample_at(shard.path));
+  }
+  const ShardOptions& options = options_[shard.options];
   add(options.eod_id.value_or(UINT64_MAX));
   add(options.vocab_size.value_or(UINT64_MAX));
-  if (!lead.is_megatron()) {
+  if (shard.format.depends_on_options) {
     for (const auto* column : {&options.token_column, &options.text_column})
-      facts += *column ? **column + '\1' : "\2";
+      key += *column ? **column + '\1' : "\2";
     add(options.token_type
             ? static_cast<u64>(*options.token_type) + (options.is_type_inferred ? 256 : 0)
             : 0);
     add(options.bos_id.value_or(UINT64_MAX));
-    facts += lead.entry;
-    for (const std::string& path : side_files_of(lead.path)) {
+  }
+  key += shard.entry;
+  if (shard.format.side_files != nullptr) {
+    for (const std::string& path : shard.format.side_files(shard.path)) {
       const Status side = status_of(path);
       add(side.stamp + side.error);
-      if (side.has_coarse_times) add_sample(path, nullptr);
+      if (side.has_coarse_times) add(sample_at(path));
     }
   }
-  return hash64(facts.data(), facts.size());
+  return hash64(key.data(), key.size());
 }
 
-void Prober::identify(const Lead& lead, const Status& status, u64 stamp, Probe& probe) {
-  probe.stamp = stamp;
-  if (probe.may_have_other_names) return;  // `meet` has looked at this file.
-  probe.identity = joined(probe.identity, status.identity);
-  probe.may_have_other_names = !lead.is_megatron() && status.has_other_names;
-}
-
-std::optional<Probed> Prober::recall(const Lead& lead, Probe& probe) {
-  if (memos_.empty()) return std::nullopt;
-  const std::string path = probe.is_zipped ? lead.data_path(probe) : lead.path;
+/// Takes the result from a cache, or leaves the shard `kIdentified` if a cache may have it under
+/// another name. Returns false if the shard must be read now.
+bool Prober::finish_without_reading(const ShardRef& shard, ProbeState& state) {
+  if (caches_.empty()) return false;
+  const std::string path = state.is_compressed_only ? shard.data_path(state) : shard.path;
   const Status status = status_of(path);
-  if (status.kind != Status::Kind::kFile) return std::nullopt;
+  if (status.kind != Status::Kind::kFile) return false;
   require_readable(path, status);  // Another user may have made the earlier scan.
-  const u64 stamp = stamp_of(lead, probe, status, nullptr, nullptr);
-  for (const Memo* memo : memos_) {
-    auto probed = memo->recall(stamp, *this);
+  const u64 stamp = stamp_of(shard, state, status, nullptr);
+  for (const ProbeCache* cache : caches_) {
+    const std::optional<Probed> probed = cache->find(stamp, *this);
     if (!probed || (hashes_ && probed->facts.content_hash == 0)) continue;
-    identify(lead, status, stamp, probe);
-    probe.is_recalled = true;
-    return probed;
+    add_identity(shard, status, state);
+    Probe result = result_of(*probed, stamp);
+    result.is_cached = true;
+    state.finish(Stage::kProbed, result);
+    return true;
   }
-  // A memo knows a file by one path, which may be another hard link to it. `settle` finds that.
-  if (status.has_other_names && !lead.is_megatron() && !probe.may_have_other_names) {
-    identify(lead, status, probe.stamp, probe);
-    probe.state = Probe::State::kIdentified;
-  }
-  return std::nullopt;
+  // A cache knows a file by one path, which may be another hard link to it. `finish_probes` finds
+  // out, and comes back here if not.
+  if (!status.has_other_names || shard.format.pair != nullptr || state.may_have_other_names)
+    return false;
+  add_identity(shard, status, state);
+  return true;
 }
 
-Probed Prober::read(const Lead& lead, Probe& probe, std::optional<File> opened) {
+void Prober::read(const ShardRef& shard, ProbeState& state, std::optional<File> opened) {
+  const FilePair* pair = shard.format.pair;
   std::optional<File> index;
-  if (lead.is_megatron()) index = File::open(lead.path);
-  const File data = opened ? std::move(*opened) : File::open(lead.data_path(probe));
-  if (index) probe.stamp = data.status().stamp;
-  const Status& status = (index ? *index : data).status();
-  identify(lead, status, stamp_of(lead, probe, status, &data, index ? &*index : nullptr), probe);
-  const bool has_grown = index && data.status().size != probe.facts.bytes;  // since its `stat`
-  const auto check = [&] {
-    for (const File* file : {&data, index ? &std::as_const(*index) : nullptr}) {
-      if (file != nullptr && (has_grown || file->has_changed()))
+  if (pair != nullptr) index = File::open(shard.path);
+  File data = opened ? std::move(*opened) : File::open(shard.data_path(state));
+  const ShardFiles files{shard.format, std::move(index), std::move(data), shard.entry};
+  const Status& status = (files.index ? *files.index : files.data).status();
+  // The stamp must describe the files that are read. One that missed in the caches may be stale.
+  const u64 stamp = stamp_of(shard, state, status, &files);
+  add_identity(shard, status, state);
+  const bool is_resized = pair != nullptr && files.data.status().size != state.data.bytes;
+  const auto require_unchanged = [&] {
+    for (const File* file : {&files.data, files.index ? &*files.index : nullptr}) {
+      if (file != nullptr && (is_resized || file->has_changed()))
         throw DataError(file->path(), "", "it changed while it was being read");
     }
   };
   Probed probed;
   try {
-    probed = probe_shard(data, index ? &*index : nullptr, lead.entry,
-                         {options_[lead.options], *this, job_.threads});
-    if (hashes_) probed.facts.content_hash = content_hash(data);
+    probed = probe_shard(files, {options_[shard.options], *this, job_.threads});
+    if (hashes_) probed.facts.content_hash = content_hash(files.data);
   } catch (const DataError&) {
-    check();  // That would be the true cause.
+    require_unchanged();  // A writer at work would be the true cause.
     throw;
   }
   // A small index is read in the call after its opening, which leaves no time for a change.
-  if (hashes_ || has_grown || !index || index->status().size > kSmallIndexBytes) check();
-  if (checkpoint_) checkpoint_->add(probe.stamp, probed);
-  return probed;
+  if (hashes_ || is_resized || pair == nullptr || status.size > pair->small_index_bytes)
+    require_unchanged();
+  if (checkpoint_) checkpoint_->add(stamp, probed);
+  state.finish(Stage::kProbed, result_of(probed, stamp));
 }
 
-void Prober::finish(const Lead& lead, Probe& probe, std::optional<File> data) {
-  probe.state = Probe::State::kDone;
-  try {
-    std::optional<Probed> probed = recall(lead, probe);
-    if (probe.state == Probe::State::kIdentified) return;
-    if (!probed) probed = read(lead, probe, std::move(data));
-    probe.facts = probed->facts;
-    probe.holder = static_cast<u32>(job_.comm.rank());
-    probe.remark = remark_for(probed->column);
-    if (probed->reused_row) {
-      probe.home = Probe::Home::kReused;
-      probe.row = *probed->reused_row;
-    } else if (probe.facts.is_packed) {
-      probe.held = probed->documents.lengths.data();
-    } else {
-      probe.held = new (take<ShardDocuments>(1).data()) ShardDocuments(probed->documents);
-    }
-  } catch (const DataError& error) {
-    keep_faults(lead, error, probe);
+Probe Prober::empty_result() const {
+  Probe probe;
+  probe.holder = static_cast<u32>(job_.comm.rank());
+  return probe;
+}
+
+Probe Prober::result_of(const Probed& probed, u64 stamp) {
+  Probe probe = empty_result();
+  probe.facts = probed.facts;
+  probe.stamp = stamp;
+  probe.details = details_with(probed.column);
+  if (probed.reused_row) {
+    probe.home = Probe::Home::kReused;
+    probe.row = *probed.reused_row;
+  } else if (probe.facts.is_packed) {
+    probe.held = probed.documents.lengths.data();
+  } else {
+    probe.held = new (take<ShardDocuments>(1).data()) ShardDocuments(probed.documents);
   }
+  return probe;
 }
 
 ShardDocuments Prober::documents(const Probe& probe) {
@@ -225,30 +244,30 @@ ShardDocuments Prober::documents(const Probe& probe) {
   return {{static_cast<u32*>(probe.held), probe.facts.documents}, {}};
 }
 
-void Prober::keep_faults(const Lead& lead, const DataError& error, Probe& probe) {
-  const std::string stem = lead.path.substr(0, lead.path.rfind('.') + 1);
+void Prober::fail(const ShardRef& shard, const DataError& error, ProbeState& state) {
+  const std::string stem = shard.path.substr(0, shard.path.rfind('.') + 1);
   std::vector<Fault> faults = error.faults();
   for (Fault& fault : faults) {
     if (!stem.empty() && fault.path.starts_with(stem)) fault.path.erase(0, stem.size() - 1);
   }
+  Probe probe = empty_result();
   const std::lock_guard lock(mutex_);
-  probe.state = Probe::State::kBad;
-  probe.holder = static_cast<u32>(job_.comm.rank());
-  probe.remark = static_cast<u32>(remarks_.size());
-  remarks_.push_back({"", std::move(faults)});
+  probe.details = static_cast<u32>(details_.size());
+  details_.push_back({"", std::move(faults)});
+  state.finish(Stage::kFailed, probe);
 }
 
-u32 Prober::remark_for(const std::string& column) {
+u32 Prober::details_with(const std::string& column) {
   if (column.empty()) return 0;
   const std::lock_guard lock(mutex_);
-  const auto [place, is_new] = columns_.try_emplace(column, remarks_.size());
-  if (is_new) remarks_.push_back({column, {}});
+  const auto [place, is_new] = details_by_column_.try_emplace(column, details_.size());
+  if (is_new) details_.push_back({column, {}});
   return place->second;
 }
 
-std::vector<Remark> Prober::end() {
+std::vector<ProbeDetails> Prober::end() {
   if (checkpoint_) checkpoint_->finish();
-  return std::move(remarks_);
+  return std::move(details_);
 }
 
 }  // namespace corpuscat

@@ -4,65 +4,70 @@
 
 #include "base/arena.hpp"
 #include "cluster/job.hpp"
+#include "formats/descriptor.hpp"
 #include "scan/checkpoint.hpp"
-#include "scan/entry.hpp"
+#include "scan/probe.hpp"
 
 namespace corpuscat {
 
-/// What a probe starts from.
-struct Lead {
-  std::string path;  ///< of a Megatron shard's index, a Mosaic shard's plain data, or the file
-  u32 options = 0;
-  std::string_view entry;  ///< a Mosaic shard's, from its index
+/// A shard as the scan found it, before it is probed.
+struct ShardRef {
+  const FormatDescriptor& format;
+  /// This is the index of a `FilePair`, the path that a `FolderIndex` lists, or else the shard.
+  std::string path;
+  u32 options = 0;         ///< This is a number from `Prober::number_of`.
+  std::string_view entry;  ///< This is what a `FolderIndex` says of the shard, if one lists it.
 
-  bool is_megatron() const { return entry.empty() && path.ends_with(".idx"); }
-  /// The file that holds the documents.
-  std::string data_path(const Probe& probe) const;
+  /// Returns the file that holds the documents.
+  std::string data_path(const ProbeState& state) const;
 };
 
-/// Probes shards, and holds their documents. Thread-safe. Bad data goes into a `Remark`.
+/// Probes shards, and holds the lengths and offsets of their documents. It is thread-safe. It does
+/// not throw for a bad shard, but keeps the faults in that shard's `ProbeDetails`.
 class Prober final : private DocumentStore {
  public:
-  /// `memo` may be null, and `checkpoint` empty.
-  Prober(const Job& job, bool hashes, const Memo* memo, const std::string& checkpoint);
+  /// With `hashes`, it reads each shard whole for its content hash. `cache` may be null.
+  /// `checkpoint` is the folder for a `Checkpoint`, or empty.
+  Prober(const Job& job, bool hashes, const ProbeCache* cache, const std::string& checkpoint);
 
-  /// The number of these options, for a `Lead`. Call it before probing begins.
+  /// Returns the number of these options, for a `ShardRef`. No probe may be running.
   u32 number_of(const ShardOptions& options);
-  /// By those numbers.
+  /// Returns the options by those numbers.
   const std::vector<ShardOptions>& options() const { return options_; }
 
-  /// Probes a shard at once, unless it is likely that another rank meets the same file under
-  /// another name. Then it is only identified.
-  Probe meet(const Lead& lead, bool is_link);
-  /// Probes a shard that was identified. `data` is its file with the tokens, if that is open.
-  void finish(const Lead& lead, Probe& probe, std::optional<File> data = {});
+  /// Probes a shard at once, unless it is likely that the scan also finds the same file under
+  /// another name. Such a shard is only identified.
+  ProbeState start(const ShardRef& shard, bool is_link);
+  /// Probes a shard that is identified. `data` is the file with its documents, if that is open.
+  void finish(const ShardRef& shard, ProbeState& state, std::optional<File> data = {});
 
-  /// Of a probe that this rank holds.
+  /// Returns the documents of a probe that this rank holds.
   static ShardDocuments documents(const Probe& probe);
-  /// No probe follows. Returns this rank's remarks.
-  std::vector<Remark> end();
+  /// Ends the probing, and returns this rank's table of details.
+  std::vector<ProbeDetails> end();
 
  private:
   void* take_bytes(u64 bytes) override { return documents_.take(bytes); }
   std::pmr::memory_resource* scratch() override { return &job_.memory; }
 
-  u64 stamp_of(const Lead& lead, const Probe& probe, const Status& status, const File* data,
-               const File* index) const;
-  static void identify(const Lead& lead, const Status& status, u64 stamp, Probe& probe);
-  std::optional<Probed> recall(const Lead& lead, Probe& probe);
-  Probed read(const Lead& lead, Probe& probe, std::optional<File> opened);
-  void keep_faults(const Lead& lead, const DataError& error, Probe& probe);
-  u32 remark_for(const std::string& column);
+  u64 stamp_of(const ShardRef& shard, const ProbeState& state, const Status& status,
+               const ShardFiles* files) const;
+  bool finish_without_reading(const ShardRef& shard, ProbeState& state);
+  void read(const ShardRef& shard, ProbeState& state, std::optional<File> opened);
+  Probe result_of(const Probed& probed, u64 stamp);
+  void fail(const ShardRef& shard, const DataError& error, ProbeState& state);
+  Probe empty_result() const;
+  u32 details_with(const std::string& column);
 
   const Job& job_;
   bool hashes_;
-  std::vector<const Memo*> memos_;
+  std::vector<const ProbeCache*> caches_;
   std::vector<ShardOptions> options_;
-  std::mutex mutex_;  ///< of the next two
-  std::vector<Remark> remarks_{1};
-  std::unordered_map<std::string, u32> columns_;
+  std::mutex mutex_;  ///< It guards the next two members.
+  std::vector<ProbeDetails> details_{1};
+  std::unordered_map<std::string, u32> details_by_column_;
   Arena documents_;
-  std::optional<Checkpoint> checkpoint_;  // Last, as it reads the documents.
+  std::optional<Checkpoint> checkpoint_;  // It reads `documents_`, so it must be destroyed first.
 };
 
 }  // namespace corpuscat

@@ -7,12 +7,9 @@ namespace corpuscat {
 
 ReopenedShard::ReopenedShard(const std::string& path, Format format, std::string_view entry,
                              const ShardOptions& options, const Request& request) {
-  std::optional<File> index;
-  if (format == Format::kMegatron) index = File::open(path.substr(0, path.size() - 4) + ".idx");
-  const File data = File::open(path);
-  probed_ = probe_shard(data, index ? &*index : nullptr, entry,
-                        {options, *this, request.threads, request.sampled, request.visit});
-  if (request.hashes) probed_.facts.content_hash = content_hash(data, request.sampled.bytes);
+  const ShardFiles files = open_shard(path, format, entry);
+  probed_ = probe_shard(files, {options, *this, request.threads, request.sampled});
+  if (request.hashes) probed_.facts.content_hash = content_hash(files.data, request.sampled.bytes);
 }
 
 ReopenedShard::ReopenedShard(const Inventory& inventory, const Shard& shard, const Request& request)
@@ -22,6 +19,12 @@ ReopenedShard::ReopenedShard(const Inventory& inventory, const Shard& shard, con
   if (facts().fingerprint != shard.facts().fingerprint ||
       (is_sampled_whole && facts().sample.whole != shard.facts().sample.whole))
     throw DataError(shard.full_path(), "", "it changed while it was being read");
+}
+
+void read_documents(const Inventory& inventory, const Shard& shard, const DocumentVisitor& visit,
+                    std::pmr::memory_resource* memory) {
+  read_documents(open_shard(shard.full_path(), shard.facts().format, shard.entry->detail()),
+                 shard.facts(), inventory.options[shard.folder->options], visit, memory);
 }
 
 }  // namespace corpuscat

@@ -2,23 +2,23 @@
 
 #include "scan/inventory.hpp"
 
+// Opens shards again after the scan. All of this throws DataError for a bad or missing shard.
 namespace corpuscat {
 
-/// A shard that is probed again after the scan, with memory of its own. Throws DataError.
+/// A shard that is probed again, with memory of its own for the lengths of its documents.
 class ReopenedShard final : private DocumentStore {
  public:
   /// What is asked beyond a plain probe. All but `hashes` are as in `ProbeContext`.
   struct Request {
     u64 threads = 1;
     EarlierSize sampled{};
-    DocumentVisitor visit{};
-    bool hashes = false;  ///< read the file, up to `sampled`, for `content_hash`
+    bool hashes = false;  ///< The file is read, up to `sampled`, for `ShardFacts::content_hash`.
   };
 
-  /// `path` is the file with the tokens, and `entry` a Mosaic shard's object in its index.
+  /// The first three arguments are as for `open_shard`.
   ReopenedShard(const std::string& path, Format format, std::string_view entry,
                 const ShardOptions& options, const Request& request);
-  /// Also fails if its documents are no longer those that the scan found.
+  /// This one also fails if the documents are no longer those that the scan found.
   ReopenedShard(const Inventory& inventory, const Shard& shard, const Request& request);
 
   const ShardFacts& facts() const { return probed_.facts; }
@@ -30,5 +30,10 @@ class ReopenedShard final : private DocumentStore {
   std::vector<Allocation> blocks_;
   Probed probed_;
 };
+
+/// Hands each document of a scanned shard to `visit`, in file order. The function of the same name
+/// in formats/formats.hpp has the contract.
+void read_documents(const Inventory& inventory, const Shard& shard, const DocumentVisitor& visit,
+                    std::pmr::memory_resource* memory = std::pmr::get_default_resource());
 
 }  // namespace corpuscat

@@ -2,18 +2,20 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 #include "scan/assemble.hpp"
 #include "scan/difference.hpp"
+#include "scan/finish_probes.hpp"
+#include "scan/mounts.hpp"
 #include "scan/notes.hpp"
-#include "scan/settle.hpp"
 #include "scan/stored_shard.hpp"
-#include "scan/views.hpp"
 #include "scan/walk.hpp"
 #include "storage/remote_names.hpp"
 
 namespace corpuscat {
 namespace {
 
+/// Completes a path that is only an ending, as `ProbeDetails` has them, with the stem of `path`.
 Fault as_reached(Fault fault, const std::string& path) {
   if (fault.path.starts_with('.')) fault.path.insert(0, path, 0, path.rfind('.'));
   return fault;
@@ -21,18 +23,18 @@ Fault as_reached(Fault fault, const std::string& path) {
 
 /// Drops what `pinned` does not have, and adds a fault for each of its shards that is not as it
 /// was.
-void pin(const FileTable& pinned, std::vector<Shard>& shards, std::vector<Fault>& faults) {
+void pin(const FileTable& pinned, const ShardStore& store, std::vector<Shard>& shards,
+         std::vector<Fault>& faults) {
   std::unordered_map<std::string, std::pair<u64, bool>> rows;
   for (u64 f = 0; f < pinned.size(); ++f) {
     if (!pinned.is_retired(f)) rows.try_emplace(pinned.full_path(f), f, false);
   }
   std::erase_if(shards, [&](const Shard& shard) {
-    const auto row = rows.find(lead_of(shard).data_path(*shard.probe));
+    const auto row = rows.find(ref_of(shard).data_path(shard.entry->state));
     if (row == rows.end()) return true;
     row->second.second = true;
-    const std::string cause = shard.probe->state == Probe::State::kBad
-                                  ? ""
-                                  : difference(pinned, row->second.first, shard.facts());
+    const bool is_bad = !store.details_of(*shard.probe).faults.empty();
+    const std::string cause = is_bad ? "" : difference(pinned, row->second.first, shard.facts());
     if (!cause.empty()) faults.push_back({row->first, "", cause});
     return false;
   });
@@ -41,7 +43,8 @@ void pin(const FileTable& pinned, std::vector<Shard>& shards, std::vector<Fault>
   }
 }
 
-/// Whether `pinned` has a shard at or below a path. Its paths are sorted on the first call.
+/// Returns a test of whether `pinned` has a shard at or below a path. The test sorts the paths on
+/// its first call, as most scans never make one.
 Walk::IsPinned pinned_paths(const FileTable* pinned) {
   return [pinned, paths = std::set<std::string>()](const std::string& path) mutable {
     for (u64 f = 0, count = pinned != nullptr && paths.empty() ? pinned->size() : 0; f < count;
@@ -53,12 +56,12 @@ Walk::IsPinned pinned_paths(const FileTable* pinned) {
   };
 }
 
-/// The folders in which a rank that lacks a mount would have met these faults.
-std::set<std::string> folders_of(const Sites& sites, const std::vector<Fault>& faults) {
+/// Returns the folders in which a rank that lacks a mount would have met these faults.
+std::set<std::string> folders_of(const ResolvedSources& sources, const std::vector<Fault>& faults) {
   std::set<std::string> folders;
-  for (const Site& site : sites.list) {
-    if (site.real_folder.empty() && site.shard.empty())
-      folders.insert({site.source->path, std::string(parent_of(site.source->path))});
+  for (const ResolvedSource& resolved : sources.list) {
+    if (resolved.real_folder.empty() && resolved.shard.empty())
+      folders.insert({resolved.source->path, std::string(parent_of(resolved.source->path))});
   }
   for (const Fault& fault : faults) {
     if (fault.path.starts_with('/')) folders.emplace(parent_of(fault.path));
@@ -66,74 +69,80 @@ std::set<std::string> folders_of(const Sites& sites, const std::vector<Fault>& f
   return folders;
 }
 
-/// Lets each shard's entry name the file that holds its documents.
-void name_data(Inventory& inventory) {
+/// Renames each shard's entry to the file that holds its documents, which is what a catalog stores.
+void name_data_files(Inventory& inventory) {
   for (Shard& shard : inventory.shards) {
-    const std::string_view name = shard.entry->name();
-    if (shard.probe->is_zipped) {
-      inventory.store->move(shard, lead_of(shard).data_path(*shard.probe), *shard.folder);
-    } else if (shard.facts().format == Format::kMegatron) {
-      std::string_view("bin").copy(shard.entry->text() + name.size() - 3, 3);
+    Entry& entry = *shard.entry;
+    if (entry.state.is_compressed_only) {
+      inventory.store->move(shard, ref_of(shard).data_path(entry.state), *shard.folder);
+    } else if (const FilePair* pair = descriptor_of(entry.format).pair) {
+      // Both endings have one length, so the name is changed in place.
+      pair->data_ending.copy(entry.text() + pair->prefix_of(entry.name()).size(),
+                             pair->data_ending.size());
     }
   }
 }
 
 Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
                       const FileTable* pinned) {
-  const Sites sites = find_sites(job, recipe);
-  Inventory inventory{std::make_unique<ShardStore>(job.memory), sites.roots};
+  const ResolvedSources sources = resolve_sources(job, recipe);
+  Inventory inventory{std::make_unique<ShardStore>(job.memory), sources.roots};
   ShardStore& store = *inventory.store;
-  const auto top_of_site = [&](u64 number) {
-    const Site& site = sites.list[number];
-    return Folder{site.source->path, site.root, sites.roots[site.root].size(),
-                  site.source,       number,    prober.number_of(site.options)};
+  std::vector<u32> options;  // These are numbered in the recipe's order.
+  for (const ResolvedSource& resolved : sources.list)
+    options.push_back(prober.number_of(resolved.options));
+  const auto folder_of_source = [&](u64 number) {
+    const ResolvedSource& resolved = sources.list[number];
+    return Folder{resolved.source->path, resolved.root, sources.roots[resolved.root].size(),
+                  resolved.source,       number,        options[number]};
   };
   std::vector<WalkRoot> folders;
-  for (u64 s = 0; s < sites.list.size(); ++s) {
-    const Site& site = sites.list[s];
-    const Folder top = top_of_site(s);
-    if (!site.real_folder.empty())
-      folders.push_back({top, site.real_folder, {site.filter, top.options}});
+  for (u64 s = 0; s < sources.list.size(); ++s) {
+    const ResolvedSource& resolved = sources.list[s];
+    if (!resolved.real_folder.empty())
+      folders.push_back({folder_of_source(s), resolved.real_folder, resolved.filter});
   }
   Walk walk(
-      job, folders, [&](const Lead& lead, bool is_link) { return prober.meet(lead, is_link); },
+      job, folders,
+      [&](const ShardRef& shard, bool is_link) { return prober.start(shard, is_link); },
       pinned_paths(pinned), store);
   std::vector<Shard>& shards = inventory.shards = std::move(walk.shards);
-  for (u64 s = 0; s < sites.list.size(); ++s) {
-    const Site& site = sites.list[s];
-    if (site.shard.empty()) continue;
-    const std::string_view path = below(site.shard, sites.roots[site.root]);
-    if (site.filter.takes_shard(path)) {
-      Entry* entry = store.add(name_of(site.shard), Entry::Kind::kShard);
-      store.move(shards.emplace_back(Shard{nullptr, entry, &entry->probe}), site.shard,
-                 top_of_site(s));
+  for (u64 s = 0; s < sources.list.size(); ++s) {
+    const ResolvedSource& resolved = sources.list[s];
+    if (resolved.shard.empty()) continue;
+    const std::string_view path = below(resolved.shard, sources.roots[resolved.root]);
+    if (resolved.filter.takes_shard(path)) {
+      const std::string_view name = name_of(resolved.shard);
+      Entry* entry =
+          store.add(name, Entry::Kind::kShard, "", classify(name).format->first_format());
+      store.move(shards.emplace_back(Shard{nullptr, entry}), resolved.shard, folder_of_source(s));
     } else {
       ++walk.filtered;
-      site.filter.note_exclusions(path, false, walk.used_globs);
+      resolved.filter.note_exclusions(path, false, walk.used_globs);
     }
   }
-  settle(job, prober, store, shards);
-  if (const auto recalled = std::ranges::count_if(
-          shards, [](const Shard& shard) { return shard.probe->is_recalled; }))
-    job.journal.note(cat("took ", with_commas(recalled), " of ", counted(shards.size(), "shard"),
+  finish_probes(job, prober, store, shards);
+  if (const auto cached =
+          std::ranges::count_if(shards, [](const Shard& shard) { return shard.probe->is_cached; }))
+    job.journal.note(cat("took ", with_commas(cached), " of ", counted(shards.size(), "shard"),
                          " from an earlier scan"));
 
-  std::vector<Fault> faults = sites.faults;
+  std::vector<Fault> faults = sources.faults;
   faults.insert(faults.end(), walk.faults.begin(), walk.faults.end());
   if (pinned == nullptr) {
     faults.insert(faults.end(), walk.missing.begin(), walk.missing.end());
   } else {
-    fail_together(job.comm, [&] { pin(*pinned, shards, faults); });
+    fail_together(job.comm, [&] { pin(*pinned, store, shards, faults); });
   }
   for (const Shard& shard : shards) {
-    for (const Fault& fault : store.remark_of(*shard.probe).faults)
+    for (const Fault& fault : store.details_of(*shard.probe).faults)
       faults.push_back(as_reached(fault, shard.full_path()));
   }
-  if (!faults.empty()) compare_views(job, folders_of(sites, faults));
+  if (!faults.empty()) compare_folders(job, folders_of(sources, faults));
   fail_together(job.comm, [&] {
     throw_if_any(std::move(faults));
-    name_data(inventory);
-    assemble(recipe, sites, inventory, job.journal);
+    name_data_files(inventory);
+    assemble(recipe, sources, inventory, job.journal);
   });
   if (std::ranges::any_of(inventory.roots, is_remote)) {
     for (const Shard& shard : shards) {
@@ -149,14 +158,16 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   note_choices(inventory, job.journal);
   if (walk.strays != 0)
     job.journal.note(cat("skipped ", counted(walk.strays, "hidden or stray file")));
-  if (std::ranges::any_of(sites.list, [](const Site& site) { return !site.filter.is_empty(); })) {
+  if (std::ranges::any_of(sources.list, [](const ResolvedSource& resolved) {
+        return !resolved.filter.is_empty();
+      })) {
     job.journal.note(cat("globs left out ", counted(walk.filtered, "shard"),
                          walk.filtered == 1 ? " or folder" : " or folders"));
   }
   return inventory;
 }
 
-/// A value for each document of some shards, and where to find them.
+/// Describes one array with a value for each document: the lengths, or the offsets.
 template <class T>
 struct PerDocument {
   u64 total;
@@ -168,8 +179,8 @@ struct PerDocument {
 /// Collective. Spreads the values evenly. Those that were probed come from the ranks that did so,
 /// and each rank reads its part of the rest from their catalog.
 template <class T>
-DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const ScanOptions& options,
-                             const PerDocument<T>& values) {
+DistributedArray<T> distribute(const Job& job, const Inventory& inventory,
+                               const ScanOptions& options, const PerDocument<T>& values) {
   constexpr u64 kRound = u64{1} << 17;
   const auto& shards = inventory.shards;
   DistributedArray<T> array(job.comm, job.memory,
@@ -194,7 +205,7 @@ DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const S
         const Range part = share(stored.size(), thread, job.threads);
         for (const auto& [shard, mine] : std::span(stored).subspan(part.begin, part.size())) {
           values.stored(
-              shard->probe->home == Probe::Home::kParent ? *options.parent : options.memo->files(),
+              shard->probe->home == Probe::Home::kParent ? *options.parent : options.cache->files(),
               shard->probe->row, mine.begin - shard->*values.first,
               array.local().subspan(mine.begin - array.mine().begin, mine.size()));
         }
@@ -207,13 +218,13 @@ DistributedArray<T> even_out(const Job& job, const Inventory& inventory, const S
 }  // namespace
 
 Inventory scan(const Job& job, const Recipe& recipe, const ScanOptions& options) {
-  Prober prober(job, recipe.hashes, options.memo, options.checkpoint);
+  Prober prober(job, recipe.hashes, options.cache, options.checkpoint);
   Inventory inventory = find_shards(job, recipe, prober, options.pinned);
   if (options.arrange) options.arrange(inventory);
-  inventory.lengths = even_out<u32>(
+  inventory.lengths = distribute<u32>(
       job, inventory, options,
       {inventory.documents, &Shard::first_document, &ShardDocuments::lengths, stored_lengths});
-  inventory.offsets = even_out<u64>(
+  inventory.offsets = distribute<u64>(
       job, inventory, options,
       {inventory.extents, &Shard::first_extent, &ShardDocuments::offsets, stored_offsets});
   return inventory;

@@ -11,12 +11,12 @@ namespace corpuscat {
 
 /// What a scan takes from earlier runs. Each part is optional.
 struct ScanOptions {
-  const CatalogMemo* memo = nullptr;
-  std::string checkpoint;  ///< the folder of a `Checkpoint`
-  /// Takes just these shards, and fails if one is missing or has changed.
+  const CatalogCache* cache = nullptr;
+  std::string checkpoint;  ///< This is the folder of a `Checkpoint`.
+  /// The scan takes just these shards, and fails if one is missing or has changed.
   const FileTable* pinned = nullptr;
-  /// Collective. Changes the tables before the documents are put in order. It may add retired rows
-  /// of `parent`.
+  /// Collective. The scan calls it before it distributes the documents. It may change the tables,
+  /// and add retired rows of `parent`.
   std::function<void(Inventory&)> arrange;
   const FileTable* parent = nullptr;
 };

@@ -8,13 +8,24 @@ ShardStore::ShardStore(Memory& memory)
     : entries_([&memory](u64 bytes) { return memory.keep(bytes); }) {}
 
 Entry* ShardStore::add(std::string_view name, Entry::Kind kind, std::string_view detail,
-                       const Probe& probe) {
-  const Entry head{probe, static_cast<u32>(least(detail.size(), UINT32_MAX)),
-                   static_cast<u16>(least(name.size(), UINT16_MAX)), kind};
+                       Format format) {
+  const Entry head{ProbeState(), static_cast<u32>(least(detail.size(), UINT32_MAX)),
+                   static_cast<u16>(least(name.size(), UINT16_MAX)), kind, format};
   auto* entry = new (entries_.take(head.bytes())) Entry(head);
   name.copy(entry->text(), head.name_bytes);
   detail.copy(entry->text() + head.name_bytes, head.detail_bytes);
   return entry;
+}
+
+Shard ShardStore::add_stored(std::string_view name, std::string_view entry, std::string_view column,
+                             Probe probe) {
+  if (!column.empty()) {
+    probe.details = static_cast<u32>(details[probe.holder].size());
+    details[probe.holder].push_back({std::string(column), {}});
+  }
+  Entry* added = add(name, Entry::Kind::kShard, entry, probe.facts.format);
+  added->state.finish(ProbeState::Stage::kProbed, probe);
+  return {nullptr, added, &added->state.result};
 }
 
 void ShardStore::add_all(std::string_view bytes, std::vector<Entry*>& entries) {
@@ -32,8 +43,7 @@ const Folder* ShardStore::add(Folder folder) {
 void ShardStore::move(Shard& shard, const std::string& path, Folder like) {
   like.path = parent_of(path);
   if (shard.folder == nullptr || *shard.folder != like) shard.folder = add(std::move(like));
-  if (shard.entry->name() != name_of(path))
-    shard.entry = add(name_of(path), shard.entry->kind, shard.entry->detail());
+  if (shard.entry->name() != name_of(path)) shard.entry = add(name_of(path), *shard.entry);
 }
 
 }  // namespace corpuscat

@@ -13,13 +13,13 @@ namespace corpuscat {
 
 /// A folder of shards, as one source reached it.
 struct Folder {
-  std::string path;  ///< whole
-  u64 root = 0;
-  u64 root_bytes = 0;
-  const Source* source = nullptr;  ///< the part of the recipe that led to it
-  u64 site = 0;
-  u32 options = 0;
-  u64 links = 0;  ///< to folders, on the way
+  std::string path;                ///< This includes the root.
+  u64 root = 0;                    ///< This is an index into `Inventory::roots`.
+  u64 root_bytes = 0;              ///< This is the length of that root.
+  const Source* source = nullptr;  ///< This is the part of the recipe that led here.
+  u64 source_number = 0;           ///< This is an index into `ResolvedSources::list`.
+  u32 options = 0;                 ///< This is an index into `Inventory::options`.
+  u64 links = 0;  ///< This counts the links to folders that were followed on the way here.
 
   std::string_view below_root() const {
     return below(path, std::string_view(path).substr(0, root_bytes));
@@ -30,44 +30,54 @@ struct Folder {
 /// The `first_segment` of a retired shard that only samples after a cut had used.
 inline constexpr u32 kNoSegment = UINT32_MAX;
 
-/// One way to a shard. Two that lead to the same file share a probe.
+/// One path by which the scan reached a shard. Two paths to the same file share one `Probe`.
 struct Shard {
   const Folder* folder = nullptr;
-  Entry* entry = nullptr;  ///< names the file that holds the tokens, once the scan is over
-  Probe* probe = nullptr;
+  Entry* entry = nullptr;        ///< After the scan, it names the file that holds the documents.
+  const Probe* probe = nullptr;  ///< This is null until `finish_probes` has run.
   u64 first_document = 0;
   u64 first_extent = 0;
-  u32 first_segment = 0;   ///< the first of train that could use it
-  bool is_repeat = false;  ///< an earlier corpus has the same file
+  u32 first_segment = 0;   ///< This is the first segment of train that could use the shard.
+  bool is_repeat = false;  ///< An earlier corpus has the same file.
   bool may_be_another_name = false;
   bool retired = false;
 
   const ShardFacts& facts() const { return probe->facts; }
-  /// Only the samples that a continued run keeps use it.
+  /// A retired shard is used only by the samples that a continued run keeps from its parent.
   bool is_retired() const { return retired; }
-  /// Below its root.
+  /// Returns the path below the root.
   std::string path() const { return join(folder->below_root(), entry->name()); }
   std::string full_path() const { return join(folder->path, entry->name()); }
 };
 
-/// Owns what shards point to.
+/// Owns the entries and the folders that shards point to.
 class ShardStore {
  public:
   explicit ShardStore(Memory& memory);
 
-  /// Thread-safe. A name is cut at 65,535 bytes, which no file system or server would open.
+  /// This is thread-safe. It cuts a name at 65,535 bytes, more than any file system would open.
   Entry* add(std::string_view name, Entry::Kind kind, std::string_view detail = "",
-             const Probe& probe = {});
+             Format format = {});
+  /// Adds a copy of `like` under another name. The copy has not been probed.
+  Entry* add(std::string_view name, const Entry& like) {
+    return add(name, like.kind, like.detail(), like.format);
+  }
+  /// Returns a shard that an earlier catalog describes, and the scan did not find. It has no folder
+  /// until it is given one by `move`. `entry` is what a `FolderIndex` said of it.
+  Shard add_stored(std::string_view name, std::string_view entry, std::string_view column,
+                   Probe probe);
   /// Copies entries that lie end to end, as another rank sent them.
   void add_all(std::string_view bytes, std::vector<Entry*>& entries);
   const Folder* add(Folder folder);
   /// Gives `shard` another whole path, below the root of the folder `like`.
   void move(Shard& shard, const std::string& path, Folder like);
 
-  const Remark& remark_of(const Probe& probe) const { return remarks[probe.holder][probe.remark]; }
+  const ProbeDetails& details_of(const Probe& probe) const {
+    return details[probe.holder][probe.details];
+  }
 
-  std::vector<std::vector<Remark>> remarks;             ///< of each rank
-  std::unordered_map<const Entry*, std::string> etags;  ///< of remote shards
+  std::vector<std::vector<ProbeDetails>> details;       ///< Each rank has a table.
+  std::unordered_map<const Entry*, std::string> etags;  ///< Only remote shards have one.
 
  private:
   Arena entries_;

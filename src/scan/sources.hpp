@@ -6,26 +6,27 @@
 
 namespace corpuscat {
 
-/// One source of the recipe, and what it turned out to be.
-struct Site {
+/// One source of the recipe, with what the file system says that its path is.
+struct ResolvedSource {
   const Source* source = nullptr;
   u64 mixture = 0;
-  const CorpusRecipe* corpus = nullptr;  ///< null for a tree
+  const CorpusRecipe* corpus = nullptr;  ///< This is null for a tree.
   Filter filter;
-  std::string real_folder;  ///< empty unless it is a folder
-  std::string shard;        ///< empty unless it is one shard: its file, or its Megatron index
+  std::string real_folder;  ///< This is empty unless the source is a folder.
+  /// This is empty unless the source is one shard. It is its file, or the index of its `FilePair`.
+  std::string shard;
   ShardOptions options;
-  u64 root = 0;
+  u64 root = 0;  ///< This is an index into `ResolvedSources::roots`.
 };
 
-struct Sites {
-  std::vector<Site> list;
-  /// Each tree, and the deepest folder that holds all other sources.
+struct ResolvedSources {
+  std::vector<ResolvedSource> list;
+  /// Each tree is a root, and so is the deepest folder that holds all other sources.
   std::vector<std::string> roots;
-  std::vector<Fault> faults;
+  std::vector<Fault> faults;  ///< These are for the sources that are neither folder nor shard.
 };
 
-/// Collective.
-Sites find_sites(const Job& job, const Recipe& recipe);
+/// Collective. Finds out whether each source of the recipe is a folder or a shard.
+ResolvedSources resolve_sources(const Job& job, const Recipe& recipe);
 
 }  // namespace corpuscat

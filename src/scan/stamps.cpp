@@ -20,18 +20,18 @@ std::string header(const std::string& snapshot_id) {
 }
 
 /// The file is its header, a record for each row of the file table, and their checksum.
-std::vector<CatalogMemo::Record> load(const std::string& path, const std::string& snapshot_id,
-                                      u64 rows) try {
+std::vector<CatalogCache::Record> load(const std::string& path, const std::string& snapshot_id,
+                                       u64 rows) try {
   const File file = File::open(path);
   const std::string expected = header(snapshot_id);
-  const u64 bytes = rows * sizeof(CatalogMemo::Record);
+  const u64 bytes = rows * sizeof(CatalogCache::Record);
   if (file.status().size != expected.size() + bytes + sizeof(u64)) return {};
   const std::string text = file.read_all();
   u64 checksum = 0;
   std::memcpy(&checksum, &text[expected.size() + bytes], sizeof checksum);
   if (!text.starts_with(expected) || checksum != hash64(text.data(), text.size() - sizeof checksum))
     return {};
-  std::vector<CatalogMemo::Record> records(rows);
+  std::vector<CatalogCache::Record> records(rows);
   text.copy(reinterpret_cast<char*>(records.data()), bytes, expected.size());
   return records;
 } catch (const DataError&) {
@@ -42,34 +42,32 @@ std::vector<CatalogMemo::Record> load(const std::string& path, const std::string
 
 void save_stamps(const std::string& catalog, const std::string& snapshot_id,
                  const Inventory& inventory, Journal& journal) try {
-  const std::string path = cat(catalog, kEnding);
-  std::optional<Draft> draft;
-  if (!is_remote(path)) draft.emplace(path);
-  std::string text = header(snapshot_id);
+  constexpr u64 kPieceBytes = u64{1} << 20;
+  std::string piece;
   const auto append = [&](const auto& value) {
-    text.append(reinterpret_cast<const char*>(&value), sizeof value);
+    piece.append(reinterpret_cast<const char*>(&value), sizeof value);
   };
   Hasher hasher;
-  u64 written = 0;
-  for (const Shard& shard : inventory.shards) {
-    const ShardFacts& facts = shard.facts();
-    append(CatalogMemo::Record{shard.probe->stamp, facts.groups, facts.longest, facts.oddity,
-                               facts.has_foreign_id, facts.lacks_eod, facts.label_column});
-    if (!draft || text.size() < (u64{1} << 20)) continue;
-    hasher.add(text);
-    draft->file().write(std::exchange(written, written + text.size()), text);
-    text.clear();
-  }
-  hasher.add(text);
-  append(hasher.digest64());
-  if (!draft) return save_text(path, text);
-  draft->file().write(written, text);
-  draft->publish(false);
+  std::span<const Shard> rest = inventory.shards;
+  bool is_first = true;
+  const auto next_piece = [&]() -> std::string_view {
+    if (!is_first && rest.empty()) return {};
+    piece = std::exchange(is_first, false) ? header(snapshot_id) : "";
+    for (; !rest.empty() && piece.size() < kPieceBytes; rest = rest.subspan(1)) {
+      const ShardFacts& facts = rest[0].facts();
+      append(CatalogCache::Record{rest[0].probe->stamp, facts.groups, facts.longest, facts.oddity,
+                                  facts.has_foreign_id, facts.lacks_eod, facts.label_column});
+    }
+    hasher.add(piece);
+    if (rest.empty()) append(hasher.digest64());
+    return piece;
+  };
+  save_pieces(cat(catalog, kEnding), next_piece, false);
 } catch (const DataError& error) {
   journal.warn("stamps", cat(error.what(), "; --reuse will open every shard"));
 }
 
-CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(catalog) {
+CatalogCache::CatalogCache(const CatalogFile& catalog, Journal& journal) : files_(catalog) {
   if (!catalog.has(arrays::kLocationSample)) {
     journal.note(cat(catalog.path(), " has no content samples, so every shard is opened"));
     return;
@@ -91,13 +89,13 @@ CatalogMemo::CatalogMemo(const CatalogFile& catalog, Journal& journal) : files_(
   std::ranges::sort(rows_);
 }
 
-std::optional<u64> CatalogMemo::row_with(u64 stamp) const {
+std::optional<u64> CatalogCache::row_with(u64 stamp) const {
   const auto found = std::ranges::lower_bound(rows_, std::pair(stamp, u64{0}));
   if (found == rows_.end() || found->first != stamp) return std::nullopt;
   return found->second;
 }
 
-std::optional<Probed> CatalogMemo::recall(u64 stamp, DocumentStore& /*store*/) const {
+std::optional<Probed> CatalogCache::find(u64 stamp, DocumentStore& /*store*/) const {
   const std::optional<u64> row = row_with(stamp);
   if (!row) return std::nullopt;
   const u64 file = *row;

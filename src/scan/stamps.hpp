@@ -3,32 +3,34 @@
 #include "base/journal.hpp"
 #include "catalog/tables.hpp"
 #include "scan/inventory.hpp"
-#include "scan/memo.hpp"
+#include "scan/probe_cache.hpp"
 
 namespace corpuscat {
 
 // A catalog holds no time, so the stamps of its shards lie beside it, in `OUT.h5.stamps`.
 
-/// A failure is only a warning: without the file, `--reuse` probes again.
+/// Writes that file. A failure is only a warning: without the file, `--reuse` probes again.
 void save_stamps(const std::string& catalog, const std::string& snapshot_id,
                  const Inventory& inventory, Journal& journal);
 
-class CatalogMemo final : public Memo {
+/// Gives `--reuse` the probes that an earlier catalog and its stamps hold.
+class CatalogCache final : public ProbeCache {
  public:
-  /// It also takes the stamps of that snapshot under another name in the folder.
-  CatalogMemo(const CatalogFile& catalog, Journal& journal);
+  /// If the catalog was renamed, this finds the stamps of its snapshot elsewhere in its folder.
+  CatalogCache(const CatalogFile& catalog, Journal& journal);
 
-  std::optional<Probed> recall(u64 stamp, DocumentStore& store) const override;
+  std::optional<Probed> find(u64 stamp, DocumentStore& store) const override;
 
-  /// The row of the shard that had this stamp.
+  /// Returns the row of the shard that had this stamp.
   std::optional<u64> row_with(u64 stamp) const;
   const FileTable& files() const { return files_; }
 
+  /// What the stamps file holds for each row: the stamp, and the facts that the catalog lacks.
   struct Record {
     u64 stamp = 0;
     u64 groups = 0;
     u32 longest = 0;
-    // As in `ShardFacts`.
+
     u8 oddity = 0;
     u8 has_foreign_id = 0;
     u8 lacks_eod = 0;
@@ -38,7 +40,7 @@ class CatalogMemo final : public Memo {
  private:
   FileTable files_;
   std::vector<Record> records_;
-  std::vector<std::pair<u64, u64>> rows_;  ///< stamps with their files, sorted
+  std::vector<std::pair<u64, u64>> rows_;  ///< These are the stamps with their rows, sorted.
 };
 
 }  // namespace corpuscat

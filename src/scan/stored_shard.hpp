@@ -4,13 +4,14 @@
 
 namespace corpuscat {
 
-// What a probe found, read back from a catalog.
+// These functions read back from a catalog what a probe once found.
 
-/// All but `groups`, `longest` and what looks wrong, which a catalog does not hold.
+/// Returns a row's facts, except `groups`, `longest` and the signs of a fault, which no catalog
+/// holds.
 ShardFacts stored_facts(const FileTable& files, u64 file);
 u32 stored_longest(const FileTable& files, u64 file);
 
-/// `general` with the column and the token type that the file was read with.
+/// Returns the ids of `general`, with the column and the token type that the file was read with.
 ShardOptions stored_options(const FileTable& files, u64 file, const ShardOptions& general);
 
 // Both fill `into` for the file's documents from number `first` on.

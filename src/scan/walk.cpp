@@ -8,7 +8,6 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
-#include "scan/views.hpp"
 
 namespace corpuscat {
 namespace {
@@ -22,43 +21,47 @@ void return_free_memory([[maybe_unused]] u64 entries) {
 
 }  // namespace
 
-Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet, IsPinned is_pinned,
-           ShardStore& store)
+Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const StartProbe& start_probe,
+           IsPinned is_pinned, ShardStore& store)
     : job_(job), roots_(roots), is_pinned_(std::move(is_pinned)), store_(store) {
-  std::vector<Lens> lenses;
+  std::vector<SourceFilter> filters;
   for (const WalkRoot& root : roots) {
-    unlisted_.push_back({lenses.size(), "", root.real, {}});
-    lenses.push_back(root.lens);
+    unlisted_.push_back({filters.size(), "", root.real, {}});
+    filters.push_back({&root.filter, root.top.options});
   }
   // Links wait until all that needs fewer links is done, so a folder goes by its plainest name.
   while (!unlisted_.empty() || !past_links_.empty()) {
-    const std::vector<Stop> stops = std::exchange(unlisted_.empty() ? past_links_ : unlisted_, {});
-    std::map<std::string, std::vector<View>> wanted;
-    for (const Stop& stop : stops) {
-      if (!listings_.contains(stop.real)) wanted[stop.real].push_back({stop.root, stop.path});
+    const std::vector<Step> steps = std::exchange(unlisted_.empty() ? past_links_ : unlisted_, {});
+    CrawlRoots wanted;
+    for (const Step& step : steps) {
+      if (!listings_.contains(step.real)) wanted[step.real].push_back({step.root, step.path});
     }
-    if (!wanted.empty()) crawl(job, wanted, lenses, meet, store, listings_);
-    // Growing would hold two copies at once, while room that is never touched costs nothing.
+    if (!wanted.empty()) crawl(job, wanted, filters, start_probe, store, listings_);
+    // Reserve plenty: a vector that grows holds two copies at once, and untouched room is free.
     u64 entries = 0;
     for (const auto& [folder, listing] : listings_) entries += listing.entries.size();
     if (shards.capacity() < entries) shards.reserve(2 * entries);
     if (!wanted.empty()) return_free_memory(entries);
-    for (const Stop& stop : stops) visit(stop);
+    for (const Step& step : steps) visit(step);
   }
-  compare_views(job, doubtful_folders());
-  compare_links(job, std::move(links_));
+  compare_folders(job, folders_to_compare());
+  compare_links(job, links_);
+  for (Link& link : std::exchange(links_, {})) {
+    if (!link.is_broken) folder_links.push_back(std::move(link.path));
+  }
   warn_of_lone_data();
-  std::exchange(barren_, {}).warn(job.journal);
+  std::exchange(shardless_, {}).warn(job.journal);
   missing = std::exchange(conventions_, {}).finish(job.journal);
   visits_.clear();
   listings_.clear();
   return_free_memory(shards.size());
 }
 
-std::set<std::string> Walk::doubtful_folders() const {
+std::set<std::string> Walk::folders_to_compare() const {
   if (job_.comm.size() == 1) return {};
   const std::set<std::string> mounts = uneven_mounts(job_);
-  std::set<std::string, std::less<>> tops(mounts.begin(), mounts.end());  // All below is in doubt.
+  // Every folder at or below one of these is compared.
+  std::set<std::string, std::less<>> tops(mounts.begin(), mounts.end());
   if (!roots_.empty() && may_be_copies(job_, roots_[0].real)) tops.emplace("/");
   const auto is_below_top = [&](std::string_view path) {
     while (!path.empty() && !tops.contains(path)) path = parent_of(path);
@@ -76,43 +79,43 @@ std::string Walk::shown(u64 root, const std::string& path) const {
   return join(roots_[root].top.path, path);
 }
 
-bool Walk::is_first_visit(const Stop& stop) {
+bool Walk::is_first_visit(const Step& step) {
   // Under another name, a glob may take other files. The bound keeps a maze of links short.
-  const u64 allowed = roots_[stop.root].lens.filter.is_empty() ? 1 : 16;
+  const u64 allowed = roots_[step.root].filter.is_empty() ? 1 : 16;
   auto& [first_path, count] =
-      visits_.try_emplace({stop.root, &listings_.at(stop.real)}, stop.path, 0).first->second;
+      visits_.try_emplace({step.root, &listings_.at(step.real)}, step.path, 0).first->second;
   if (++count <= allowed) return true;
   job_.journal.warn("folders reached twice",
-                    cat(shown(stop.root, stop.path), " is the same folder as ",
-                        shown(stop.root, first_path), "; its files count once"));
-  skipped.push_back(shown(stop.root, stop.path) + "/");
+                    cat(shown(step.root, step.path), " is the same folder as ",
+                        shown(step.root, first_path), "; its files count once"));
+  skipped.push_back(shown(step.root, step.path) + "/");
   return false;
 }
 
-void Walk::visit(const Stop& stop) {
-  const auto found = listings_.find(stop.real);
-  if (found == listings_.end()) return unlisted_.push_back(stop);
-  if (!is_first_visit(stop)) return barren_.mark_fruitful(stop.parent);
+void Walk::visit(const Step& step) {
+  const auto found = listings_.find(step.real);
+  if (found == listings_.end()) return unlisted_.push_back(step);
+  if (!is_first_visit(step)) return shardless_.mark_explained(step.parent);
   Listing& listing = found->second;
   if (listing.error != 0) {
-    faults.push_back({shown(stop.root, stop.path), "",
+    faults.push_back({shown(step.root, step.path), "",
                       cat("cannot list the folder: ", system_reason(listing.error))});
   }
   strays += listing.strays;
-  const Filter& filter = roots_[stop.root].lens.filter;
-  Folder here = roots_[stop.root].top;
-  here.path = shown(stop.root, stop.path);
-  here.links = stop.left.size();
+  const Filter& filter = roots_[step.root].filter;
+  Folder here = roots_[step.root].top;
+  here.path = shown(step.root, step.path);
+  here.links = step.link_holders.size();
   const Folder* folder = store_.add(std::move(here));
-  Conventions::Place place{listing, filter, stop.path, folder->path, stop.list};
+  Conventions::CurrentFolder place{listing, filter, step.path, folder->path, step.list};
   conventions_.enter(place);
-  Stop inside = stop;
-  inside.parent = barren_.add(stop.parent, folder->path, listing);
+  Step inside = step;
+  inside.parent = shardless_.add(step.parent, folder->path, listing);
   inside.list = place.list;
-  if (listing.error != 0) barren_.mark_fruitful(inside.parent);
+  if (listing.error != 0) shardless_.mark_explained(inside.parent);
   for (Entry* listed : listing.entries) {
     Entry& entry = *listed;
-    const std::string path = filter.is_empty() ? "" : join(stop.path, entry.name());
+    const std::string path = filter.is_empty() ? "" : join(step.path, entry.name());
     const bool is_folder = entry.is_folder();
     const bool passes =
         filter.is_empty() || entry.kind == Entry::Kind::kBadIndex ||
@@ -123,9 +126,9 @@ void Walk::visit(const Stop& stop) {
       continue;
     }
     if (entry.kind == Entry::Kind::kManifest) continue;
-    barren_.mark_fruitful(inside.parent);
+    shardless_.mark_explained(inside.parent);
     filter.note_exclusions(path, is_folder, used_globs);
-    if (entry.kind == Entry::Kind::kDoubt || entry.kind == Entry::Kind::kUnread) continue;
+    if (entry.kind == Entry::Kind::kWarning || entry.kind == Entry::Kind::kLikeShard) continue;
     filtered += passes ? 0 : 1;
     if (entry.kind == Entry::Kind::kFolder || entry.kind == Entry::Kind::kHiddenFolder) {
       skipped.push_back(join(folder->path, entry.name()) + "/");
@@ -135,63 +138,65 @@ void Walk::visit(const Stop& stop) {
   }
 }
 
-void Walk::take(const Stop& stop, const Folder* folder, Entry& entry) {
+void Walk::take(const Step& step, const Folder* folder, Entry& entry) {
   using enum Entry::Kind;
-  if (entry.kind == kShard || entry.kind == kMosaicShard || entry.kind == kLoneData ||
+  if (entry.kind == kShard || entry.kind == kListedShard || entry.kind == kLoneData ||
       entry.kind == kBadIndex || entry.kind == kUnknown)
-    barren_.mark_fruitful(stop.parent);
-  std::string path = entry.kind == kShard ? "" : join(stop.path, entry.name());
+    shardless_.mark_explained(step.parent);
+  // Shards are by far the most entries, and need no path here.
+  std::string path = entry.kind == kShard ? "" : join(step.path, entry.name());
   const std::string_view detail = entry.detail();
   switch (entry.kind) {
     case kShard:
-      return shards.push_back({folder, &entry, &entry.probe});
-    case kMosaicShard:
-      return take_mosaic(stop, {folder, &entry, &entry.probe});
+      return shards.push_back({folder, &entry});
+    case kListedShard:
+      return take_listed(step, {folder, &entry});
     case kFolder:
-      return visit({stop.root, std::move(path), join(stop.real, entry.name()), stop.left,
-                    stop.parent, stop.list});
+      return visit({step.root, std::move(path), join(step.real, entry.name()), step.link_holders,
+                    step.parent, step.list});
     case kLinkToFolder:
-      links_.push_back(folder_links.emplace_back(shown(stop.root, path)));
-      return follow(stop, entry, path);
+      links_.push_back({shown(step.root, path), false});
+      return follow(step, entry, path);
     case kBadIndex:
-      return faults.push_back({shown(stop.root, path),
+      return faults.push_back({shown(step.root, path),
                                std::string(detail.substr(0, detail.find('\n'))),
                                std::string(detail.substr(detail.find('\n') + 1))});
     case kLoneData:
-      return lone_data_.push_back(shown(stop.root, path));
+      return lone_data_.push_back({shown(step.root, path), entry.format});
     case kHiddenFolder:
-      return skipped.push_back(shown(stop.root, path) + "/");
+      return skipped.push_back(shown(step.root, path) + "/");
     case kStray:
-      return skipped.push_back(shown(stop.root, path));
+      return skipped.push_back(shown(step.root, path));
     case kBrokenLink:
-      links_.push_back(shown(stop.root, path));
+      links_.push_back({shown(step.root, path), true});
       return job_.journal.warn(
-          "broken links", cat(shown(stop.root, path), " is a symlink that cannot be followed: ",
+          "broken links", cat(shown(step.root, path), " is a symlink that cannot be followed: ",
                               detail, "; mount its target, or --exclude it"));
     case kUnknown:
       return faults.push_back(
-          {shown(stop.root, path), "", cat("cannot tell whether it holds data: ", detail)});
+          {shown(step.root, path), "", cat("cannot tell whether it holds data: ", detail)});
     case kManifest:
       return;
-    case kDoubt:
-      return job_.journal.warn("files that are ignored", cat(shown(stop.root, path), ": ", detail));
-    case kUnread:
+    case kWarning:
+      return job_.journal.warn("files that are ignored", cat(shown(step.root, path), ": ", detail));
+    case kLikeShard:
       return job_.journal.warn(
           "files that look like shards",
-          cat(shown(stop.root, path),
+          cat(shown(step.root, path),
               " looks like a shard, but is left out for its ending; finish its download, unpack or "
               "rename it, or else --exclude it"));
   }
 }
 
-void Walk::take_mosaic(const Stop& stop, Shard shard) {
-  const Folder& top = roots_[stop.root].top;
+void Walk::take_listed(const Step& step, Shard shard) {
+  const Folder& top = roots_[step.root].top;
   const std::string path = absolute(shard.full_path());
   const std::string_view name = shard.entry->name();
   if (!is_within(parent_of(path), top.path.substr(0, top.root_bytes)) || name.starts_with('/') ||
       name.find('\0') != std::string_view::npos) {
-    return faults.push_back(
-        {top.path, "", cat("an index.json here lists '", name, "', which is outside it")});
+    return faults.push_back({top.path, "",
+                             cat("an ", descriptor_of(shard.entry->format).folder_index->name,
+                                 " here lists '", name, "', which is outside it")});
   }
   store_.move(shard, path, *shard.folder);
   shards.push_back(shard);
@@ -201,27 +206,31 @@ void Walk::warn_of_lone_data() {
   if (lone_data_.empty()) return;
   std::unordered_set<std::string> listed;
   for (const Shard& shard : shards) {
-    if (shard.entry->kind == Entry::Kind::kMosaicShard) listed.insert(shard.full_path());
+    if (shard.entry->kind == Entry::Kind::kListedShard) listed.insert(shard.full_path());
   }
-  for (const std::string& path : lone_data_) {
-    std::string plain = path;  // A merged index may list it, without ".meta" or a codec's name.
+  for (const auto& [path, format] : lone_data_) {
+    // A merged index may list the file, without the endings of a side file or a compression.
+    std::string plain = path;
     while (!listed.contains(plain) && name_of(plain).find('.') != std::string_view::npos)
       plain.resize(plain.rfind('.'));
     if (listed.contains(plain)) continue;
+    const FormatDescriptor& descriptor = descriptor_of(format);
     job_.journal.warn("data without an index",
-                      cat(path, " has no ", path.ends_with(".bin") ? ".idx" : "index.json",
+                      cat(path, " has no ",
+                          descriptor.pair != nullptr ? descriptor.pair->index_ending
+                                                     : descriptor.folder_index->name,
                           " beside it and is left out"));
   }
 }
 
-void Walk::follow(const Stop& stop, const Entry& link, const std::string& path) {
-  Stop next{stop.root, path, std::string(link.detail()), stop.left, stop.parent, stop.list};
-  next.left.push_back(stop.real);
-  if (std::ranges::none_of(next.left,
+void Walk::follow(const Step& step, const Entry& link, const std::string& path) {
+  Step next{step.root, path, std::string(link.detail()), step.link_holders, step.parent, step.list};
+  next.link_holders.push_back(step.real);
+  if (std::ranges::none_of(next.link_holders,
                            [&](const std::string& held) { return is_within(held, next.real); })) {
     return past_links_.push_back(std::move(next));
   }
-  job_.journal.warn("symlink loops", cat("symlink loop: ", shown(stop.root, path),
+  job_.journal.warn("symlink loops", cat("symlink loop: ", shown(step.root, path),
                                          " leads back to ", next.real, " and is not followed"));
 }
 

@@ -1,59 +1,64 @@
 #pragma once
 
-#include "scan/barren_folders.hpp"
 #include "scan/conventions.hpp"
 #include "scan/crawl.hpp"
+#include "scan/mounts.hpp"
+#include "scan/shardless_folders.hpp"
 
 namespace corpuscat {
 
 /// A folder whose shards are wanted.
 struct WalkRoot {
-  Folder top;  ///< as the recipe has it
-  std::string real;
-  Lens lens;
+  Folder top;        ///< Its path is spelled as in the recipe.
+  std::string real;  ///< This is that path with every link resolved.
+  Filter filter;
 };
 
 /// Finds the shards below each root as a user would, following links. Every rank does the same on
-/// the same listings, so what it finds, and under which name, does not depend on who listed what.
+/// the same listings, so what it shards, and under which name, does not depend on who listed what.
 class Walk {
  public:
-  /// Whether the catalog that is rebuilt has a shard at or below a path.
+  /// Tells whether the catalog that is rebuilt has a shard at or below a path.
   using IsPinned = std::function<bool(const std::string&)>;
 
   /// Collective. Throws DataError if the ranks see different folders.
-  Walk(const Job& job, const std::vector<WalkRoot>& roots, const Meet& meet, IsPinned is_pinned,
-       ShardStore& store);
+  Walk(const Job& job, const std::vector<WalkRoot>& roots, const StartProbe& start_probe,
+       IsPinned is_pinned, ShardStore& store);
 
-  /// Their probes may be unfinished, and their entries name a `Lead`.
+  /// These still need `finish_probes`. The entry of a `FilePair` names its index.
   std::vector<Shard> shards;
   std::vector<Fault> faults;
-  std::vector<Fault> missing;  ///< shards that a manifest lists
+  std::vector<Fault>
+      missing;  ///< These are shards that a manifest lists, and the walk did not find.
   u64 strays = 0;
-  u64 filtered = 0;  ///< files and folders that a glob left out
-  /// As in `Inventory`.
+  u64 filtered = 0;  ///< This counts the files and folders that a glob left out.
+  /// The next three are as in `Inventory`.
   std::vector<std::string> skipped;
   std::vector<std::string> folder_links;
   std::set<std::string> used_globs;
 
  private:
-  struct Stop {
+  /// A folder to visit, and the way to it.
+  struct Step {
     u64 root;
-    std::string path;
+    std::string path;  ///< This is relative to the root.
     std::string real;
-    std::vector<std::string> left;  ///< the real folders that held the links on the way here
-    u64 parent = BarrenFolders::kTop;
+    /// These are the real folders that held the links on the way here. They show a loop.
+    std::vector<std::string> link_holders;
+    u64 parent = ShardlessFolders::kTop;
     Conventions::List* list = nullptr;
   };
 
-  void visit(const Stop& stop);
-  /// `stop` leads to the entry's folder, and has the `parent` and the `list` of what is in it.
-  void take(const Stop& stop, const Folder* folder, Entry& entry);
-  void take_mosaic(const Stop& stop, Shard shard);
+  void visit(const Step& step);
+  /// `step` leads to the entry's folder, and has the `parent` and the `list` of what is in it.
+  void take(const Step& step, const Folder* folder, Entry& entry);
+  void take_listed(const Step& step, Shard shard);
   void warn_of_lone_data();
-  /// Those that another rank may see otherwise than the one that listed them.
-  std::set<std::string> doubtful_folders() const;
-  void follow(const Stop& stop, const Entry& link, const std::string& path);
-  bool is_first_visit(const Stop& stop);
+  /// Collective. Returns the folders that another rank may see otherwise than the one that listed
+  /// them.
+  std::set<std::string> folders_to_compare() const;
+  void follow(const Step& step, const Entry& link, const std::string& path);
+  bool is_first_visit(const Step& step);
   std::string shown(u64 root, const std::string& path) const;
 
   const Job& job_;
@@ -61,13 +66,14 @@ class Walk {
   IsPinned is_pinned_;
   ShardStore& store_;
   Conventions conventions_;
-  BarrenFolders barren_;
+  ShardlessFolders shardless_;
   Listings listings_;
   std::map<std::pair<u64, const Listing*>, std::pair<std::string, u64>> visits_;
-  std::vector<std::string> lone_data_;
-  std::vector<std::string> links_;  ///< to folders, and broken ones
-  std::vector<Stop> unlisted_;
-  std::vector<Stop> past_links_;
+  std::vector<std::pair<std::string, Format>> lone_data_;
+  std::vector<Link>
+      links_;  ///< These are the links to folders and the broken ones, as they were met.
+  std::vector<Step> unlisted_;    ///< These wait for the next crawl.
+  std::vector<Step> past_links_;  ///< These lie behind a link, and wait until `unlisted_` is empty.
 };
 
 }  // namespace corpuscat

@@ -17,8 +17,10 @@ void run(const std::string& folder) {
   Journal journal(false);
   const Job job{comm, memory, journal, default_threads(1), 256};
   ShardStore store(memory);
-  const auto measure = [](const Lead& lead, bool /*is_link*/) {
-    return Probe{.facts = {.bytes = status_of(lead.path).size}};
+  const auto measure = [](const ShardRef& shard, bool /*is_link*/) {
+    ProbeState state;
+    state.identity = status_of(shard.path).identity;
+    return state;
   };
   std::vector<WalkRoot> roots(1);
   roots[0].top.path = folder;

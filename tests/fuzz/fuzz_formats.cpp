@@ -9,7 +9,6 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "formats/arrow_library.hpp"
-#include "formats/mosaic_index.hpp"
 
 namespace corpuscat {
 namespace {
@@ -32,7 +31,10 @@ class Scratch final : public std::pmr::memory_resource {
 };
 
 class HeapStore final : public DocumentStore {
+ public:
   std::pmr::memory_resource* scratch() override { return &scratch_; }
+
+ private:
   void* take_bytes(u64 bytes) override { return blocks_.emplace_back(ceil_div(bytes, 8)).data(); }
   std::deque<std::vector<u64>> blocks_;
   Scratch scratch_;
@@ -56,24 +58,37 @@ void probe(const std::string& folder, const std::string& name) {
                              .eod_id = name == "x.npy" ? std::optional<u64>(0) : std::nullopt};
   HeapStore store;
   const ProbeContext context{options, store};
-  const auto read_all = [&](const std::string& data, std::string_view entry) {
-    check(probe_shard(File::open(join(folder, data)), nullptr, entry,
-                      {options, store, 1, {}, document_hash}));
+  const auto read_all = [&](const std::string& data, const FormatDescriptor& format,
+                            std::string_view entry) {
+    const ShardFiles files = open_shard(join(folder, data), format.first_format(), entry);
+    const Probed probed = probe_shard(files, context);
+    check(probed);
+    read_documents(files, probed.facts, options, document_hash, store.scratch());
   };
-  const Role role = role_of(name);
-  if (role == Role::kMegatronIndex)
-    return check(probe_megatron(File::open(join(folder, name)), "x.bin", 5000, context));
-  if (role == Role::kMosaicIndex || role == Role::kMosaicData) {
-    read_mosaic_index(File::open(join(folder, "index.json")), [&](const MosaicShard& shard) {
-      const std::string data = role == Role::kMosaicData && !name.ends_with(".meta")
-                                   ? name
-                                   : std::string(name_of(shard.path()));
-      read_all(data, shard.without_folders());
+  const FileRole known_as = classify(name);
+  const Role role = known_as.role;
+  if (role == Role::kPairIndex) {
+    // Only the size of the data counts. It has room for the documents of many a changed index.
+    static const File data = [&] {
+      File file = File::create(join(folder, "fuzzed.data"));
+      file.write(0, std::string(5000, '\0'));
+      return file;
+    }();
+    const FormatDescriptor& format = *known_as.format;
+    return check(format.probe({format, File::open(join(folder, name)), File::open(data.path()), ""},
+                              context));
+  }
+  if (role == Role::kFolderIndex || role == Role::kListedData) {
+    const FolderIndex& index = *known_as.format->folder_index;
+    index.list_shards(File::open(join(folder, index.name)), [&](const std::string& path,
+                                                                const std::string& entry) {
+      const bool is_data = role == Role::kListedData && !name.ends_with(".meta");
+      read_all(is_data ? name : std::string(name_of(path)), *known_as.format, entry);
     });
     return;
   }
   const std::string shard = name == "x.ds.index" ? "x.ds" : (name == "y.csv.gz" ? "y.npy" : name);
-  read_all(shard, "");
+  read_all(shard, *classify(shard).format, "");
 }
 
 }  // namespace
@@ -82,7 +97,6 @@ void probe(const std::string& folder, const std::string& name) {
 const ArrowLibrary& arrow_library(const File& file) {
   throw DataError(file.path(), "", "it needs Apache Arrow");
 }
-Probed probe_parquet(const File& /*file*/, const ProbeContext& /*context*/) { std::abort(); }
 
 }  // namespace corpuscat
 

@@ -61,16 +61,16 @@ TEST(Pacer, AddsThreadsUpToItsLimitWhileTasksWait) {
                std::range_error);
 }
 
-TEST(Gifts, LeaveNoRankAboveItsShare) {
+TEST(TaskTransfers, LeaveNoRankAboveItsShare) {
   std::mt19937_64 random(1);
   for (int trial = 0; trial < 200; ++trial) {
     std::vector<u64> waiting(1 + random() % 9);
     for (u64& count : waiting) count = random() % 3 == 0 ? random() % 1000 : 0;
     std::vector<u64> after = waiting;
     for (u64 from = 0; from < waiting.size(); ++from) {
-      const std::vector<u64> gifts = plan_gifts(waiting, from);
-      after[from] -= total_of(gifts);
-      for (u64 to = 0; to < gifts.size(); ++to) after[to] += gifts[to];
+      const std::vector<u64> transfers = plan_transfers(waiting, from);
+      after[from] -= total_of(transfers);
+      for (u64 to = 0; to < transfers.size(); ++to) after[to] += transfers[to];
     }
     ASSERT_EQ(std::ranges::max(after), ceil_div(total_of(waiting), waiting.size()));
   }

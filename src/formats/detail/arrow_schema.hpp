@@ -17,13 +17,13 @@ struct ArrowColumn {
   u64 offset_width = 0;  ///< of a list or string; zero if the list has a fixed size
   u64 fixed_size = 0;
 
-  /// How many of each a batch has before this column's.
+  /// These count the nodes, buffers and views that a record batch has before this column's.
   u64 nodes_before = 0;
   u64 buffers_before = 0;
   u64 views_before = 0;
 };
 
-/// Throws Malformed or DataError.
+/// Chooses the column that holds the documents. Throws Malformed or DataError.
 ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
                               const ShardOptions& options);
 

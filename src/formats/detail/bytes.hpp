@@ -7,7 +7,8 @@
 
 namespace corpuscat {
 
-/// A file, or what one unpacked to, for many small reads. Every read is checked against the end.
+/// Serves many small reads from a file, or from what a file unpacked to.
+/// Every read is checked against the end.
 class Bytes {
  public:
   explicit Bytes(const File& file) : path_(file.path()), file_(&file), size_(file.status().size) {}
@@ -18,7 +19,7 @@ class Bytes {
         held_{0, size_} {}
 
   u64 size() const { return size_; }
-  /// Valid until the next call.
+  /// The result is valid until the next call.
   std::string_view at(u64 offset, u64 count);
 
   template <class T>

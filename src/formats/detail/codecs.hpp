@@ -7,7 +7,8 @@
 
 namespace corpuscat {
 
-/// By the file's first bytes. Brotli and Snappy have no mark, and are never found.
+/// Tells the compression by the file's first bytes. Brotli and Snappy have no magic number, and
+/// are never found.
 Compression sniff_compression(const File& file);
 
 class Codec;
@@ -15,12 +16,14 @@ class Codec;
 /// Unpacks a file piece by piece. It may hold several gzip, zstd, bzip2 or xz members.
 class Unpacker {
  public:
-  /// Not for Snappy, which has no streams. `memory` holds the window of zstd or xz, of up to 2 GiB.
+  /// Snappy has no streams, so it needs `unpack_whole`. `memory` holds the window of zstd or xz, of
+  /// up to 2 GiB.
   Unpacker(const File& file, Compression compression,
            std::pmr::memory_resource* memory = std::pmr::get_default_resource());
   ~Unpacker();
 
-  /// The next bytes, valid until the next call, or none at the end. Throws DataError.
+  /// Returns the next bytes, which are valid until the next call, or none at the end. Throws
+  /// DataError.
   std::string_view next();
 
  private:
@@ -32,7 +35,7 @@ class Unpacker {
   u64 offset_ = 0;
 };
 
-/// All that a file unpacks to. Throws DataError if that is more than `limit` bytes.
+/// Returns all that a file unpacks to. Throws DataError if that is more than `limit` bytes.
 std::string unpack_whole(const File& file, Compression compression, u64 limit);
 
 /// Unpacks one zstd or LZ4 frame, up to `limit` bytes. Returns nothing if it is damaged.

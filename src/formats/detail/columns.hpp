@@ -24,11 +24,11 @@ struct ColumnChoice {
   u8 label_column = 0;  ///< as in `ShardFacts`
 };
 
-/// Whether a column's name says that its integers are tokens.
+/// Returns whether a column's name says that its integers are tokens.
 bool is_named_like_tokens(std::string_view name);
 
-/// The column that holds the documents: the one that is named, has a usual name, or stands alone.
-/// Throws DataError if that leaves a doubt.
+/// Chooses the column that holds the documents: the one that the options name, one with a usual
+/// name, or the only one that could. Throws DataError if the choice is ambiguous.
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
                            const ShardOptions& options);
 

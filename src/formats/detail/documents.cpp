@@ -8,7 +8,8 @@
 namespace corpuscat {
 namespace {
 
-/// What a compressed file unpacks to, for reads that go forward. It holds little more than one.
+/// Gives what a compressed file unpacks to. Reads must go forward, as it keeps little more than the
+/// bytes of the last one.
 class UnpackedBytes {
  public:
   UnpackedBytes(const File& file, Compression compression) : file_(file) {
@@ -43,26 +44,33 @@ class UnpackedBytes {
 };
 
 void visit_in(auto bytes, const Probed& probed, const DocumentVisitor& visit) {
-  const Format format = probed.facts.format;
-  const bool has_lines =
-      format == Format::kJsonl || format == Format::kMosaicJson || format == Format::kMosaicXsv;
   u64 before = 0;
   for (u64 document = 0; document < probed.facts.documents; ++document) {
     const u64 length = probed.documents.lengths[document];
     const Extent extent = extent_of(probed, document, before);
-    std::string_view content = bytes.at(extent.offset, length * width_of(extent.type));
-    if (has_lines) content = content.substr(0, content.find('\n'));
-    if (has_lines && content.ends_with('\r')) content.remove_suffix(1);
-    visit(content, extent.type);
+    visit(bytes.at(extent.offset, length * width_of(extent.type)), extent.type);
     before += length;
   }
 }
 
 }  // namespace
 
-void visit_documents(const File& data, const Probed& probed, const DocumentVisitor& visit) {
+void visit_extents(const File& data, const Probed& probed, const DocumentVisitor& visit) {
   if (probed.facts.compression == Compression::kNone) return visit_in(Bytes(data), probed, visit);
   visit_in(UnpackedBytes(data, probed.facts.compression), probed, visit);
+}
+
+Probed read_extents(const ShardFiles& files, const ProbeContext& context,
+                    const DocumentVisitor& visit) {
+  Probed probed = files.format.probe(files, context);
+  visit_extents(files.data, probed, visit);
+  return probed;
+}
+
+std::string_view first_line_of(std::string_view text) {
+  text = text.substr(0, text.find('\n'));
+  if (text.ends_with('\r')) text.remove_suffix(1);
+  return text;
 }
 
 }  // namespace corpuscat

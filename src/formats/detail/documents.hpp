@@ -1,7 +1,6 @@
 #pragma once
 
-#include "formats/shard.hpp"
-#include "storage/file.hpp"
+#include "formats/descriptor.hpp"
 
 // Reads the documents of a probed shard, where the probe found their offsets.
 namespace corpuscat {
@@ -11,7 +10,7 @@ struct Extent {
   TokenType type = TokenType::kU8;
 };
 
-/// Where a document starts. It follows `tokens_before` tokens of its shard.
+/// Returns where a document starts. `tokens_before` is the sum of the earlier documents' lengths.
 inline Extent extent_of(const Probed& probed, u64 document, u64 tokens_before) {
   const TokenType type = probed.facts.token_type;
   if (probed.facts.is_packed)
@@ -21,7 +20,15 @@ inline Extent extent_of(const Probed& probed, u64 document, u64 tokens_before) {
   return {offset & ((u64{1} << kTypeShift) - 1), static_cast<TokenType>(offset >> kTypeShift)};
 }
 
-/// A line of text comes without its line end.
-void visit_documents(const File& data, const Probed& probed, const DocumentVisitor& visit);
+/// Hands the extent of each document to `visit`. A compressed file is unpacked as it is read.
+void visit_extents(const File& data, const Probed& probed, const DocumentVisitor& visit);
+
+/// This is the `read` of a format whose documents are plain runs of bytes: it calls the format's
+/// probe, and then visits the extents.
+Probed read_extents(const ShardFiles& files, const ProbeContext& context,
+                    const DocumentVisitor& visit);
+
+/// Returns the first line of `text`, without its line end.
+std::string_view first_line_of(std::string_view text);
 
 }  // namespace corpuscat

@@ -15,7 +15,7 @@ class Extents {
         offsets_(store.scratch()),
         lengths_(store.scratch()) {}
 
-  /// Throws DataError if `more` documents would be more than a file of this size holds in earnest.
+  /// Throws DataError if `more` documents would be implausibly many for a file of this size.
   void expect(u64 more) const {
     if (more > most_documents_ - size()) refuse_count();
   }

@@ -11,7 +11,7 @@ namespace corpuscat {
 /// Runs of input that are already spelled that way are copied whole.
 class JsonCopier {
  public:
-  /// Thrown at the end of the input. More of it may help.
+  /// This is thrown if the input ends inside a value. The caller may try again with more input.
   struct Short {};
   struct Bad {
     const char* cause;
@@ -29,12 +29,12 @@ class JsonCopier {
   /// Brings the output up to date, and returns its size.
   u64 flush();
 
-  /// The next character that is not blank.
+  /// Returns the next character that is not blank.
   char peek() { return static_cast<u8>(*at_) > ' ' ? *at_ : peek_past_blanks(); }
   void expect(char mark, const char* cause);
-  /// After an opening bracket or an item: whether one more comes before `close`.
+  /// Returns whether another item comes before `close`. Call it after a bracket or an item.
   bool has_next(char close, bool is_first);
-  /// A key and its colon. Returns it as the input spells it.
+  /// Reads a key and its colon. Returns the key as the input spells it.
   std::string_view key();
   std::string_view string();
   void value(u64 depth = 0);

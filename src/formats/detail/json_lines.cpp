@@ -4,7 +4,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "formats/detail/impostors.hpp"
+#include "formats/detail/wrong_type.hpp"
 
 namespace corpuscat {
 namespace {
@@ -81,7 +81,7 @@ void check_first_line(const std::string& path, std::string_view start, bool is_w
   const std::optional<u64> error = line.empty() ? std::nullopt : first_error_in(line);
   if (!error || (is_last && !is_whole && *error >= line.size())) return;  // It may go on.
   if (begins_with_list(start)) refuse_array(path);
-  refuse_impostor(path, start);
+  refuse_wrong_type(path, start);
   throw DataError(path, cat("byte ", line.data() - start.data() + *error - 1),
                   "not JSON Lines, but " + what_it_is(start, line, *error, is_last));
 }

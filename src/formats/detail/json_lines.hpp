@@ -8,7 +8,7 @@
 // leaves a doubt.
 namespace corpuscat {
 
-/// Whether a JSON value can begin and end with these characters.
+/// Returns whether a JSON value can begin and end with these characters.
 inline bool can_be_json(char first, char last) {
   switch (first) {
     case '{':
@@ -31,8 +31,8 @@ inline bool can_be_json(char first, char last) {
 /// `start` is the file's first bytes, and `is_whole` says that it has no others.
 void check_first_line(const std::string& path, std::string_view start, bool is_whole);
 
-/// Whether a file begins as `json.dump` writes a list of documents. That is no JSON Lines if it
-/// runs over several lines, and is hardly meant as one document if it fills the only line.
+/// Returns whether a file begins as `json.dump` writes a list of documents. That is no JSON Lines
+/// if it runs over several lines, and is hardly meant as one document if it fills the only line.
 bool begins_with_list(std::string_view start);
 [[noreturn]] void refuse_array(const std::string& path);
 

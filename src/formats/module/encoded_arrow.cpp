@@ -94,10 +94,11 @@ T checked(arrow::Result<T> result) {
 
 class EncodedProbe {
  public:
-  EncodedProbe(const File& file, const ArrowColumn& column, const ProbeContext& context)
+  EncodedProbe(const File& file, const ArrowColumn& column, const ProbeContext& context,
+               const DocumentVisitor& visit)
       : file_(file),
         column_(column),
-        context_(context),
+        visit_(visit),
         extents_(file, context.store),
         ids_(context.options) {}
 
@@ -138,7 +139,7 @@ class EncodedProbe {
         content = is_tokens(column_.type) ? tokens_of(cell) : bytes_of(cell);
       extents_.add(0, content.size() / width_of(column_.type));
       if (ids_.awaits_tokens()) ids_.add(content, column_.type);
-      if (context_.visit) context_.visit(content, column_.type);
+      if (visit_) visit_(content, column_.type);
     }
   }
 
@@ -164,7 +165,7 @@ class EncodedProbe {
 
   const File& file_;
   const ArrowColumn& column_;
-  const ProbeContext& context_;
+  const DocumentVisitor& visit_;
   Extents extents_;
   IdCheck ids_;
   std::string tokens_;
@@ -172,9 +173,10 @@ class EncodedProbe {
 
 }  // namespace
 
-Probed probe_encoded(const File& file, const ArrowColumn& column, const ProbeContext& context) {
+Probed read_encoded(const File& file, const ArrowColumn& column, const ProbeContext& context,
+                    const DocumentVisitor& visit) {
   try {
-    return EncodedProbe(file, column, context).run();
+    return EncodedProbe(file, column, context, visit).run();
   } catch (const Malformed& error) {
     throw DataError(file.path(), "", cat("not Arrow IPC, or damaged: ", error.what()));
   }

@@ -15,8 +15,9 @@
 // What the probes that use Apache Arrow's library share.
 namespace corpuscat::module {
 
-Probed probe_parquet(const File& file, const ProbeContext& context);
-Probed probe_encoded(const File& file, const ArrowColumn& column, const ProbeContext& context);
+Probed read_parquet(const File& file, const ProbeContext& context, const DocumentVisitor& visit);
+Probed read_encoded(const File& file, const ArrowColumn& column, const ProbeContext& context,
+                    const DocumentVisitor& visit);
 
 /// Lets the library read a file that is already open.
 class OpenFile final : public arrow::io::RandomAccessFile {

@@ -105,7 +105,7 @@ void visit_text(parquet::ColumnReader& column, u64 rows, const DocumentVisitor& 
   }
 }
 
-Probed read(const File& file, const ProbeContext& context) {
+Probed read(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
   // No real file packs tighter than this, and a damaged footer can claim anything.
   const u64 plausible = 1024 * file.status().size;
   BoundedPool pool(static_cast<i64>(most(plausible, u64{1} << 24)));
@@ -156,9 +156,9 @@ Probed read(const File& file, const ProbeContext& context) {
                            : add_rows<parquet::Int64Reader>;
       add(*reader->RowGroup(group)->Column(number), rows_after,
           least(row_group->ColumnChunk(number)->num_values(), 1024 * plausible), extents, sampler,
-          ids, context.visit);
-    } else if (context.visit && rows > 0) {
-      visit_text(*reader->RowGroup(group)->Column(number), rows, context.visit);
+          ids, visit);
+    } else if (visit && rows > 0) {
+      visit_text(*reader->RowGroup(group)->Column(number), rows, visit);
     }
     while (extents.size() < rows_after) extents.add(0, 0);
   }
@@ -176,9 +176,9 @@ Probed read(const File& file, const ProbeContext& context) {
 
 }  // namespace
 
-Probed probe_parquet(const File& file, const ProbeContext& context) {
+Probed read_parquet(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
   try {
-    return read(file, context);
+    return read(file, context, visit);
   } catch (const DataError&) {
     throw;
   } catch (const std::exception& error) {
@@ -189,5 +189,5 @@ Probed probe_parquet(const File& file, const ProbeContext& context) {
 }  // namespace corpuscat::module
 
 extern "C" __attribute__((visibility("default")))
-const corpuscat::ArrowLibrary corpuscat_arrow_library = {corpuscat::module::probe_parquet,
-                                                         corpuscat::module::probe_encoded};
+const corpuscat::ArrowLibrary corpuscat_arrow_library = {corpuscat::module::read_parquet,
+                                                         corpuscat::module::read_encoded};

@@ -26,6 +26,10 @@ class Format(IntEnum):
     TAR = 10
 
 
+# The formats as a catalog's features name them. A catalog with any other is refused.
+FORMAT_NAMES = ("arrow", "flat", "jsonl", "megatron", "mosaic", "parquet", "tar")
+
+
 def _members(data: bytes) -> dict[str, Any]:
     """As WebDataset has a sample. Members that it skips may lie between those of the key."""
     sample: dict[str, Any] = {}

@@ -10,16 +10,14 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from ._documents import FORMAT_NAMES
 from ._errors import CatalogError as CatalogError
 from ._range_cache import LazyView, RangeCache
 from ._s3 import is_remote
 
 FORMAT_VERSION = 1
 FEATURES = {
-    *(
-        f"format:{name}"
-        for name in ("arrow", "flat", "jsonl", "megatron", "mosaic", "parquet", "tar")
-    ),
+    *(f"format:{name}" for name in FORMAT_NAMES),
     "packing:concat",
     "packing:none",
     "packing:best-fit",

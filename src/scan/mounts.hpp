@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 
 #include "cluster/job.hpp"
 
@@ -8,18 +9,24 @@
 // and would lose the data without a word. So all ranks look at the folders that could be such.
 namespace corpuscat {
 
-/// Collective. The paths at which some ranks have a mount and others have none.
+/// Collective. Returns the paths at which some ranks have a mount and others have none.
 std::set<std::string> uneven_mounts(const Job& job);
 
-/// Collective. Whether each node may have a copy of its own of this folder.
+/// Collective. Returns whether each node may have a copy of its own of this folder.
 bool may_be_copies(const Job& job, const std::string& folder);
+
+/// A symlink that leads to a folder, or that the rank which listed it could not follow.
+struct Link {
+  std::string path;
+  bool is_broken = false;
+};
 
 /// Collective. Throws DataError, naming the ranks and their hosts, if only some ranks can follow
 /// one of the first 1,024 of these symlinks.
-void compare_links(const Job& job, std::vector<std::string> links);
+void compare_links(const Job& job, std::span<const Link> links);
 
 /// Collective. Throws DataError, naming the ranks and their hosts, if not all ranks see the same
 /// shards and folders in each of these. Only the first 1,024 by depth are compared.
-void compare_views(const Job& job, const std::set<std::string>& folders);
+void compare_folders(const Job& job, const std::set<std::string>& folders);
 
 }  // namespace corpuscat

@@ -1,11 +1,11 @@
-#include "formats/detail/impostors.hpp"
+#include "formats/detail/wrong_type.hpp"
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
 
 namespace corpuscat {
 
-void refuse_impostor(const std::string& path, std::string_view start) {
+void refuse_wrong_type(const std::string& path, std::string_view start) {
   const std::string text = lower_case(trim(start.substr(0, 64)));
   const auto refuse_if = [&](std::initializer_list<std::string_view> marks, const char* cause) {
     for (const std::string_view mark : marks) {
@@ -19,10 +19,10 @@ void refuse_impostor(const std::string& path, std::string_view start) {
   refuse_if({"pk\3\4\x14", "pk\3\4\x2d"}, "a zip archive, not what its name says; unpack it");
 }
 
-void refuse_impostor(const File& file) {
+void refuse_wrong_type(const File& file) {
   std::string start(least(64, file.status().size), '\0');
   file.peek(0, start.data(), start.size());
-  refuse_impostor(file.path(), start);
+  refuse_wrong_type(file.path(), start);
 }
 
 }  // namespace corpuscat

@@ -1,4 +1,4 @@
-#include "scan/barren_folders.hpp"
+#include "scan/shardless_folders.hpp"
 
 #include <map>
 
@@ -8,27 +8,28 @@
 
 namespace corpuscat {
 
-u64 BarrenFolders::add(u64 parent, std::string_view path, const Listing& listing) {
+u64 ShardlessFolders::add(u64 parent, std::string_view path, const Listing& listing) {
   nodes_.push_back({parent, path, &listing});
   return nodes_.size() - 1;
 }
 
-void BarrenFolders::mark_fruitful(u64 folder) {
-  for (; folder != kTop && !nodes_[folder].is_fruitful; folder = nodes_[folder].parent)
-    nodes_[folder].is_fruitful = true;
+void ShardlessFolders::mark_explained(u64 folder) {
+  for (; folder != kTop && !nodes_[folder].is_explained; folder = nodes_[folder].parent)
+    nodes_[folder].is_explained = true;
 }
 
-void BarrenFolders::warn(Journal& journal) const {
-  std::map<u64, Listing> skipped;  // below each of the highest
+void ShardlessFolders::warn(Journal& journal) const {
+  std::map<u64, Listing> skipped;  // This sums the stray files of each subtree, by its top.
   for (u64 n = 0; n < nodes_.size(); ++n) {
-    if (nodes_[n].is_fruitful) continue;
+    if (nodes_[n].is_explained) continue;
     u64 top = n;
-    while (nodes_[top].parent != kTop && !nodes_[nodes_[top].parent].is_fruitful)
+    while (nodes_[top].parent != kTop && !nodes_[nodes_[top].parent].is_explained)
       top = nodes_[top].parent;
     merge(skipped[top], {{}, nodes_[n].listing->strays, 0, nodes_[n].listing->kinds});
   }
   for (const auto& [top, listing] : skipped) {
-    // Megatron makes that folder beside the shards. An empty source is an error of its own.
+    // Megatron makes a folder for its index cache beside the shards. An empty source is an error of
+    // its own.
     if (listing.kinds == std::vector{std::string(kIndexCache)} ||
         (listing.kinds.empty() && nodes_[top].parent == kTop))
       continue;

@@ -6,8 +6,8 @@ namespace corpuscat {
 
 /// Throws DataError, with the remedy, if a file that has a shard's name is plainly something else:
 /// a Git LFS pointer, a server's error page or a zip archive.
-void refuse_impostor(const std::string& path, std::string_view start);
-/// The same, and reads the first bytes itself.
-void refuse_impostor(const File& file);
+void refuse_wrong_type(const std::string& path, std::string_view start);
+/// Does the same, and reads the first bytes itself.
+void refuse_wrong_type(const File& file);
 
 }  // namespace corpuscat

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "formats/shard.hpp"
+#include "storage/file.hpp"
+
+// All that the scan, `verify` and the document reader know of a file format is in its descriptor.
+// Each format defines one in its own file of this folder, and table.cpp lists them.
+namespace corpuscat {
+
+/// What a file is to a format, judging by its name.
+enum class Role : u8 {
+  kStray,        ///< The format does not know the name.
+  kShard,        ///< The file is a shard by itself.
+  kPairIndex,    ///< The file is the index of a `FilePair`.
+  kPairData,     ///< The file holds the documents of a `FilePair`.
+  kFolderIndex,  ///< The file is a `FolderIndex`.
+  kListedData,   ///< The file counts only if a `FolderIndex` lists it.
+};
+
+/// Describes a format whose shard is two files with one prefix: an index and the data. The scan
+/// finds such a shard by its index, and the catalog names its data.
+struct FilePair {
+  std::string_view index_ending;
+  std::string_view data_ending;  ///< It must be as long as `index_ending`.
+  /// The probe reads an index of up to this size in one call, right after it is opened.
+  u64 small_index_bytes = 0;
+  /// Returns whether a file that could not be probed is another tool's, and so no fault.
+  bool (*is_foreign_index)(const std::string& path) = nullptr;
+
+  /// `path` names either file.
+  std::string_view prefix_of(std::string_view path) const {
+    return path.substr(0, path.size() - index_ending.size());
+  }
+  std::string index_of(std::string_view path) const { return with_ending(path, index_ending); }
+  std::string data_of(std::string_view path) const { return with_ending(path, data_ending); }
+
+ private:
+  std::string with_ending(std::string_view path, std::string_view ending) const {
+    std::string other(path);
+    return std::move(other.replace(prefix_of(path).size(), ending.size(), ending));
+  }
+};
+
+/// Describes a format whose shards are listed in one file of their folder, or of a folder above.
+/// What that file says of a shard is the shard's entry, which the catalog stores.
+struct FolderIndex {
+  /// Receives a shard's path from the index's folder, and its entry, which is never empty.
+  using Visitor = std::function<void(const std::string& path, const std::string& entry)>;
+
+  std::string_view name;
+  /// Returns false if the file is another tool's. Throws DataError if it is damaged.
+  bool (*list_shards)(const File& index, const Visitor& visit) = nullptr;
+  /// Returns the compressed file that stands in for a missing `path`, or `path` if there is none.
+  std::string (*compressed_path)(const std::string& path, std::string_view entry) = nullptr;
+};
+
+/// Why the scan leaves out a file or a folder that has the name of data.
+struct LeftOutReason {
+  std::string text;  ///< It continues "X is left out, as ".
+  bool is_warning = false;
+
+  auto operator<=>(const LeftOutReason&) const = default;
+};
+
+/// The warning for each `Oddity` that a format's probe may report.
+struct OddityWarnings {
+  std::string_view loose_end{};
+  std::string_view nested{};
+  std::string_view scattered{};
+};
+
+struct FormatDescriptor;
+
+/// The open files of one shard.
+struct ShardFiles {
+  const FormatDescriptor& format;
+  std::optional<File> index;  ///< Only a `FilePair` has one.
+  File data;
+  std::string_view entry;  ///< It is empty unless a `FolderIndex` lists the shard.
+};
+
+/// A format must set the first four members. The others are for what only some formats have. A
+/// `FilePair` or a `FolderIndex` must have all its members set, and a format can have only one.
+struct FormatDescriptor {
+  /// The values that its probe may put in `ShardFacts::format`.
+  std::initializer_list<Format> formats;
+  Role (*role_of)(std::string_view name) = nullptr;
+  /// Finds the shard's documents. It throws DataError for a bad file, and takes no more memory than
+  /// the file's real content calls for. If it takes no content sample, `probe_shard` does.
+  Probed (*probe)(const ShardFiles&, const ProbeContext&) = nullptr;
+  /// Does what `probe` does, and also hands each document to the visitor, in file order.
+  /// `read_extents`, in detail/documents.hpp, serves if documents are plain runs of bytes.
+  Probed (*read)(const ShardFiles&, const ProbeContext&, const DocumentVisitor&) = nullptr;
+
+  const FilePair* pair = nullptr;
+  const FolderIndex* folder_index = nullptr;
+  /// Returns the files that the probe reads too, if they exist. A change to one of them makes the
+  /// next scan probe the shard again.
+  std::vector<std::string> (*side_files)(const std::string& path) = nullptr;
+  /// Returns the warning for a side file that is not read although it matters, or an empty string.
+  std::string_view (*ignored_side_file)(std::string_view name) = nullptr;
+  /// Returns why a file with a shard's name is no data, if so. `takes_sibling` tells whether the
+  /// scan takes the file of a given name in the same folder.
+  std::optional<LeftOutReason> (*reason_to_leave_out)(
+      std::string_view name, const std::function<bool(std::string_view)>& takes_sibling) = nullptr;
+
+  /// This is false if no `ShardOptions` can change which documents a shard has.
+  bool depends_on_options = true;
+  /// This is false if the first document starts with a header that many files have in common. The
+  /// content sample then has no head.
+  bool has_distinct_head = true;
+  /// These answer the functions of the same names in content_sample.hpp. Null means no.
+  bool (*grows_at_its_end)(const ShardFacts&) = nullptr;
+  bool (*is_sampled_whole)(const ShardFacts&) = nullptr;
+  OddityWarnings oddities{};
+
+  /// Returns a value that stands for the descriptor where the exact format is not yet known.
+  Format first_format() const { return *formats.begin(); }
+};
+
+/// This is the `probe` of a format whose `read` skips the documents' content if it has no visitor.
+template <auto read>
+Probed probe_by_reading(const ShardFiles& files, const ProbeContext& context) {
+  return read(files, context, {});
+}
+
+}  // namespace corpuscat
