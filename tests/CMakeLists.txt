@@ -17,6 +17,8 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 # Programs that the Python tests and the benchmarks drive.
 add_executable(read_samples support/read_samples.cpp)
 target_link_libraries(read_samples PRIVATE corpuscat::reader)
+add_executable(read_documents support/read_documents.cpp)
+target_link_libraries(read_documents PRIVATE corpuscat_core)
 add_executable(check_collectives support/check_collectives.cpp ${PROJECT_SOURCE_DIR}/jobs/support/failure.cpp)
 target_include_directories(check_collectives PRIVATE ${PROJECT_SOURCE_DIR}/jobs)
 target_link_libraries(check_collectives PRIVATE corpuscat_core)

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import subprocess
 import tarfile
 from functools import partial
 from pathlib import Path
@@ -165,6 +166,119 @@ def test_the_cpp_reader_serves_every_raw_one(table):
         for document in documents
         if is_raw
     )
+
+
+def run_document_reader(catalog, *words, through=()):
+    command = [*through, cli.program("read_documents"), catalog, "0", *words]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def streamed(catalog):
+    """Each folder's documents, as the streaming reader gives them: lists of tokens, or bytes."""
+    result = run_document_reader(catalog)
+    assert result.returncode == 0, result.stderr
+    folders = {}
+    for line in result.stdout.splitlines():
+        kind, _, rest = line.partition(" ")
+        if kind == "shard":
+            documents = folders.setdefault(Path(rest).parent.name, [])
+        elif kind == "tokens":
+            documents.append([int(word) for word in rest.split()])
+        else:
+            documents.append(bytes.fromhex(rest))
+    return folders
+
+
+def as_streamed(document):
+    if isinstance(document, dict):
+        return document["txt"]
+    return document.encode() if isinstance(document, str) else document
+
+
+def test_the_document_reader_gives_what_every_writer_wrote_in_order(table):
+    data, rows = table
+    written = {
+        name: [as_streamed(document) for document in documents] for name, documents, _ in rows
+    }
+    assert streamed(build(data)) == written
+
+
+@pytest.mark.parametrize("ending", ["", ".gz"])
+def test_the_document_reader_finds_lines_wherever_the_pieces_of_a_file_end(ending):
+    pack = gzip.compress if ending else bytes
+    piece = 1 << 17
+    written = {}
+    for shift in range(8):
+        # The end of the first piece moves over a line end, a blank line and a line's indent.
+        lines = [
+            b'"' + b"x" * (piece - 5 - shift) + b'"',
+            b'  {"a": 1} ',
+            b'"' + b"y" * 3 * piece + b'"',
+            b"[2]",
+        ]
+        text = (
+            b"\xef\xbb\xbf" + lines[0] + b"\r\n \n" + b"\n".join(lines[1:]) + b"\n\t" * (shift % 2)
+        )
+        write_bytes(f"data/{shift}/x.jsonl{ending}", pack(text))
+        written[str(shift)] = lines
+    assert streamed(build("data")) == written
+
+
+def test_the_document_reader_gives_mosaic_lines_and_arrays_with_side_files():
+    samples = [{"text": "one"}, {"text": "two"}]
+    writers.mosaic("data/json", {"text": "str"}, samples, "JSONWriter")
+    writers.mosaic("data/csv", {"text": "str"}, samples, "CSVWriter", compression="gz")
+    write_bytes("data/ds/x.ds", np.array([5, 6, 7, 8, 9], "u2").tobytes())
+    write_bytes("data/ds/x.ds.index", np.array([2, 5], "u8").tobytes())
+    assert streamed(build("data")) == {
+        "json": [json.dumps(sample).encode() for sample in samples],
+        "csv": [b"one", b"two"],
+        "ds": [[5, 6], [7, 8, 9]],
+    }
+
+
+@pytest.mark.parametrize(
+    "changed", [b"[1]\n[22]\n[3]\n", b"[11]\n[2]\n", b"[1]\n[33]\n", b"1\n2\n3\n44\n"]
+)
+def test_the_document_reader_refuses_a_shard_that_has_changed(changed):
+    write_bytes("data/x.jsonl", b"[1]\n[22]\n")
+    catalog = build("data")
+    write_bytes("data/x.jsonl", changed)
+    result = run_document_reader(catalog)
+    assert result.returncode == 1
+    assert "x.jsonl: it changed while it was being read" in result.stderr
+    assert result.stdout.count("bytes ") <= 2
+
+
+def test_the_document_reader_does_not_blame_a_shard_for_its_visitor():
+    writers.parquet("data/x.parquet", pa.table({"text": TEXTS}))
+    result = run_document_reader(build("data"), "fail")
+    assert (result.returncode, result.stderr) == (1, "the visitor failed\n")
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("name", ["x.jsonl", "x.jsonl.zst", "x.parquet"])
+def test_the_document_reader_does_not_hold_a_whole_shard(name):
+    def peak_bytes(count):
+        texts = [f'"{number}{"x" * (1 << 14)}"' for number in range(count)]
+        path = f"data-{count}/{name}"
+        if name.endswith(".parquet"):
+            writers.parquet(
+                path,
+                pa.table({"text": texts}),
+                use_dictionary=False,
+                write_batch_size=16,
+                row_group_size=count,
+            )
+        else:
+            pack = zstandard.compress if name.endswith(".zst") else bytes
+            write_bytes(path, pack("".join(f"{text}\n" for text in texts).encode()))
+        measure = ["/usr/bin/time", "-f", "%M"]
+        result = run_document_reader(build(f"data-{count}"), through=measure)
+        assert result.stdout.count("\nbytes ") == count, result.stderr
+        return int(result.stderr) << 10
+
+    assert peak_bytes(2048) - peak_bytes(1) < 12 << 20  # The large shard holds 32 MiB.
 
 
 @pytest.mark.parametrize("ending", ["gz", "bz2", "xz"])
