@@ -189,5 +189,5 @@ def test_a_copy_of_a_stream_has_a_position_of_its_own(train, duplicate):
     stream = BatchStream(train, 12)
     stream.load_state_dict(stream.state_at_step(8))
     batches = DataLoader(duplicate(stream), batch_size=None, num_workers=2)
-    assert [len(list(batches)) for _ in range(2)] == [2, 10]
+    assert [sum(1 for _ in batches) for _ in range(2)] == [2, 10]
     assert lists(stream) == steps_of(train, 8)

@@ -109,7 +109,7 @@ def trainers(output):
         shards = json.loads(Path(folder, "index.json").read_text())["shards"]
         documents = len(writers.token_lists(0)) + len(writers.token_lists(1))
         assert sum(shard["samples"] for shard in shards) == documents
-    assert "{'tokens': array([" in output
+    assert str({"id": 0, "tokens": np.array(writers.token_lists(0)[0], np.uint16)}) in output
 
 
 def tutorial(output):
