@@ -19,12 +19,19 @@ set -euo pipefail
 
 # Load the modules that corpuscat was built with here, such as: module load openmpi hdf5
 
+result=$(mktemp)
+trap 'cat "$result"; rm -f "$result"' EXIT
+
 # srun takes the site's default MPI type. For another from `srun --mpi=list`, export SLURM_MPI_TYPE.
 # Some versions of srun do not inherit the CPU count.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
-  "${CORPUSCAT:-corpuscat}" build --device cpu --threads "$SLURM_CPUS_PER_TASK" "$@" &
+  "${CORPUSCAT:-corpuscat}" build --device cpu --threads "$SLURM_CPUS_PER_TASK" "$@" >"$result" &
 
 # A job that is stopped leaves its scan beside the output, and goes on from there when it is run
 # again. Slurm requeues one that it pre-empts. This does so a minute before the time limit.
 trap 'scancel --signal=TERM "$SLURM_JOB_ID"; wait; ((${SLURM_RESTART_COUNT:-0} >= 5)) || scontrol requeue "$SLURM_JOB_ID"' USR1
 wait $!
+
+# srun can exit with 0 when it could not launch its tasks. A job that waits for this one would then
+# read an older catalog, or none.
+[[ -s $result ]] || { echo "corpuscat: error: srun did not start the build; see its messages above" >&2 && exit 1; }

@@ -14,6 +14,8 @@ from support.shards import write_random
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"
 RUN = "--data", "data", "--seq-len", "16"
+# Two clusters on one host would give out the same job ids, by which MPI names its shared memory.
+on_slurm = pytest.mark.xdist_group("slurm")
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +28,7 @@ def cluster():
     ("script", "resources", "words"),
     [("cpu", [], []), ("gpu", ["--gpus-per-node=2"], ["--device", "auto"])],
 )
+@on_slurm
 def test_sbatch_gives_the_bytes_of_a_local_run(cluster, corpora, script, resources, words):
     Path("my recipe.yaml").write_text(RECIPE)
     small = ["--nodes=1", "--ntasks-per-node=2", "--cpus-per-task=1", "--mem=1G", *resources]
@@ -36,9 +39,23 @@ def test_sbatch_gives_the_bytes_of_a_local_run(cluster, corpora, script, resourc
     [log] = [path.read_text() for path in Path().glob("corpuscat-*.log")]
     assert job.returncode == 0, log
     assert log.count("building on 2 ranks of 1 thread") == 1
+    assert re.search(r"^snapshot +\w{32}$", log, re.MULTILINE)
     assert Path("out.h5").read_bytes() == cli.build("local.h5", "my recipe.yaml").read_bytes()
 
 
+@pytest.mark.parametrize("script", ["cpu", "gpu"])
+@on_slurm
+def test_a_job_whose_tasks_cannot_be_launched_fails(cluster, corpora, script):
+    small = "--nodes=1", "--ntasks-per-node=2", "--cpus-per-task=1", "--mem=1G", "--gpus-per-node=2"
+    command = "sbatch", "--wait", *small, cli.ROOT / f"slurm/build-{script}.sbatch", *RUN
+    no_folder = {"SLURM_PMIX_TMPDIR": "/dev/null/pmix"}
+    job = subprocess.run([*command, "-o", "out.h5"], env=cluster | no_folder, timeout=120)
+    [log] = [path.read_text() for path in Path().glob("corpuscat-*.log")]
+    assert "launch failed" in log
+    assert job.returncode != 0, log
+
+
+@on_slurm
 def test_a_job_near_its_time_limit_is_requeued_and_goes_on(cluster):
     for number in range(400):
         write_random(f"data/a/{number}", number)
@@ -73,6 +90,7 @@ def test_a_job_near_its_time_limit_is_requeued_and_goes_on(cluster):
     assert Path("out.h5").read_bytes() == cli.build("local.h5", "r.yaml").read_bytes()
 
 
+@on_slurm
 def test_sbatch_takes_the_mpi_type_that_it_is_told(cluster, corpora):
     small = "--nodes=1", "--cpus-per-task=1", "--mem=1G"
     command = "sbatch", "--wait", *small, cli.ROOT / "slurm/build-cpu.sbatch", *RUN, "-o", "out.h5"
@@ -115,6 +133,7 @@ def test_mpirun_inside_a_slurm_step_goes_by_its_own_count(corpora):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("launcher", ["mpirun", "srun"])
+@on_slurm
 def test_several_commands_in_one_launched_shell(cluster, corpora, launcher, ranks):
     script = 'corpuscat plan "$@" && corpuscat build "$@" -o out.h5 && corpuscat verify out.h5'
     job = subprocess.run(
