@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -44,7 +45,8 @@ def test_its_examples_run(page, demo, request, monkeypatch):
             output += subprocess.check_output(shell, text=True)
         elif language == "python":
             code = CONFIG * ("config)" in text) + text
-            output += subprocess.check_output([sys.executable, "-c", code], text=True)
+            with writers.STREAMING_LOCK if "StreamingDataset(" in code else nullcontext():
+                output += subprocess.check_output([sys.executable, "-c", code], text=True)
     getattr(manual_results, page.stem.lower().replace("-", "_"))(output)
 
 

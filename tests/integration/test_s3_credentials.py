@@ -46,7 +46,7 @@ def keys_used(s3):
 @pytest.fixture
 def sts(s3):
     """moto's STS behind a proxy. AWS's C library takes a bare host for it, and always port 443."""
-    host = f"127.{random.SystemRandom().randrange(1, 255)}.0.1"
+    host = "127.{}.{}.1".format(*random.SystemRandom().sample(range(1, 255), 2))
     with ExitStack() as stack:
         with suppress(PermissionError):  # Where we may, we hold that port, and answer nothing.
             stack.enter_context(socket.socket()).bind((host, 443))

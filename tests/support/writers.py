@@ -3,16 +3,21 @@
 import io
 import json
 import tarfile
+import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     import streaming
+
+# Every StreamingDataset on a host names its shared memory alike, so tests take turns to open one.
+STREAMING_LOCK = FileLock(Path(tempfile.gettempdir(), "corpuscat-streaming.lock"))
 
 
 def place(path):
@@ -52,6 +57,7 @@ def mosaic_tokens(folder, documents, **options):
     mosaic(folder, {"id": "int", "tokens": "ndarray:uint16"}, samples, **options)
 
 
+@STREAMING_LOCK
 def read_mosaic(folder, column):
     streaming.base.util.clean_stale_shared_memory()
     dataset = streaming.StreamingDataset(local=str(folder), batch_size=1)
