@@ -4,6 +4,7 @@
 #include "pipeline/warnings.hpp"
 #include "support/build_request.hpp"
 #include "support/launch.hpp"
+#include "support/scan_catalog.hpp"
 #include "support/strict.hpp"
 
 namespace corpuscat {
@@ -43,16 +44,7 @@ Json build_run(const Job& job, const Flags& flags, BuildRequest& request, const 
 }
 
 Json rebuild_scan(const Job& job, const Flags& flags, BuildRequest& request, const Output& output) {
-  CatalogBuilder catalog(job, request.recipe, request.lineage);
-  catalog.open(output);
-  const ScannedData data =
-      scan_files(job, request.recipe, request.lineage, scan_checkpoint(job, output));
-  catalog.declare_scan(data.inventory);
-  check_strictly(job, flags);
-  Json more = {{"warnings", job.journal.warnings()}};
-  catalog.write_files();
-  catalog.publish(data.inventory);
-  return more;
+  return {{"warnings", write_scan_catalog(job, flags, request.recipe, request.lineage, output)}};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "support/launch.hpp"
 #include "support/recipe_flags.hpp"
+#include "support/scan_catalog.hpp"
 #include "support/strict.hpp"
 
 namespace corpuscat {
@@ -14,16 +15,7 @@ int run_scan(const Words& words) {
   return launch(flags, words, [&](const Job& job) {
     const Output output = output_of(flags);
     Recipe recipe = recipe_from(job, flags, "", flags.positional());
-    {
-      const Lineage new_run;
-      CatalogBuilder catalog(job, recipe, new_run);
-      catalog.open(output);
-      const ScannedData data = scan_files(job, recipe, new_run, scan_checkpoint(job, output));
-      catalog.declare_scan(data.inventory);
-      check_strictly(job, flags);
-      catalog.write_files();
-      catalog.publish(data.inventory);
-    }
+    write_scan_catalog(job, flags, recipe, Lineage(), output);
     sum_up(job, flags, output, nlohmann::ordered_json::object());
   });
 }
