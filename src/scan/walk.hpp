@@ -15,7 +15,7 @@ struct WalkRoot {
 };
 
 /// Finds the shards below each root as a user would, following links. Every rank does the same on
-/// the same listings, so what it shards, and under which name, does not depend on who listed what.
+/// the same listings, so what it finds, and under which name, does not depend on who listed what.
 class Walk {
  public:
   /// Tells whether the catalog that is rebuilt has a shard at or below a path.
