@@ -29,7 +29,7 @@ std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
   const u64 key = is_rest(span) ? absorb(absorb(rules_.key, 2), rules_.segment)
                                 : epoch_key(rules_.key, epoch_of(span));
   std::vector<u64> picks(places.size() + kAhead);
-  order_epoch(key, is_rest(span) ? rest_.size() : counts_.documents, rules_.block, places.begin,
+  order_epoch(key, is_rest(span) ? rest_.size() : counts_.documents, rules_.blocks, places.begin,
               places.size(), 0, picks.data());
   std::vector<Part> parts(places.size());
   if (is_rest(span)) {
@@ -52,8 +52,8 @@ void CorpusRun::add_span() {
   const u64 capacity = rules_.seq_len + 1;
   // Each window of documents is packed alone. Its last bin may be nearly empty, so a window must
   // fill many bins.
-  const u64 window = rules_.is_best_fit && rules_.block != 0
-                         ? rules_.block * kBlocksPerWindow
+  const u64 window = rules_.is_best_fit && rules_.blocks.size != 0
+                         ? rules_.blocks.size * rules_.blocks.per_window
                          : most(u64{1} << 16, rules_.is_best_fit ? 16 * capacity : 0);
   const u64 key = absorb(absorb(rules_.key, 3), epoch_of(span));
   for (u64 first = 0; first * window < size; first += 8 * threads_) {
@@ -117,7 +117,7 @@ void CorpusRun::shuffle_concatenated(u64 samples) {
   shuffle_.resize(samples);
   u64 rows = 0;
   while (rows < samples) {
-    const Window window(rows, counts_.tokens, rules_.seq_len, rules_.block, counts_.carried);
+    const Window window(rows, counts_.tokens, rules_.seq_len, rules_.blocks, counts_.carried);
     const u64 span = window.epoch + (is_rest(0) && counts_.carried == 0 ? 1 : 0);
     Bijection(window_key(rules_.key, epoch_of(span), window.number), window.size)
         .map(0, least(window.size, samples - rows), rows, &shuffle_[rows]);
@@ -131,7 +131,7 @@ void CorpusRun::shuffle_concatenated(u64 samples) {
 
 void CorpusRun::shuffle_bins(u64 samples) {
   shuffle_.resize(samples);
-  const u64 size = shuffle_window(rules_.block);
+  const u64 size = samples_per_window(rules_.blocks);
   u64 span = 0;
   for (; span_rows_[span] < samples; ++span) {
     const u64 rows = rows_in(span);

@@ -2,6 +2,7 @@
 
 #include "index/corpus_pool.hpp"
 #include "index/epoch_progress.hpp"
+#include "index/keys.hpp"
 #include "index/segment_sinks.hpp"
 
 namespace corpuscat {
@@ -10,7 +11,7 @@ namespace corpuscat {
 struct RunRules : SampleLayout {
   u64 key = 0;      ///< The corpus's `stream_key`.
   u64 segment = 0;  ///< The segment's number in its split.
-  u64 block = 0;    ///< The shuffle block, or zero for a full shuffle.
+  ShuffleBlocks blocks{};
 };
 
 /// Where a stream starts in each of its segment's arrays.

@@ -125,16 +125,23 @@ class Bijection {
   u32 keys_[2 * kRounds] = {};  // NOLINT(modernize-avoid-c-arrays): std::array is host-only
 };
 
-/// With a shuffle block, documents are mixed within windows of this many blocks.
-inline constexpr u64 kBlocksPerWindow = 64;
+inline constexpr u64 kMostBlocksPerWindow = 64;
+
+/// A shuffle that keeps reads local. It shuffles blocks of neighbouring documents, and then mixes
+/// the documents within each window of a few blocks.
+struct ShuffleBlocks {
+  u64 size = 0;  ///< A block has this many documents. Zero means a full shuffle.
+  u64 per_window = kMostBlocksPerWindow;
+};
 
 /// `out[i]` becomes `base` plus the document at place `first + i` of an epoch of `size` documents.
-/// A `block` of zero is a full shuffle.
-[[gnu::always_inline]] CORPUSCAT_HOST_DEVICE inline void order_epoch(u64 key, u64 size, u64 block,
+[[gnu::always_inline]] CORPUSCAT_HOST_DEVICE inline void order_epoch(u64 key, u64 size,
+                                                                     ShuffleBlocks shuffle,
                                                                      u64 first, u64 count, u64 base,
                                                                      u64* out) {
+  const u64 block = shuffle.size;
   if (block == 0) return Bijection(key, size).map(first, count, base, out);
-  const u64 span = block * kBlocksPerWindow;
+  const u64 span = block * shuffle.per_window;
   const u64 blocks = size / block;
   const Bijection of_blocks(absorb(key, 1), most(blocks, 1));
   for (u64 done = 0; done < count;) {
@@ -142,10 +149,11 @@ inline constexpr u64 kBlocksPerWindow = 64;
     const u64 part = least(count - done, start + span - (first + done));
     Bijection(absorb(absorb(key, 0), start / span), least(span, size - start))
         .map(first + done - start, part, 0, out + done);
-    u64 sources[kBlocksPerWindow] = {};  // NOLINT(modernize-avoid-c-arrays)
-    const u64 whole = least(kBlocksPerWindow, blocks - start / block);
+    u64 sources[kMostBlocksPerWindow] = {};  // NOLINT(modernize-avoid-c-arrays)
+    const u64 whole = least(shuffle.per_window, blocks - start / block);
     of_blocks.map(start / block, whole, 0, sources);
-    if (whole < kBlocksPerWindow) sources[whole] = blocks;  // A short last block stays where it is.
+    if (whole < shuffle.per_window)
+      sources[whole] = blocks;  // A short last block stays where it is.
     for (const u64 end = done + part; done < end; ++done)
       out[done] = base + sources[out[done] / block] * block + out[done] % block;
   }

@@ -18,7 +18,7 @@ class Packer {
         staged_streams_(device),
         staged_order_(device),
         on_host_{streams.list.data(), streams.size(), streams.seq_len, streams.extra,
-                 streams.block},
+                 streams.blocks},
         on_device_(on_host_),
         places_(device, least(device.tile(), positions)),
         lengths_(device, places_.size()),
@@ -143,7 +143,7 @@ void Streams::add(const Stream& stream) {
   list.push_back(next);
 }
 
-Stream native_stream(const NativeSource& source, u64 seq_len, u64 samples, u64 block) {
+Stream native_stream(const NativeSource& source, u64 seq_len, u64 samples, ShuffleBlocks blocks) {
   Stream stream{
       {.samples = samples, .documents = source.epoch.documents, .tokens = source.epoch.tokens},
       source.key,
@@ -152,7 +152,7 @@ Stream native_stream(const NativeSource& source, u64 seq_len, u64 samples, u64 b
   if (seq_len == 0) {
     stream.epochs = ceil_div(samples, stream.documents);
   } else {
-    const Window last(samples - 1, stream.tokens, seq_len, block);
+    const Window last(samples - 1, stream.tokens, seq_len, blocks);
     stream.shuffled = samples;
     stream.rows = last.first + last.size;
     stream.epochs = ceil_div(stream.rows * seq_len + 1, stream.tokens);
@@ -224,7 +224,7 @@ void shuffle_windows(const Job& job, const Device& device, const Streams& stream
   const Range mine = share(streams.totals().first_shuffled, job.comm.rank(), job.comm.size());
   Staging<Stream> staged(device);
   const StreamTable table{staged.in(streams.list), streams.size(), streams.seq_len, streams.extra,
-                          streams.block};
+                          streams.blocks};
   const Buffer<u64> rows(device, least(device.tile(), mine.size()));
   AsyncDeviceWriter writer(device, job.threads, rows.size());
   for (u64 at = mine.begin; at < mine.end; at += device.tile()) {

@@ -11,7 +11,7 @@ struct Streams {
   std::vector<Stream> list{1};  ///< The last element is a sentinel that holds the totals.
   u64 seq_len = 0;
   u64 extra = 1;  ///< This is 1 if a sample also holds the token that follows it.
-  u64 block = 0;  ///< The shuffle block, or zero for a full shuffle.
+  ShuffleBlocks blocks{};
 
   /// Appends a stream, and sets its `first_` members.
   void add(const Stream& stream);
@@ -28,7 +28,8 @@ struct NativeSource {
 
 /// The stream from which native order can draw `samples` samples, with only the windows that they
 /// need. A `seq_len` of zero makes each document a sample, which needs no rows.
-Stream native_stream(const NativeSource& source, u64 seq_len, u64 samples, u64 block = 0);
+Stream native_stream(const NativeSource& source, u64 seq_len, u64 samples,
+                     ShuffleBlocks blocks = {});
 
 /// Collective. Orders the documents of each stream and cuts them into samples. Each rank takes an
 /// even share of the positions, whichever streams they belong to. `given` has that share of an

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/stream_counts.hpp"
+#include "index/keys.hpp"
 
 namespace corpuscat {
 
@@ -8,8 +9,8 @@ namespace corpuscat {
 inline constexpr u64 kShuffleWindow = u64{1} << 20;
 
 /// With a shuffle block the window is small, or it would scatter the reads again.
-CORPUSCAT_HOST_DEVICE constexpr u64 shuffle_window(u64 block) {
-  return block == 0 ? kShuffleWindow : 256;
+CORPUSCAT_HOST_DEVICE constexpr u64 samples_per_window(ShuffleBlocks blocks) {
+  return blocks.size == 0 ? kShuffleWindow : 256;
 }
 
 /// A stream of whole epochs, with what the kernels need to order it. The streams of a segment lie
@@ -32,7 +33,7 @@ struct StreamTable {
   u64 count = 0;
   u64 seq_len = 0;
   u64 extra = 1;  ///< This is 1 if a sample also holds the token that follows it.
-  u64 block = 0;  ///< The shuffle block, or zero for a full shuffle.
+  ShuffleBlocks blocks{};
 
   /// The stream that holds place `at` of the array whose starts are `first`.
   CORPUSCAT_HOST_DEVICE const Stream* find(u64 Stream::*first, u64 at) const {
@@ -53,7 +54,8 @@ struct Window {
   u64 size = 0;
 
   /// The stream starts with `head` tokens that are left of an epoch, if any. They are epoch 0 here.
-  CORPUSCAT_HOST_DEVICE Window(u64 sample, u64 tokens, u64 seq_len, u64 block, u64 head = 0) {
+  CORPUSCAT_HOST_DEVICE Window(u64 sample, u64 tokens, u64 seq_len, ShuffleBlocks blocks,
+                               u64 head = 0) {
     u64 begin = 0;
     u64 end = head;
     if (sample * seq_len >= head) {
@@ -65,9 +67,9 @@ struct Window {
     const u64 epoch_first = ceil_div(begin, seq_len);
     // One sample reaches into the next epoch. It stays last, or documents would return early.
     const u64 straddler = (end - 1) / seq_len;
-    number = (sample - epoch_first) / shuffle_window(block);
-    first = sample == straddler ? sample : epoch_first + number * shuffle_window(block);
-    size = sample == straddler ? 1 : least(shuffle_window(block), straddler - first);
+    number = (sample - epoch_first) / samples_per_window(blocks);
+    first = sample == straddler ? sample : epoch_first + number * samples_per_window(blocks);
+    size = sample == straddler ? 1 : least(samples_per_window(blocks), straddler - first);
   }
 };
 

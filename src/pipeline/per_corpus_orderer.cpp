@@ -104,8 +104,10 @@ EpochSamples PerCorpusOrderer::begin(u64 number, const SampleLayout& layout, boo
     // A corpus gets the share of the threads that it has of this rank's documents.
     const u64 threads = most(
         1, ceil_div(job_.threads * corpus(c).documents.size(), most(1, lengths_.mine().size())));
-    const RunRules rules{layout, stream_key(recipe_.seed, request_.name, corpus(c).name), number,
-                         recipe_.shuffle_block};
+    const RunRules rules{layout,
+                         stream_key(recipe_.seed, request_.name, corpus(c).name),
+                         number,
+                         {recipe_.shuffle_block, recipe_.shuffle_window}};
     EpochProgress progress(job_.memory);
     if (may_abandon) {
       progress = progress_[i];

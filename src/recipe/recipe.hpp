@@ -133,7 +133,8 @@ struct Recipe {
   bool keeps_validation = false;          ///< of the parent, if there is one
   Order order = Order::kNative;
   Packing packing = Packing::kConcat;
-  u64 shuffle_block = 0;  ///< zero is a full shuffle
+  u64 shuffle_block = 0;    ///< Zero is a full shuffle.
+  u64 shuffle_window = 64;  ///< The documents of this many blocks are mixed together.
   bool hashes = false;
   Mix mix;
   std::optional<double> max_epochs;

@@ -65,7 +65,7 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
   blend.write(job, 0, sinks.sources, sinks.samples);
   job.journal.lap("blend");
 
-  Streams streams{.seq_len = scenario.seq_len, .block = scenario.block};
+  Streams streams{.seq_len = scenario.seq_len, .blocks = {scenario.block}};
   std::vector<MegatronSource> sources;
   for (u64 c = 0, pooled = 0; c < runs.size(); pooled += assigned.tally(c++, 0).documents) {
     const Tally tally = assigned.tally(c, 0);
@@ -75,7 +75,7 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
       streams.add(sources.back().stream(pooled, blend.counts()[c]));
     } else {
       streams.add(native_stream({absorb(scenario.seed, c), tally, pooled}, scenario.seq_len,
-                                blend.counts()[c], scenario.block));
+                                blend.counts()[c], streams.blocks));
     }
   }
   DistributedArray<u32> given;

@@ -154,7 +154,7 @@ TEST(EpochProgress, LetsNoTokenReturnBeforeAllWereRead) {
     for (u64 segment = 0; segment < 6; ++segment) {
       SCOPED_TRACE(::testing::Message() << "seed " << seed << ", segment " << segment);
       const SampleLayout layout{1 + random() % 12, random() % 3 == 0};
-      CorpusRun run(memory, 1, pool, std::move(progress), {layout, seed, segment, seed % 3});
+      CorpusRun run(memory, 1, pool, std::move(progress), {layout, seed, segment, {seed % 3}});
       run.order(random() % 4 == 0 ? run.rest_of_epoch() : random() % 40);
       read_written(run, layout, reads);
       progress = run.progress(memory);

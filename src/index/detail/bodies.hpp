@@ -82,7 +82,7 @@ struct OrderBody {
         for (u64 i = begin; i < begin + count; ++i) places[i] = base + given[i];
       } else {
         order_epoch(epoch_key(stream->key, position / stream->documents), stream->documents,
-                    table.block, in_epoch, count, base, places + begin);
+                    table.blocks, in_epoch, count, base, places + begin);
       }
       begin += count;
     }
@@ -256,7 +256,7 @@ struct ShuffleBody {
     while (begin < end) {
       while (first + begin >= stream[1].first_shuffled) ++stream;
       const u64 sample = first + begin - stream->first_shuffled;
-      const Window window(sample, stream->tokens, table.seq_len, table.block);
+      const Window window(sample, stream->tokens, table.seq_len, table.blocks);
       const u64 count =
           least(end - begin, least(window.first + window.size, stream->shuffled) - sample);
       Bijection(window_key(stream->key, window.epoch, window.number), window.size)

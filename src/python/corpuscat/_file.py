@@ -23,6 +23,7 @@ FEATURES = {
     "packing:best-fit",
     "pieces",
     "grown-shards",
+    "trimmed-segments",
     "compression:xz",
 }
 

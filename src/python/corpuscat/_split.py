@@ -17,6 +17,7 @@ class _Segment:
         self.seq_len: int = facts["seq_len"]
         self.is_best_fit = facts.get("packing") == "best-fit"
         self.first_piece = file.optional(f"{group}/streams/first_piece")
+        self.piece_position = file.optional(f"{group}/piece_position")
         self.piece_start = file.optional(f"{group}/piece_start")
         self.piece_length = file.optional(f"{group}/piece_length")
         self.first_sample = file.view(f"{group}/streams/first_sample")
@@ -135,11 +136,10 @@ class Split:
         if segment.is_best_fit and row + 1 < segment.first_row[corpus + 1]:
             stop = start + segment.row_position[row + 1] - position
         piece = last_piece = 0
+        listed = segment.piece_position  # Without this list, the first positions are the pieces.
         if segment.first_piece:
-            piece, last_piece = (
-                segment.first_piece[corpus] + position,
-                segment.first_piece[corpus + 1],
-            )
+            piece, last_piece = segment.first_piece[corpus], segment.first_piece[corpus + 1]
+            piece = bisect_left(listed, position, piece, last_piece) if listed else piece + position
         skip = segment.row_offset[row]
         wanted = segment.seq_len + self._extra
 
@@ -166,9 +166,11 @@ class Split:
                 count &= 0xFFFFFFFF
                 before += bisect_left(wraps, document - first) << 32
             if piece < last_piece:
-                count = segment.piece_length[piece] - skip
-                skip += segment.piece_start[piece]
-                piece += 1
+                if not listed or listed[piece] == position:
+                    count = segment.piece_length[piece] - skip
+                    skip += segment.piece_start[piece]
+                    piece += 1
+                position += 1
             if count:
                 if count > wanted:
                     count = wanted
