@@ -8,7 +8,7 @@ add_library(test_support STATIC support/scenario.cpp support/simulated_card.cpp 
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC corpuscat_core)
 
-corpuscat_sources(unit_sources unit)
+corpuscat_sources(unit_sources unit reference)
 add_executable(unit_tests ${unit_sources})
 corpuscat_compile_by_folder(unit_tests)
 target_link_libraries(unit_tests PRIVATE test_support GTest::gtest_main)

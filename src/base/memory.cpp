@@ -48,6 +48,12 @@ Allocation allocate_pages(u64 bytes) {
   return {block, [size](void* mapped) { munmap(mapped, size); }};
 }
 
+void drop_file_pages(std::span<const std::byte> bytes) {
+  if (bytes.empty()) return;
+  const u64 lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(bytes.data()) - lead, bytes.size() + lead, MADV_DONTNEED);
+}
+
 Allocation Memory::allocate(u64 bytes) {
   if (in_ram_.fetch_add(bytes) + bytes > cap_ && bytes != 0) {
     in_ram_ -= bytes;
@@ -83,13 +89,30 @@ void Memory::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
   lent_.erase(block);
 }
 
+void Memory::page_out(std::span<const std::byte> bytes) {
+  if (spilled_ == 0) return;
+  const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+  {
+    const std::lock_guard lock(files_mutex_);
+    auto file = files_.upper_bound(address);
+    if (file == files_.begin() || address - (--file)->first >= file->second) return;
+  }
+  drop_file_pages(bytes);
+}
+
 Allocation Memory::spill(u64 bytes) {
   int error = 0;
   for (const std::string& folder : spill_folders_) {
     void* block = map_new_file(folder, bytes, error);
     if (block == MAP_FAILED) continue;
     spilled_ += bytes;
-    return {block, [bytes](void* mapped) { munmap(mapped, bytes); }};
+    const std::lock_guard lock(files_mutex_);
+    files_[reinterpret_cast<std::uintptr_t>(block)] = bytes;
+    return {block, [this, bytes](void* mapped) {
+              const std::lock_guard lock(files_mutex_);
+              files_.erase(reinterpret_cast<std::uintptr_t>(mapped));
+              munmap(mapped, bytes);
+            }};
   }
   throw DataError(
       spill_folders_.back(), "",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory_resource>
 #include <mutex>
 #include <string>
@@ -13,6 +14,10 @@ namespace corpuscat {
 
 /// RAM, on huge pages where the system has them: random reads of large arrays depend on that.
 Allocation allocate_pages(u64 bytes);
+
+/// Stops counting the pages of `bytes` as this process's. They must lie in a mapping of a file,
+/// from which they come back when they are next used.
+void drop_file_pages(std::span<const std::byte> bytes);
 
 /// Hands out the arrays that grow with the dataset: RAM up to a cap, then mapped scratch files.
 /// Thread-safe. It must outlive what it hands out.
@@ -29,6 +34,9 @@ class Memory : public std::pmr::memory_resource {
   Allocation allocate(u64 bytes);
   /// RAM even past the cap. It counts, so that other arrays spill sooner.
   Allocation keep(u64 bytes);
+  /// If `bytes` were spilled, takes them out of RAM until they are next used. They keep their
+  /// values.
+  void page_out(std::span<const std::byte> bytes);
   u64 room() const { return cap_ - least(cap_, in_ram_); }
   u64 cap() const { return cap_; }
   /// The folder for what all ranks share, such as a scan's checkpoint.
@@ -49,6 +57,8 @@ class Memory : public std::pmr::memory_resource {
   std::atomic<u64> spilled_ = 0;
   std::mutex mutex_;
   std::unordered_map<void*, Allocation> lent_;
+  std::mutex files_mutex_;
+  std::map<std::uintptr_t, u64> files_;  ///< The address and the size of each spilled array.
 };
 
 /// Construct it with a `Memory*`.

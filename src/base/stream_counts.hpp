@@ -26,10 +26,22 @@ struct StreamCounts {
   u64 positions = 0;
   u64 rows = 0;
   u64 shuffled = 0;
-  u64 pieces = 0;      ///< This many of the first positions hold only a part of their document.
+  u64 pieces = 0;      ///< This many positions name the tokens that they hold of their document.
   u64 next_epoch = 0;  ///< This many epochs had begun before the segment.
   /// What was unread of the last of those epochs, in tokens or, without packing, in documents.
   u64 carried = 0;
+  /// Before any are trimmed away, that rest has this many positions, and a whole epoch has
+  /// `epoch_positions`. Only a trimmed segment stores these two.
+  u64 rest_positions = 0;
+  u64 epoch_positions = 0;
+};
+
+/// What a segment stores besides its streams' counts. docs/format.md describes both forms.
+struct SegmentStorage {
+  bool is_trimmed = false;  ///< It has only the rows that it serves, and their documents.
+  /// It is the first trimmed segment of a build, and so records what there was to read.
+  bool has_start = false;
+  u64 unread_pieces = 0;  ///< That record has this many pieces.
 };
 
 /// The samples in one epoch, with a fraction. A `seq_len` of zero makes each document a sample.

@@ -81,12 +81,20 @@ inline constexpr const char* kStreamsFirstShuffled = "streams/first_shuffled";
 inline constexpr const char* kStreamsFirstPiece = "streams/first_piece";
 inline constexpr const char* kStreamsNextEpoch = "streams/next_epoch";
 inline constexpr const char* kStreamsCarried = "streams/carried";
+inline constexpr const char* kStreamsRestPositions = "streams/rest_positions";
+inline constexpr const char* kStreamsEpochPositions = "streams/epoch_positions";
 inline constexpr const char* kOrder = "order";
 inline constexpr const char* kRowPosition = "row_position";
 inline constexpr const char* kRowOffset = "row_offset";
 inline constexpr const char* kShuffle = "shuffle";
 inline constexpr const char* kPieceStart = "piece_start";
 inline constexpr const char* kPieceLength = "piece_length";
+inline constexpr const char* kPiecePosition = "piece_position";
+inline constexpr const char* kStartMembers = "start/members";
+inline constexpr const char* kStartUnread = "start/unread";
+inline constexpr const char* kStartPieceDocument = "start/piece_document";
+inline constexpr const char* kStartPieceStart = "start/piece_start";
+inline constexpr const char* kStartPieceLength = "start/piece_length";
 
 inline std::string split_group(std::string_view split) { return cat(kSplitsGroup, split, "/"); }
 

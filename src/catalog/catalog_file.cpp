@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/errors.hpp"
+#include "base/memory.hpp"
 #include "base/text.hpp"
 #include "formats/shard.hpp"
 
@@ -13,8 +14,8 @@ void Array::fail(u64 i) const {
   file_->damaged(cat("byte ", place_->offset), cat(place_->name, " has no element ", i));
 }
 
-u64 Array::lower_bound(u64 value) const {
-  Range left{0, size_};
+u64 Array::lower_bound(u64 value, Range places) const {
+  Range left = places;
   while (!left.empty()) {
     const u64 middle = left.begin + left.size() / 2;
     left = (*this)[middle] < value ? Range{middle + 1, left.end} : Range{left.begin, middle};
@@ -33,6 +34,10 @@ std::string_view Array::slice(Range range) const {
   if (range.end > size_ || range.begin > range.end) fail(range.end - 1);
   const std::string_view part(data_ + range.begin * width_, range.size() * width_);
   return remote_ != nullptr ? remote_->need(part) : part;
+}
+
+void Array::page_out(Range range) const {
+  if (remote_ == nullptr && !range.empty()) drop_file_pages(std::as_bytes(std::span(slice(range))));
 }
 
 CatalogFile::CatalogFile(std::string path) : path_(std::move(path)), mapping_(File::open(path_)) {
@@ -78,8 +83,9 @@ void CatalogFile::read_directory(std::string_view text) {
   snapshot_id_ = directory.at("snapshot_id");
   if (directory.contains("layout_checksum")) layout_checksum_ = directory["layout_checksum"];
   manifest_ = std::move(directory.at("manifest"));
-  std::set<std::string> features = {"packing:concat", "packing:none", "packing:best-fit",
-                                    "pieces",         "grown-shards", "compression:xz"};
+  std::set<std::string> features = {"packing:concat",  "packing:none", "packing:best-fit",
+                                    "pieces",          "grown-shards", "compression:xz",
+                                    "trimmed-segments"};
   for (const FormatName& format : kFormatNames) features.insert(cat("format:", format.name));
   for (const auto& feature : manifest_.at("features")) {
     if (features.contains(feature)) continue;

@@ -38,11 +38,15 @@ class Array {
   }
   double as_double(u64 i) const { return std::bit_cast<double>((*this)[i]); }
   /// In a sorted array, the first place whose value is at least `value`.
-  u64 lower_bound(u64 value) const;
+  u64 lower_bound(u64 value) const { return lower_bound(value, {0, size_}); }
+  /// The same within `places`, which must be sorted.
+  u64 lower_bound(u64 value, Range places) const;
   /// The values at `i` and `i + 1` of an offset table.
   Range range(u64 i) const;
   /// The elements in `range`, as bytes.
   std::string_view slice(Range range) const;
+  /// Says that `range` has been read, so that its pages stop counting as this process's memory.
+  void page_out(Range range) const;
   void prefetch(u64 i) const { __builtin_prefetch(data_ + least(i, size_) * width_); }
 
  private:

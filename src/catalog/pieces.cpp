@@ -54,11 +54,12 @@ u64 find_pieces(const CatalogFile& catalog, const FileTable& files, const SplitT
     files.document_end.prefetch(corpus_start + segment.order[position]);
   }
   pieces.clear();
+  PieceCursor cuts(segment, number, positions.begin - first);
   u64 skip = segment.row_offset[segment.first_row[number] + row];
   u64 wanted = segment.seq_len + extra;
   for (u64 position = positions.begin; wanted > 0 && position < positions.end;
        ++position, skip = 0) {
-    const Range part = segment.piece(number, position - first).value_or(Range{0, UINT64_MAX});
+    const Range part = cuts.next().value_or(Range{0, UINT64_MAX});
     const Piece piece =
         piece_of(catalog, files, corpus_files, corpus_start + segment.order[position],
                  part.begin + skip, least(wanted, part.size() - skip));

@@ -13,6 +13,7 @@ struct Segment : SampleLayout {
   std::string name;
   std::vector<double> weights;  ///< These are normalised, as the blend takes them.
   std::vector<StreamCounts> streams;
+  SegmentStorage storage{};
 
   u64 samples() const {
     u64 total = 0;

@@ -136,12 +136,33 @@ SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,
       carried(file.optional(group + arrays::kStreamsCarried)),
       first_piece(file.optional(group + arrays::kStreamsFirstPiece)),
       piece_start(file.optional(group + arrays::kPieceStart)),
-      piece_length(file.optional(group + arrays::kPieceLength)) {}
+      piece_length(file.optional(group + arrays::kPieceLength)),
+      storage{facts.value("trimmed", false), file.has(group + arrays::kStartMembers)} {
+  if (!storage.is_trimmed) return;
+  rest_positions = file.array(group + arrays::kStreamsRestPositions);
+  epoch_positions = file.array(group + arrays::kStreamsEpochPositions);
+  if (!is_best_fit) piece_position = file.array(group + arrays::kPiecePosition);
+  if (!storage.has_start) return;
+  members = file.array(group + arrays::kStartMembers);
+  unread_whole = file.array(group + arrays::kStartUnread);
+  unread_document = file.array(group + arrays::kStartPieceDocument);
+  unread_start = file.array(group + arrays::kStartPieceStart);
+  unread_length = file.array(group + arrays::kStartPieceLength);
+  storage.unread_pieces = unread_document.size();
+}
 
-std::optional<Range> SegmentTable::piece(u64 number, u64 position) const {
-  if (first_piece.size() == 0 || position >= first_piece.range(number).size()) return std::nullopt;
-  const u64 at = first_piece[number] + position;
-  return Range{piece_start[at], piece_start[at] + piece_length[at]};
+PieceCursor::PieceCursor(const SegmentTable& segment, u64 number, u64 position)
+    : segment_(segment), is_listed_(segment.piece_position.size() != 0), position_(position) {
+  if (segment.first_piece.size() == 0) return;
+  left_ = segment.first_piece.range(number);
+  first_ = left_.begin = is_listed_ ? segment.piece_position.lower_bound(position, left_)
+                                    : least(left_.begin + position, left_.end);
+}
+
+void PieceCursor::page_out() const {
+  segment_.piece_start.page_out({first_, left_.begin});
+  segment_.piece_length.page_out({first_, left_.begin});
+  if (is_listed_) segment_.piece_position.page_out({first_, left_.begin});
 }
 
 Range SegmentTable::positions_of(u64 number, u64 row) const {
@@ -153,7 +174,7 @@ Range SegmentTable::positions_of(u64 number, u64 row) const {
 }
 
 Segment SegmentTable::counts(u64 corpora) const {
-  Segment segment{*this, name, {}, {}};
+  Segment segment{*this, name, {}, {}, storage};
   for (u64 c = 0; c < corpora; ++c) {
     segment.weights.push_back(weight.as_double(c));
     StreamCounts& stream =
@@ -167,14 +188,18 @@ Segment SegmentTable::counts(u64 corpora) const {
     stream.pieces = first_piece.range(c).size();
     stream.next_epoch = next_epoch[c];
     stream.carried = carried[c];
+    if (!storage.is_trimmed) continue;
+    stream.rest_positions = rest_positions[c];
+    stream.epoch_positions = epoch_positions[c];
   }
   return segment;
 }
 
 const SegmentTable& SplitTable::segment_of(u64 number, u64 sample) const {
-  auto segment = segments.rbegin();
-  while (segment + 1 != segments.rend() && segment->first_sample[number] > sample) ++segment;
-  return *segment;
+  const auto has_begun = [&](const SegmentTable& one) {
+    return one.first_sample[number] <= sample;
+  };
+  return std::partition_point(segments.begin() + 1, segments.end(), has_begun)[-1];
 }
 
 SplitTable::SplitTable(const CatalogFile& file, const nlohmann::ordered_json& facts)

@@ -73,8 +73,6 @@ struct SegmentTable : SampleLayout {
   SegmentTable(const CatalogFile& file, const std::string& group,
                const nlohmann::ordered_json& facts);
 
-  /// Whether a corpus's `position`th document is cut to a piece, and to which of its tokens.
-  std::optional<Range> piece(u64 number, u64 position) const;
   /// Where in `order` a corpus's row begins, and where it must end at the latest.
   Range positions_of(u64 number, u64 row) const;
   /// Reads the weights and the counts of the split's `corpora` corpora.
@@ -87,6 +85,36 @@ struct SegmentTable : SampleLayout {
   Array order, row_position, row_offset, shuffle;
   // These are empty in a segment without pieces.
   Array next_epoch, carried, first_piece, piece_start, piece_length;
+  SegmentStorage storage;
+  // These are empty in a segment that is not trimmed.
+  Array rest_positions, epoch_positions, piece_position;
+  // These are empty in a segment without a start.
+  Array members, unread_whole, unread_document, unread_start, unread_length;
+};
+
+/// Says for consecutive positions of a stream whether each is cut to a piece of its document.
+class PieceCursor {
+ public:
+  /// It starts at `position` of the stream of corpus `number`.
+  PieceCursor(const SegmentTable& segment, u64 number, u64 position);
+
+  /// The tokens of the next position's piece, if it has one.
+  std::optional<Range> next() {
+    const u64 position = position_++;
+    if (left_.empty() || (is_listed_ && segment_.piece_position[left_.begin] != position))
+      return std::nullopt;
+    const u64 at = left_.begin++;
+    return Range{segment_.piece_start[at], segment_.piece_start[at] + segment_.piece_length[at]};
+  }
+  /// Calls `Array::page_out` for the pieces so far.
+  void page_out() const;
+
+ private:
+  const SegmentTable& segment_;
+  bool is_listed_;  ///< Otherwise the pieces are the stream's first positions.
+  u64 position_;
+  Range left_;  ///< These pieces of the segment are still to come.
+  u64 first_ = 0;
 };
 
 struct SplitTable {

@@ -31,6 +31,13 @@ class DistributedArray {
   const std::vector<u64>& cuts() const { return cuts_; }
   Range mine() const { return mine_; }
   std::span<T> local() const { return local_.span(); }
+  /// The rank that holds a place. Places come at random, so the search does not branch.
+  u64 owner_of(u64 place) const {
+    u64 owner = 0;
+    for (u64 left = cuts_.size() - 1; left > 1; left -= left / 2)
+      owner += cuts_[owner + left / 2] <= place ? left / 2 : 0;
+    return owner;
+  }
 
   /// Collective. Moves each run to the ranks that hold its places. Long runs go straight there, and
   /// short ones together, in rounds of bounded size.
@@ -101,10 +108,6 @@ class DistributedArray {
     std::vector<T> values;
     void fields(auto& archive) { archive(first, values); }
   };
-
-  u64 owner_of(u64 place) const {
-    return static_cast<u64>(std::ranges::upper_bound(cuts_, place) - cuts_.begin()) - 1;
-  }
 
   void store(u64 first, std::span<const T> values) {
     std::ranges::copy(values, &local_[first - mine_.begin]);

@@ -10,6 +10,7 @@ void HashSplit::each_tile(Step step) const {
   Staging<DocumentRun> staged_runs(device_);
   Staging<u32> staged_lengths(device_);
   Staging<u8> staged_splits(device_);
+  Staging<u64> staged_exclusions(device_);
   std::vector<DocumentRun> tile;
   for (u64 first = 0; first < runs_.size(); first += tile.size()) {
     const u64 origin = runs_[first].at;
@@ -21,19 +22,26 @@ void HashSplit::each_tile(Step step) const {
     const u64 documents = tile.back().at + tile.back().count;
     SplitRule rule = rule_;
     if (!given_.empty()) rule.given = staged_splits.in(given_.subspan(origin, documents));
+    if (excluded_ != nullptr) {
+      const u64 bit = lengths_.mine().begin % 64 + origin;
+      rule.first_bit = bit % 64;
+      rule.excluded = staged_exclusions.in(
+          excluded_->words().subspan(bit / 64, ceil_div(rule.first_bit + documents, 64)));
+    }
     step(Range{first, first + tile.size()}, staged_runs.in(tile),
-         staged_lengths.in(lengths_.subspan(origin, documents)), rule);
+         staged_lengths.in(lengths_.local().subspan(origin, documents)), rule);
   }
 }
 
 HashSplit::HashSplit(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
                      std::span<const DocumentRun> shards, u64 corpora, SplitRule rule,
-                     std::span<const u8> given)
+                     std::span<const u8> given, const DistributedBitmap* excluded)
     : job_(job),
       device_(device),
-      lengths_(lengths.local()),
+      lengths_(lengths),
       rule_(rule),
       given_(given),
+      excluded_(excluded),
       runs_(&job.memory),
       by_run_(&job.memory),
       by_corpus_(3 * corpora) {
@@ -91,6 +99,25 @@ DistributedArray<u64> HashSplit::pool(u64 split, u64 length_bits) const {
     filled += starts.back();
   });
   return pool;
+}
+
+DistributedBitmap HashSplit::members(u64 split) const {
+  DistributedBitmap members;
+  fail_together(job_.comm, [&] { members = {job_.comm, job_.memory, lengths_.size()}; });
+  parallel_for(runs_.size(), job_.threads, [&](u64 r) {
+    const DocumentRun& run = runs_[r];
+    const u64 first = lengths_.mine().begin + run.at;
+    // The documents go in by stretches, as most splits have long ones.
+    for (u64 i = 0; i < run.count; ++i) {
+      const u64 start = i;
+      while (i < run.count && split == (given_.empty() ? rule_(run.split_key, run.in_shard + i)
+                                                       : given_[run.at + i]))
+        ++i;
+      members.insert({first + start, first + i});
+    }
+  });
+  if (excluded_ != nullptr) members.erase(*excluded_);
+  return members;
 }
 
 }  // namespace corpuscat

@@ -99,6 +99,10 @@ class ThrustKernels final : public Kernels {
     }
   }
 
+  void pick(ListShare list, u64* places, u64 count, u64* extents) const override {
+    launch(count, kGrain, detail::PickBody{list, places, extents});
+  }
+
   std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts, u64 rank,
                          u64* requests, u64* origins, std::span<u64> scratch) const override {
     const u64 ranks = cuts.size() - 1;

@@ -5,6 +5,7 @@
 
 #include "device/back_ends.hpp"
 #include "index/keys.hpp"
+#include "index/part.hpp"
 #include "index/stream.hpp"
 
 namespace corpuscat {
@@ -36,6 +37,36 @@ struct PoolPart {
   /// If set, the entries of all other places that are looked up. Its first is `copy_first`.
   const void* copy = nullptr;
   u64 copy_first = 0;
+};
+
+/// A list cuts a rank's documents into blocks of this many.
+inline constexpr u64 kListBlockDocuments = u64{1} << 15;
+/// This bit of a document that was picked from a list says that only a part of it is meant.
+inline constexpr u64 kIsPart = u64{1} << 63;
+
+/// Where the entries of a block of documents start, among those of its rank.
+struct ListBlock {
+  u64 first_place = 0;
+  u64 first_part = 0;
+};
+
+/// This rank's share of a `PartList`.
+struct ListShare {
+  u64 first = 0;  ///< It holds `count` places from this one on.
+  u64 count = 0;
+  u64 first_document = 0;  ///< It holds `documents` lengths from this one on.
+  u64 documents = 0;
+  const u32* lengths = nullptr;
+  /// Without this, each place is the document of that number, and the members below are not set.
+  bool is_listed = false;
+  /// Each place has its document's number in its block. For a part, it has `kListBlockDocuments`
+  /// plus the low bits of the part's number in its block.
+  const u16* codes = nullptr;
+  const ListBlock* blocks = nullptr;  ///< The last is a sentinel with the totals.
+  const u64* index = nullptr;         ///< Element i is the block of place `i << index_shift`.
+  u64 index_shift = 0;
+  const Part* parts = nullptr;
+  const u64* part_places = nullptr;
 };
 
 /// The source that the blend takes at each step, in the narrowest type.
@@ -95,7 +126,8 @@ class Kernels {
   /// `tallies[3 * r + s]` becomes what run r gives to split s.
   virtual void tally(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule,
                      Tally* tallies) const = 0;
-  /// Writes the pool entries that run r gives to `split`, from `pool[starts[r]]` on.
+  /// Writes the pool entries that run r gives to `split`, from `pool[starts[r]]` up to
+  /// `pool[starts[r + 1]]`.
   virtual void select(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule,
                       u64 split, const u64* starts, u64 length_bits, u64* pool) const = 0;
 
@@ -104,6 +136,9 @@ class Kernels {
   virtual void order(StreamTable table, Range positions, const u32* given, u64* places) const = 0;
   /// Looks up those `places` that lie in `pool`, and leaves the other entries alone.
   virtual void gather(PoolPart pool, const u64* places, u64 count, u64* entries) const = 0;
+  /// Turns those `places` that lie in `list` into documents, with `kIsPart` for a part, and leaves
+  /// the others alone. Its extent is a part's first token above 32 bits of its length.
+  virtual void pick(ListShare list, u64* places, u64 count, u64* extents) const = 0;
   /// Sorts the places that other ranks hold by rank, into `requests`. `origins` says where each
   /// came from. Returns how many each rank holds.
   virtual std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts,

@@ -26,6 +26,14 @@ CORPUSCAT_HOST_DEVICE constexpr u64 window_key(u64 stream, u64 epoch, u64 window
   return absorb(absorb(absorb(stream, 1), epoch), window);
 }
 
+CORPUSCAT_HOST_DEVICE constexpr u64 rest_key(u64 stream, u64 segment) {
+  return absorb(absorb(stream, 2), segment);
+}
+
+constexpr u64 bins_key(u64 stream, u64 epoch, u64 window) {
+  return absorb(absorb(absorb(stream, 3), epoch), window);
+}
+
 /// Assigns documents to train (0), valid (1) and test (2).
 struct SplitRule {
   static constexpr u64 kScale = u64{1} << 53;
@@ -33,6 +41,9 @@ struct SplitRule {
   u64 test_from = kScale;
   /// If set, each document's split is known, and lies at the same place here as its length.
   const u8* given = nullptr;
+  /// If set, a document goes to no split if its bit is set. The first length has bit `first_bit`.
+  const u64* excluded = nullptr;
+  u64 first_bit = 0;
 
   CORPUSCAT_HOST_DEVICE u64 operator()(u64 key, u64 document) const {
     const u64 draw = absorb(key, document) >> 11;

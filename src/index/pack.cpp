@@ -17,8 +17,7 @@ class Packer {
         copier_(device),
         staged_streams_(device),
         staged_order_(device),
-        on_host_{streams.list.data(), streams.size(), streams.seq_len, streams.extra,
-                 streams.blocks},
+        on_host_(streams.table(streams.list.data())),
         on_device_(on_host_),
         places_(device, least(device.tile(), positions)),
         lengths_(device, places_.size()),
@@ -152,7 +151,7 @@ Stream native_stream(const NativeSource& source, u64 seq_len, u64 samples, Shuff
   if (seq_len == 0) {
     stream.epochs = ceil_div(samples, stream.documents);
   } else {
-    const Window last(samples - 1, stream.tokens, seq_len, blocks);
+    const Window last(samples - 1, stream, seq_len, blocks);
     stream.shuffled = samples;
     stream.rows = last.first + last.size;
     stream.epochs = ceil_div(stream.rows * seq_len + 1, stream.tokens);
@@ -223,8 +222,7 @@ void shuffle_windows(const Job& job, const Device& device, const Streams& stream
                      ArraySink& sink) {
   const Range mine = share(streams.totals().first_shuffled, job.comm.rank(), job.comm.size());
   Staging<Stream> staged(device);
-  const StreamTable table{staged.in(streams.list), streams.size(), streams.seq_len, streams.extra,
-                          streams.blocks};
+  const StreamTable table = streams.table(staged.in(streams.list));
   const Buffer<u64> rows(device, least(device.tile(), mine.size()));
   AsyncDeviceWriter writer(device, job.threads, rows.size());
   for (u64 at = mine.begin; at < mine.end; at += device.tile()) {

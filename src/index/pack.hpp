@@ -12,10 +12,15 @@ struct Streams {
   u64 seq_len = 0;
   u64 extra = 1;  ///< This is 1 if a sample also holds the token that follows it.
   ShuffleBlocks blocks{};
+  bool is_best_fit = false;
 
   /// Appends a stream, and sets its `first_` members.
   void add(const Stream& stream);
   u64 size() const { return list.size() - 1; }
+  /// The table for kernels that reach `list` at `streams`.
+  StreamTable table(const Stream* streams) const {
+    return {streams, size(), seq_len, extra, blocks, is_best_fit};
+  }
   const Stream& totals() const { return list.back(); }
 };
 

@@ -8,7 +8,8 @@ Pool::Pool(const Job& job, const Device& device, std::vector<u64> cuts, PoolPart
       holder_(device.has_room(part.count * part.width) ? device : device.host()),
       cuts_(std::move(cuts)),
       part_(part),
-      resident_(holder_) {
+      resident_(holder_),
+      requests_(job, device) {
   part_.entries =
       resident_.in({static_cast<const std::byte*>(part.entries), part.count * part.width});
 }
@@ -28,26 +29,11 @@ void Pool::prepare(Range places, u64 lookups) {
 }
 
 void Pool::look_up(const u64* places, u64 count, u64* entries, std::span<u64> scratch) {
-  const Communicator& comm = job_.comm;
   holder_.kernels().gather(part_, places, count, entries);
   if (has_all()) return;
-
-  requests_.fit(device_, count);
-  origins_.fit(device_, count);
-  std::vector<u64> sent = device_.kernels().route(places, count, cuts_, comm.rank(),
-                                                  requests_.data(), origins_.data(), scratch);
-  for (u64& size : sent) size *= sizeof(u64);
-  std::vector<u64> received = sent;
-  comm.transpose(received);
-  const u64 asked = total_of(received) / sizeof(u64);
-  asked_.fit(device_, asked);
-
-  // Each answer takes the place of its question.
-  device_.all_to_all_bytes(comm, requests_.data(), sent, asked_.data(), received);
-  holder_.kernels().gather(part_, asked_.data(), asked, asked_.data());
-  device_.all_to_all_bytes(comm, asked_.data(), received, requests_.data(), sent);
-  device_.kernels().scatter(requests_.data(), origins_.data(), total_of(sent) / sizeof(u64),
-                            entries);
+  const std::span<u64> asked = requests_.send(places, count, cuts_, scratch);
+  holder_.kernels().gather(part_, asked.data(), asked.size(), asked.data());
+  requests_.reply(asked.data(), entries);
 }
 
 }  // namespace corpuscat

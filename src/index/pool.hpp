@@ -4,6 +4,7 @@
 #include "cluster/job.hpp"
 #include "device/staging.hpp"
 #include "index/kernels.hpp"
+#include "index/requests.hpp"
 
 namespace corpuscat {
 
@@ -46,9 +47,7 @@ class Pool {
   std::function<void(Range, void*)> fetch_;
   Allocation copy_;
   Staging<std::byte> resident_;
-  Buffer<u64> requests_;
-  Buffer<u64> origins_;
-  Buffer<u64> asked_;
+  Requests requests_;
 };
 
 }  // namespace corpuscat

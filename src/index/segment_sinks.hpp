@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/array_sink.hpp"
@@ -13,6 +14,20 @@ struct PackSinks {
   ArraySink& row_offsets;
 };
 
+/// Where a `TokenSet` goes: the bitmap of its whole documents, and the columns of its parts.
+struct TokenSetSinks {
+  ArraySink& whole;
+  ArraySink& documents;
+  ArraySink& starts;
+  ArraySink& lengths;
+};
+
+/// Where the record goes of what there was to read when a build's first trimmed segment began.
+struct StartSinks {
+  ArraySink& members;
+  TokenSetSinks unread;
+};
+
 /// Where the arrays of a segment go. All segments of a split share the first two.
 struct SegmentSinks {
   ArraySink& corpus_index;
@@ -21,9 +36,11 @@ struct SegmentSinks {
   std::vector<u64> before;  ///< The samples that each corpus gave to the earlier segments.
   PackSinks packing;
   ArraySink& shuffle;
-  /// These two are null unless a stream has pieces, or its corpus had begun an epoch before.
+  // The members from here on are empty in a segment that lacks their arrays.
   ArraySink* piece_starts = nullptr;
   ArraySink* piece_lengths = nullptr;
+  ArraySink* piece_positions = nullptr;
+  std::optional<StartSinks> start{};
 };
 
 }  // namespace corpuscat

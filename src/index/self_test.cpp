@@ -1,6 +1,7 @@
 #include "index/self_test.hpp"
 
 #include <cmath>
+#include <deque>
 
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
@@ -24,6 +25,7 @@ class Exercise {
   void run() {
     split();
     order();
+    pick();
     blend();
   }
 
@@ -52,7 +54,11 @@ class Exercise {
     std::vector<DocumentRun> runs;
     for (u64 at = 0; at < lengths.size(); at += kRunDocuments)
       runs.push_back({at, kRunDocuments, absorb(2, at), 0, at, 0});
-    const SplitRule rule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7};
+    std::vector<u64> excluded(lengths.size() / 64 + 2);
+    for (u64 i = 0; i < excluded.size(); ++i) excluded[i] = absorb(5, i) & absorb(6, i);
+    Staging<u64> staged_exclusions(device_);
+    const SplitRule rule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7, nullptr,
+                         staged_exclusions.in(excluded), 7};
     Staging<u32> staged_lengths(device_);
     Staging<DocumentRun> staged_runs(device_);
     const u32* own_lengths = staged_lengths.in(lengths);
@@ -106,6 +112,29 @@ class Exercise {
     show("locate", offsets);
     kernels_.shuffle(table, {0, kSamples}, rows.data());
     show("shuffle", rows);
+  }
+
+  /// Picks from a list of two parts and two whole documents.
+  void pick() const {
+    const std::vector<u32> lengths = {10, 20, 30, 40};
+    const std::vector<u16> codes = {0, kListBlockDocuments, kListBlockDocuments + 1, 3};
+    const std::vector<ListBlock> blocks = {{0, 0}, {4, 2}};
+    const std::vector<Part> parts = {{101, 2, 3}, {101, 9, 4}};
+    const std::vector<u64> index = {0};
+    const std::vector<u64> part_places = {1, 2};
+    std::deque<Staging<std::byte>> staged;
+    const auto in = [&]<class T>(const std::vector<T>& values) {
+      return reinterpret_cast<const T*>(
+          staged.emplace_back(device_).in(std::as_bytes(std::span(values))));
+    };
+    const ListShare list{50,        4,          100,       4, in(lengths), true,
+                         in(codes), in(blocks), in(index), 2, in(parts),   in(part_places)};
+    std::vector<u64> places = {53, 52, 7, 50, 51};
+    const Buffer<u64> extents(device_, places.size());
+    Staging<u64>(device_).through(
+        places, [&](u64* own) { kernels_.pick(list, own, places.size(), extents.data()); });
+    show("pick", std::span(places));
+    show("pick", extents);
   }
 
   /// Routes lookups as the second of three ranks would.

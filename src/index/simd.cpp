@@ -34,6 +34,7 @@ namespace corpuscat::simd::HWY_NAMESPACE {
   X(run_order, OrderBody)          \
   X(run_gather32, GatherBody<u32>) \
   X(run_gather64, GatherBody<u64>) \
+  X(run_pick, PickBody)            \
   X(run_route, RouteBody)          \
   X(run_unpack, UnpackBody)        \
   X(run_locate, LocateBody)        \

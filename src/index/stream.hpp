@@ -13,13 +13,17 @@ CORPUSCAT_HOST_DEVICE constexpr u64 samples_per_window(ShuffleBlocks blocks) {
   return blocks.size == 0 ? kShuffleWindow : 256;
 }
 
-/// A stream of whole epochs, with what the kernels need to order it. The streams of a segment lie
+/// A stream, or a part of one, with what the kernels need to order it. The streams of a segment lie
 /// end to end in each array, and the `first_` members say where this one starts.
 struct Stream : StreamCounts {
   u64 key = 0;
   u64 pool_start = 0;  ///< Its documents begin at this place of the pool.
   u64 epochs = 0;      ///< This is zero if the blend never picks the corpus.
   u64 skipped = 0;     ///< An order that was made beforehand names documents from this one on.
+  /// A part of a stream starts after this many of its places or, if it is shuffled, of its rows.
+  u64 first_place = 0;
+  /// If this is not zero, the documents are the unread rest that this segment starts with.
+  u64 rest_segment = 0;
 
   u64 first_position = 0;
   u64 first_token = 0;
@@ -34,6 +38,7 @@ struct StreamTable {
   u64 seq_len = 0;
   u64 extra = 1;  ///< This is 1 if a sample also holds the token that follows it.
   ShuffleBlocks blocks{};
+  bool is_best_fit = false;  ///< Each stream is the bins of one epoch, `next_epoch`.
 
   /// The stream that holds place `at` of the array whose starts are `first`.
   CORPUSCAT_HOST_DEVICE const Stream* find(u64 Stream::*first, u64 at) const {
@@ -53,23 +58,34 @@ struct Window {
   u64 first = 0;
   u64 size = 0;
 
-  /// The stream starts with `head` tokens that are left of an epoch, if any. They are epoch 0 here.
-  CORPUSCAT_HOST_DEVICE Window(u64 sample, u64 tokens, u64 seq_len, ShuffleBlocks blocks,
-                               u64 head = 0) {
-    u64 begin = 0;
-    u64 end = head;
-    if (sample * seq_len >= head) {
-      epoch = (sample * seq_len - head) / tokens;
-      begin = head + epoch * tokens;
-      end = begin + tokens;
-      epoch += head == 0 ? 0 : 1;
-    }
+  Window() = default;
+
+  /// The window of concatenated samples.
+  CORPUSCAT_HOST_DEVICE Window(u64 sample, const StreamCounts& stream, u64 seq_len,
+                               ShuffleBlocks blocks) {
+    const bool is_in_rest = sample * seq_len < stream.carried;
+    const u64 whole_epochs = is_in_rest ? 0 : (sample * seq_len - stream.carried) / stream.tokens;
+    epoch = is_in_rest ? stream.next_epoch - 1 : stream.next_epoch + whole_epochs;
+    const u64 begin = is_in_rest ? 0 : stream.carried + whole_epochs * stream.tokens;
+    const u64 end = is_in_rest ? stream.carried : begin + stream.tokens;
     const u64 epoch_first = ceil_div(begin, seq_len);
     // One sample reaches into the next epoch. It stays last, or documents would return early.
     const u64 straddler = (end - 1) / seq_len;
     number = (sample - epoch_first) / samples_per_window(blocks);
     first = sample == straddler ? sample : epoch_first + number * samples_per_window(blocks);
     size = sample == straddler ? 1 : least(samples_per_window(blocks), straddler - first);
+  }
+
+  /// The window of best-fit samples. `sample` counts from the start of `bins`, which is one epoch.
+  CORPUSCAT_HOST_DEVICE static Window of_bins(u64 sample, const Stream& bins,
+                                              ShuffleBlocks blocks) {
+    Window window;
+    window.epoch = bins.next_epoch;
+    window.number = sample / samples_per_window(blocks);
+    const u64 before = window.number * samples_per_window(blocks);
+    window.first = bins.first_place + before;
+    window.size = least(samples_per_window(blocks), bins.rows - before);
+    return window;
   }
 };
 

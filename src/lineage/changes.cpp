@@ -100,7 +100,7 @@ Json describe_changes(const Parent& parent, const Recipe& recipe, const Inventor
       {"followed", followed},
       {"retired", shards.retired},
       {"excluded_documents",
-       pair_of(parent.files().excluded_documents(), inventory.excluded_documents())},
+       pair_of(parent.files().excluded_documents(), inventory.excluded.distinct)},
       {"exclude", pair_of(parent.recipe().exclusion_globs(), recipe.exclusion_globs())},
       {"weights", weights},
       {"recipe", recipe_changes(other_settings(parent.recipe()), other_settings(recipe))},

@@ -170,30 +170,40 @@ std::vector<Fault> padding_hazards(const Parent& parent, const Recipe& recipe) {
                          : "a trainer would mask other tokens of kept samples")}};
 }
 
-std::vector<Fault> kept_validation_hazards(const Parent& parent, const Inventory& inventory,
-                                           const Matches& matches,
-                                           const std::vector<u64>& live_rows, Journal& journal) {
+std::vector<Fault> kept_validation_hazards(const Job& job, const Parent& parent,
+                                           const Inventory& inventory, const Matches& matches,
+                                           const std::vector<u64>& live_rows) {
   const FileTable& files = parent.files();
-  std::map<u64, std::vector<u64>> newly_excluded;  // of each file that those samples read
-  for (const SplitTable& split : parent.splits()) {
-    if (&split == &parent.train()) continue;
-    each_document(files, split, [&](u64 row, u64 document) {
-      const u64 file = matches.first_row[row];
-      const u64 number = document - files.first_document[row];
-      std::vector<u64>& numbers = newly_excluded[file];
-      if (live_rows[file] != kNoRow &&
-          std::ranges::binary_search(inventory.excluded,
-                                     inventory.shards[live_rows[file]].first_document + number))
-        numbers.push_back(number);
-    });
+  // Each file that those samples read has the first of their documents that is now excluded.
+  std::map<u64, u64> first_excluded;
+  fail_together(job.comm, [&] {
+    for (const SplitTable& split : parent.splits()) {
+      if (&split == &parent.train()) continue;
+      each_document(files, split, [&](u64 row, u64 document) {
+        const u64 file = matches.first_row[row];
+        const u64 number = document - files.first_document[row];
+        u64& first = first_excluded.try_emplace(file, UINT64_MAX).first->second;
+        if (live_rows[file] != kNoRow &&
+            inventory.excluded.documents.has(inventory.shards[live_rows[file]].first_document +
+                                             number))
+          first = least(first, number);
+      });
+    }
+  });
+  std::vector<std::array<u64, 2>> found;
+  for (const auto& [file, first] : first_excluded) {
+    if (first != UINT64_MAX) found.push_back({file, first});
   }
+  for (const auto& [file, first] : all_gather(job.comm, std::move(found)))
+    first_excluded[file] = least(first_excluded[file], first);
+
   std::vector<Fault> hazards;
-  for (const auto& [file, numbers] : newly_excluded) {
+  for (const auto& [file, first] : first_excluded) {
     const std::string path = files.full_path(file);
-    if (!numbers.empty()) {
+    if (first != UINT64_MAX) {
       hazards.push_back(
           {path, "",
-           cat("document ", std::ranges::min(numbers),
+           cat("document ", first,
                " is excluded, but the kept validation samples would still serve it")});
     }
     if (live_rows[file] != kNoRow) continue;
@@ -201,8 +211,9 @@ std::vector<Fault> kept_validation_hazards(const Parent& parent, const Inventory
       hazards.push_back(
           {path, "", "the shard is gone or changed, and kept validation samples need it"});
     } else {
-      journal.warn("retired shards that validation needs",
-                   cat(path, " is retired, but kept validation samples read it; do not delete it"));
+      job.journal.warn(
+          "retired shards that validation needs",
+          cat(path, " is retired, but kept validation samples read it; do not delete it"));
     }
   }
   return hazards;

@@ -15,11 +15,12 @@ std::vector<Fault> shard_hazards(const FileTable& files, const Parent* parent, c
 /// The hazard of a pad id that differs from the parent's, if there is one.
 std::vector<Fault> padding_hazards(const Parent& parent, const Recipe& recipe);
 
-/// The hazards to the validation samples that a run keeps. Call it after `inherit_shards`.
-/// `live_rows` has, for each first row of a file of the parent, a live shard that follows it.
-std::vector<Fault> kept_validation_hazards(const Parent& parent, const Inventory& inventory,
-                                           const Matches& matches,
-                                           const std::vector<u64>& live_rows, Journal& journal);
+/// Collective. The hazards to the validation samples that a run keeps. Call it once the inventory
+/// has its exclusions. `live_rows` has, for each first row of a file of the parent, a live shard
+/// that follows it.
+std::vector<Fault> kept_validation_hazards(const Job& job, const Parent& parent,
+                                           const Inventory& inventory, const Matches& matches,
+                                           const std::vector<u64>& live_rows);
 
 /// Throws DataError for any hazard or, if the user accepts them, warns of each.
 void refuse_unless_accepted(std::vector<Fault> hazards, bool is_accepted, Journal& journal);

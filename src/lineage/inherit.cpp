@@ -195,15 +195,14 @@ std::vector<Match> inherit_shards(const Parent& parent, const Recipe& recipe,
   return Merger(parent, matches, inventory).run(recipe);
 }
 
-std::vector<u64> inherited_exclusions(const FileTable& files, const Matches& matches,
-                                      const std::vector<Match>& row_matches,
-                                      const Inventory& inventory) {
-  if (files.excluded.size() == 0) return {};
+void insert_inherited(const FileTable& files, const Matches& matches,
+                      const std::vector<Match>& row_matches, const Inventory& inventory,
+                      DistributedBitmap& documents) {
+  if (files.excluded.size() == 0) return;
   std::unordered_map<u64, std::vector<u64>> rows_of_file;  // those that have exclusions
   for (u64 f = 0; f < files.size(); ++f) {
     if (!files.excluded_in(f).empty()) rows_of_file[matches.first_row[f]].push_back(f);
   }
-  std::vector<u64> excluded;
   for (u64 s = 0; s < row_matches.size(); ++s) {
     const Match& match = row_matches[s];
     const Shard& shard = inventory.shards[s];
@@ -213,14 +212,16 @@ std::vector<u64> inherited_exclusions(const FileTable& files, const Matches& mat
                                         files.fingerprint[match.file] == shard.facts().fingerprint))
       continue;
     for (const u64 f : rows->second) {
-      const Range places = files.excluded_in(f);
-      for (u64 i = places.begin; i < places.end; ++i)
-        excluded.push_back(shard.first_document + files.excluded[i] - files.first_document[f]);
+      const Range mine = documents.mine().clip(
+          {shard.first_document, shard.first_document + files.documents_in(f)});
+      const u64 shift = shard.first_document - files.first_document[f];
+      if (mine.empty()) continue;
+      const Range places{files.excluded.lower_bound(mine.begin - shift),
+                         files.excluded.lower_bound(mine.end - shift)};
+      for (u64 i = places.begin; i < places.end; ++i) documents.insert(files.excluded[i] + shift);
+      files.excluded.page_out(places);
     }
   }
-  std::ranges::sort(excluded);
-  excluded.erase(std::unique(excluded.begin(), excluded.end()), excluded.end());
-  return excluded;
 }
 
 }  // namespace corpuscat

@@ -12,10 +12,10 @@ namespace corpuscat {
 std::vector<Match> inherit_shards(const Parent& parent, const Recipe& recipe,
                                   const Matches& matches, Inventory& inventory);
 
-/// The documents of the inventory that `files` had excluded, in order. `row_matches` has the match
-/// of each shard.
-std::vector<u64> inherited_exclusions(const FileTable& files, const Matches& matches,
-                                      const std::vector<Match>& row_matches,
-                                      const Inventory& inventory);
+/// Inserts the documents of the inventory that `files` had excluded. `row_matches` has the match of
+/// each shard.
+void insert_inherited(const FileTable& files, const Matches& matches,
+                      const std::vector<Match>& row_matches, const Inventory& inventory,
+                      DistributedBitmap& documents);
 
 }  // namespace corpuscat

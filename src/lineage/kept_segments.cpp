@@ -22,6 +22,7 @@ void in_pieces(const Job& job, Range range, const std::function<void(Range)>& ta
 void copy_range(const Job& job, const Array& from, Range range, ArraySink& to) {
   in_pieces(job, range, [&](Range piece) {
     to.put_values(piece.begin, from.slice(piece).data(), from.width(), piece.size());
+    from.page_out(piece);
   });
 }
 
@@ -36,6 +37,7 @@ std::vector<u64> count_by_corpus(const Job& job, const SplitTable& split, Range 
   in_pieces(job, samples, [&](Range piece) {
     std::vector<u64> own(counts.size());
     for (u64 i = piece.begin; i < piece.end; ++i) ++own.at(split.corpus_index[i]);
+    split.corpus_index.page_out(piece);
     const std::lock_guard lock(mutex);
     std::ranges::transform(counts, own, counts.begin(), std::plus());
   });
@@ -51,23 +53,7 @@ KeptSegments::KeptSegments(const Parent& parent, const Inventory& inventory,
       corpora_(request.corpora.size()),
       size_(&split_ == &parent.train() ? parent.kept() : split_.segments.size()),
       samples_{0, &split_ == &parent.train() ? parent.at_sample() : split_.corpus_index.size()},
-      shifts_(split_.corpus.size()) {
-  const FileTable& files = parent.files();
-  for (u64 c = 0; c < shifts_.size(); ++c) {
-    const Range rows = files.corpus_first_file.range(split_.corpus[c]);
-    const Corpus& corpus = inventory.corpora[request.corpora.begin + c];
-    for (u64 i = 0; i < rows.size(); ++i) {
-      const u64 old = files.first_document[rows.begin + i] - files.first_document[rows.begin];
-      const u64 now = inventory.shards_of(corpus)[i].first_document - corpus.documents.begin;
-      if (now != renumbered(c, old)) shifts_[c].push_back({old, now - old});
-    }
-  }
-}
-
-u64 KeptSegments::renumbered(u64 corpus, u64 document) const {
-  const auto after = std::ranges::upper_bound(shifts_[corpus], document, {}, &Shift::from);
-  return document + (after == shifts_[corpus].begin() ? 0 : after[-1].by);
-}
+      renumbering_(parent, inventory, request) {}
 
 std::vector<Segment> KeptSegments::counts(const Job& job) const {
   std::vector<Segment> segments;
@@ -84,16 +70,16 @@ std::vector<Segment> KeptSegments::counts(const Job& job) const {
 }
 
 void KeptSegments::copy_order(const Job& job, const SegmentTable& segment, ArraySink& sink) const {
-  if (std::ranges::all_of(shifts_, [](const auto& shifts) { return shifts.empty(); }))
-    return copy_array(job, segment.order, sink);
+  if (!renumbering_.moves_in_corpora()) return copy_array(job, segment.order, sink);
   in_pieces(job, {0, segment.order.size()}, [&](Range piece) {
     std::vector<u64> documents;
     u64 corpus = segment.first_position.lower_bound(piece.begin + 1) - 1;
     for (u64 position = piece.begin; position < piece.end; ++position) {
       while (position >= segment.first_position[corpus + 1]) ++corpus;
-      documents.push_back(renumbered(corpus, segment.order[position]));
+      documents.push_back(renumbering_.in_corpus(corpus, segment.order[position]));
     }
     sink.put(piece.begin, documents.data(), documents.size());
+    segment.order.page_out(piece);
   });
 }
 
@@ -108,6 +94,12 @@ void KeptSegments::copy(const Job& job, u64 number, const SegmentSinks& sinks) c
   copy_array(job, segment.shuffle, sinks.shuffle);
   if (sinks.piece_starts != nullptr) copy_array(job, segment.piece_start, *sinks.piece_starts);
   if (sinks.piece_lengths != nullptr) copy_array(job, segment.piece_length, *sinks.piece_lengths);
+  if (sinks.piece_positions != nullptr)
+    copy_array(job, segment.piece_position, *sinks.piece_positions);
+  if (sinks.start) {
+    renumbering_.read_bitmap(job, segment.members).write(job.comm, sinks.start->members);
+    renumbering_.read_unread(job, segment).write(sinks.start->unread);
+  }
   job.journal.lap("keep");
 }
 

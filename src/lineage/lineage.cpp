@@ -63,22 +63,32 @@ FormerNames former_names(const FileTable& files, const std::vector<Match>& row_m
   return names;
 }
 
-/// Sets the inventory's exclusions to those of the recipe and the `inherited` ones.
-void exclude(const std::vector<u64>& inherited, const FormerNames& former, Recipe& recipe,
-             Inventory& inventory, Journal& journal) {
-  const std::vector<u64> listed = listed_documents(recipe, inventory, former, journal);
-  std::vector<u64> others;
-  std::ranges::set_union(inherited, spelled_documents(recipe, inventory, former, journal),
-                         std::back_inserter(others));
-  std::ranges::set_union(listed, others, std::back_inserter(inventory.excluded));
-  std::vector<u64> unlisted;
-  std::ranges::set_difference(others, listed, std::back_inserter(unlisted));
-  recipe.excluded_documents = spell_documents(inventory, unlisted);
-  if (!inventory.excluded.empty() || !recipe.exclusion_lists.empty())
-    journal.note(cat("excluded ", counted(inventory.excluded_documents(), "document")));
+/// Collective. Sets the inventory's exclusions to those of the recipe, and to those that
+/// `insert_inherited` adds if it is given.
+void exclude(const Job& job, const FormerNames& former, Recipe& recipe, Inventory& inventory,
+             const std::function<void(DistributedBitmap&)>& insert_inherited = {}) {
+  if (!insert_inherited && recipe.exclusion_lists.empty() && recipe.excluded_documents.empty())
+    return;
+  DistributedBitmap listed;
+  DistributedBitmap others;
+  job.journal.lap("scan");
+  fail_together(job.comm, [&] {
+    listed = {job.comm, job.memory, inventory.documents};
+    others = {job.comm, job.memory, inventory.documents};
+    insert_listed(recipe, inventory, former, job.journal, listed);
+    insert_spelled(recipe, inventory, former, job.journal, others);
+    if (insert_inherited) insert_inherited(others);
+  });
+  job.journal.lap("exclusions");
+  others.erase(listed);
+  recipe.excluded_documents = spell_documents(job.comm, inventory, others);
+  listed.insert(others, others.mine());
+  inventory.exclude(job.comm, std::move(listed));
+  if (inventory.excluded.count != 0 || !recipe.exclusion_lists.empty())
+    job.journal.note(cat("excluded ", counted(inventory.excluded.distinct, "document")));
 }
 
-/// Fits an inventory to one earlier catalog, with no communication. `parent` is null for a new run
+/// Fits an inventory to one earlier catalog. `parent` is null for a new run
 /// that only takes over that catalog's recipe.
 class InventoryFitter {
  public:
@@ -94,27 +104,35 @@ class InventoryFitter {
     for (u64 s = 0; s < inventory_.shards.size(); ++s) row_matches_.push_back(matches_.match_of(s));
   }
 
-  /// Merges the tables, and carries over the weights and the exclusions. Returns the hazards. A
-  /// rebuild needs only `merge_tables`.
-  std::vector<Fault> take_over(const Recipe& earlier, Journal& journal) {
-    warn_of_shard_changes(files_, earlier, parent_, recipe_, inventory_, matches_, journal);
-    std::vector<Fault> hazards = shard_hazards(files_, parent_, recipe_, inventory_, matches_);
-    const auto renamed = renamed_corpora(files_, matches_, inventory_);
-    rename_corpora(renamed, recipe_.mix);
-    for (Phase& phase : recipe_.phases) rename_corpora(renamed, phase.mix);
-    merge_tables();
-    const bool names_shards =
-        !recipe_.exclusion_lists.empty() || !recipe_.excluded_documents.empty();
-    exclude(inherited_exclusions(files_, matches_, row_matches_, inventory_),
-            names_shards ? former_names(files_, row_matches_, inventory_) : FormerNames(), recipe_,
-            inventory_, journal);
-    if (parent_ == nullptr) return hazards;
-    std::ranges::move(padding_hazards(*parent_, recipe_), std::back_inserter(hazards));
-    if (recipe_.keeps_validation)
-      std::ranges::move(
-          kept_validation_hazards(*parent_, inventory_, matches_, live_rows(), journal),
-          std::back_inserter(hazards));
-    return hazards;
+  /// Collective. Merges the tables, and carries over the weights and the exclusions. Throws
+  /// DataError for the hazards, unless they are accepted. A rebuild needs only `merge_tables`.
+  void take_over(const Job& job, const Recipe& earlier, bool accepts_changes) {
+    std::vector<Fault> hazards;
+    FormerNames former;
+    fail_together(job.comm, [&] {
+      warn_of_shard_changes(files_, earlier, parent_, recipe_, inventory_, matches_, job.journal);
+      hazards = shard_hazards(files_, parent_, recipe_, inventory_, matches_);
+      const auto renamed = renamed_corpora(files_, matches_, inventory_);
+      rename_corpora(renamed, recipe_.mix);
+      for (Phase& phase : recipe_.phases) rename_corpora(renamed, phase.mix);
+      merge_tables();
+      if (!recipe_.exclusion_lists.empty() || !recipe_.excluded_documents.empty())
+        former = former_names(files_, row_matches_, inventory_);
+      if (parent_ != nullptr)
+        std::ranges::move(padding_hazards(*parent_, recipe_), std::back_inserter(hazards));
+    });
+    std::function<void(DistributedBitmap&)> inherited;
+    if (files_.excluded.size() != 0)
+      inherited = [&](DistributedBitmap& into) {
+        insert_inherited(files_, matches_, row_matches_, inventory_, into);
+      };
+    exclude(job, former, recipe_, inventory_, inherited);
+    if (parent_ != nullptr && recipe_.keeps_validation)
+      std::ranges::move(kept_validation_hazards(job, *parent_, inventory_, matches_, live_rows()),
+                        std::back_inserter(hazards));
+    fail_together(job.comm, [&] {
+      refuse_unless_accepted(std::move(hazards), accepts_changes, job.journal);
+    });
   }
 
   std::vector<u64> parent_rows() const {
@@ -142,10 +160,23 @@ class InventoryFitter {
   std::vector<Match> row_matches_;
 };
 
-/// A rebuild takes from its catalog what the scan alone cannot give.
-void restore(const CatalogFile& rebuilt, const Relocation& relocation, Inventory& inventory) {
+/// Collective. A rebuild has the exclusions of its catalog, whatever its lists say now.
+void restore_exclusions(const Job& job, const CatalogFile& rebuilt, Inventory& inventory) {
   const Array excluded = rebuilt.optional(arrays::kDocumentsExcluded);
-  for (u64 i = 0; i < excluded.size(); ++i) inventory.excluded.push_back(excluded[i]);
+  if (excluded.size() == 0) return;
+  DistributedBitmap documents;
+  fail_together(job.comm, [&] {
+    documents = {job.comm, job.memory, inventory.documents};
+    const Range places{excluded.lower_bound(documents.mine().begin),
+                       excluded.lower_bound(documents.mine().end)};
+    for (u64 i = places.begin; i < places.end; ++i) documents.insert(excluded[i]);
+    excluded.page_out(places);
+  });
+  inventory.exclude(job.comm, std::move(documents));
+}
+
+/// A rebuild takes from its catalog the paths that the scan alone cannot give.
+void restore(const CatalogFile& rebuilt, const Relocation& relocation, Inventory& inventory) {
   for (const auto& [name, paths] :
        {std::pair(arrays::kLocationSkipped, &inventory.skipped),
         std::pair(arrays::kLocationFolderLink, &inventory.folder_links)}) {
@@ -166,14 +197,14 @@ Matches match_and_trace(const Job& job, const FileTable& files, const Inventory&
 void inherit_from_reused(const Job& job, const Lineage& lineage, Recipe& recipe,
                          Inventory& inventory) {
   std::optional<FileTable> files;
-  fail_together(job.comm, [&] { files.emplace(lineage.reused(), lineage.moved_roots); });
-  const Matches matches = match_and_trace(job, *files, inventory);
+  Recipe earlier;
   fail_together(job.comm, [&] {
-    InventoryFitter fitter(*files, matches, nullptr, recipe, inventory);
-    refuse_unless_accepted(
-        fitter.take_over(stored_recipe(lineage.reused(), lineage.moved_roots), job.journal),
-        lineage.accepts_changes, job.journal);
+    files.emplace(lineage.reused(), lineage.moved_roots);
+    earlier = stored_recipe(lineage.reused(), lineage.moved_roots);
   });
+  const Matches matches = match_and_trace(job, *files, inventory);
+  InventoryFitter(*files, matches, nullptr, recipe, inventory)
+      .take_over(job, earlier, lineage.accepts_changes);
 }
 
 Inheritance inherit_from_parent(const Job& job, const Lineage& lineage, Recipe& recipe,
@@ -183,11 +214,10 @@ Inheritance inherit_from_parent(const Job& job, const Lineage& lineage, Recipe& 
   Inheritance result;
   fail_together(job.comm, [&] {
     if (job.comm.is_root()) result.changes = shard_changes(parent.files(), inventory, matches);
-    InventoryFitter fitter(parent.files(), matches, &parent, recipe, inventory);
-    refuse_unless_accepted(fitter.take_over(parent.recipe(), job.journal), lineage.accepts_changes,
-                           job.journal);
-    result.parent_rows = fitter.parent_rows();
   });
+  InventoryFitter fitter(parent.files(), matches, &parent, recipe, inventory);
+  fitter.take_over(job, parent.recipe(), lineage.accepts_changes);
+  result.parent_rows = fitter.parent_rows();
   return result;
 }
 
@@ -206,6 +236,7 @@ Inheritance inherit_for_rebuild(const Job& job, const Lineage& lineage, Recipe& 
   fail_together(job.comm, [&] {
     restore(lineage.earlier(), Relocation(lineage.earlier(), lineage.moved_roots), inventory);
   });
+  restore_exclusions(job, lineage.earlier(), inventory);
   return result;
 }
 
@@ -221,7 +252,7 @@ Inheritance inherit(const Job& job, const Lineage& lineage, Recipe& recipe, Inve
       inherit_from_reused(job, lineage, recipe, inventory);
       break;
     case Lineage::Kind::kNewRun:
-      fail_together(job.comm, [&] { exclude({}, {}, recipe, inventory, job.journal); });
+      exclude(job, {}, recipe, inventory);
       break;
   }
   return {};

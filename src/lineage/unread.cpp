@@ -7,50 +7,22 @@
 namespace corpuscat {
 namespace {
 
-/// A stream of a catalog. `corpus` is its corpus's number in the catalog, and `number` that in the
-/// split.
-class StoredStream final : public OrderedStream {
- public:
-  StoredStream(const FileTable& files, const SegmentTable& segment, u64 corpus, u64 number)
-      : files_(files),
-        segment_(segment),
-        members_(files.corpus_first_file.range(corpus)),
-        number_(number) {}
-
-  Part part(u64 position) const override {
-    const u64 document = segment_.order[segment_.first_position[number_] + position];
-    if (const auto piece = segment_.piece(number_, position))
-      return {document, static_cast<u32>(piece->begin), static_cast<u32>(piece->size())};
-    const u64 among_all = files_.first_document[members_.begin] + document;
-    const u64 file = files_.file_of(among_all, members_);
-    return {document, 0,
-            static_cast<u32>(
-                files_.tokens_in_file(file, among_all - files_.first_document[file]).size())};
-  }
-  u64 row_position(u64 row) const override {
-    return segment_.row_position[segment_.first_row[number_] + row];
-  }
-  u64 row_of(u64 sample) const override {
-    return segment_.shuffle[segment_.first_shuffled[number_] + sample];
-  }
-
- private:
-  const FileTable& files_;
-  const SegmentTable& segment_;
-  Range members_;
-  u64 number_;
+/// The corpus and the row that a shard had at the cut.
+struct Place {
+  u64 corpus;
+  u64 row;
 };
 
-}  // namespace
-
-UnreadAtCut::UnreadAtCut(const Parent& parent, const Inventory& inventory, const Segment& last)
-    : parent_(parent), inventory_(inventory), last_(last) {
+/// Each shard of the first `corpora` corpora has an element, which is empty if the shard is new.
+std::vector<std::optional<Place>> places_at_cut(const Parent& parent, const Inventory& inventory,
+                                                u64 corpora) {
+  std::vector<std::optional<Place>> origins;
   std::vector<Place> retired;
-  for (u64 c = 0; c < last.streams.size(); ++c) {
+  for (u64 c = 0; c < corpora; ++c) {
     for (u64 s = inventory.corpora[c].shards.begin; s < inventory.corpora[c].shards.end; ++s) {
-      origins_.emplace_back();
+      origins.emplace_back();
       if (inventory.shards[s].first_segment >= parent.kept()) continue;
-      origins_.back() = {c, s};
+      origins.back() = {c, s};
       if (inventory.shards[s].is_retired()) retired.push_back({c, s});
     }
   }
@@ -70,68 +42,97 @@ UnreadAtCut::UnreadAtCut(const Parent& parent, const Inventory& inventory, const
   for (const Place place : retired) {
     for (const std::string& key : keys_of(inventory.shards[place.row])) latest[key] = place;
   }
-  for (u64 s = 0; s < origins_.size() && !latest.empty(); ++s) {
-    if (origins_[s]) continue;
+  for (u64 s = 0; s < origins.size() && !latest.empty(); ++s) {
+    if (origins[s]) continue;
     for (const std::string& key : keys_of(inventory.shards[s])) {
-      if (const auto found = latest.find(key); found != latest.end() && !origins_[s])
-        origins_[s] = found->second;
+      if (const auto found = latest.find(key); found != latest.end() && !origins[s])
+        origins[s] = found->second;
     }
   }
+  return origins;
 }
 
-u64 UnreadAtCut::documents_at_cut(u64 row) const {
-  const auto after = std::ranges::upper_bound(inventory_.growth, row, {}, &Growth::shard);
-  const bool has_grown = after != inventory_.growth.begin() && after[-1].shard == row &&
-                         after[-1].segment == parent_.kept();
-  return has_grown ? after[-1].documents : inventory_.shards[row].facts().documents;
+u64 documents_at_cut(const Parent& parent, const Inventory& inventory, u64 row) {
+  const auto after = std::ranges::upper_bound(inventory.growth, row, {}, &Growth::shard);
+  const bool has_grown = after != inventory.growth.begin() && after[-1].shard == row &&
+                         after[-1].segment == parent.kept();
+  return has_grown ? after[-1].documents : inventory.shards[row].facts().documents;
 }
 
-EpochProgress UnreadAtCut::parent_progress(u64 number, Memory& memory) const {
-  const SplitTable& train = parent_.train();
-  if (number >= train.corpus.size()) return EpochProgress(memory);
-  const StoredStream stream(parent_.files(), train.segments[parent_.kept() - 1],
-                            train.corpus[number], number);
-  return progress_after(stream, last_, last_.streams[number], memory);
+/// The documents of a shard that has moved, by their numbers in its old row.
+struct Move {
+  Range from;
+  u64 to;  ///< The first has this number now.
+};
+
+/// Collective. What `unread` has of the moved documents, by their new numbers.
+TokenSet follow(const Job& job, const Inventory& inventory, const TokenSet& unread,
+                const std::vector<Move>& moves) {
+  constexpr u64 kRound = u64{1} << 20;
+  TokenSet moved(job, inventory.lengths);
+  auto move = moves.begin();
+  u64 done = 0;  // So many of this rank's documents of `move` are sent.
+  while (sum(job.comm, move != moves.end() ? 1 : 0) != 0) {
+    TokenRanges found;
+    for (u64 room = kRound; room != 0 && move != moves.end();) {
+      const Range mine = unread.whole.mine().clip(move->from);
+      const Range some{mine.begin + done, least(mine.end, mine.begin + done + room)};
+      const u64 shift = move->to - move->from.begin;
+      unread.whole.each(some, [&](u64 document) { found.whole.push_back(document + shift); });
+      for (const Part& part : unread.parts_in(some))
+        found.parts.push_back({part.document + shift, part.start, part.length});
+      room -= some.size();
+      done += some.size();
+      if (done == mine.size()) ++move, done = 0;
+    }
+    moved.gather({std::move(found)});
+  }
+  return moved;
 }
 
-EpochProgress UnreadAtCut::progress(u64 number, const CorpusPool& pool, Memory& memory) const {
-  const Corpus& corpus = inventory_.corpora[number];
-  const FileTable& files = parent_.files();
-  u64 held = number;
-  EpochProgress old = parent_progress(number, memory);
-  EpochProgress result(memory);
-  result.epochs = old.epochs;
-  for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
-    const Shard& shard = inventory_.shards[s];
-    const u64 first = shard.first_document - corpus.documents.begin;
-    auto member = std::ranges::lower_bound(pool.members, first);
-    const auto end = std::ranges::lower_bound(pool.members, first + shard.facts().documents);
-    if (member == end) continue;
-    const std::optional<Place>& origin = origins_[s];
-    if (origin && origin->corpus != held) old = parent_progress(held = origin->corpus, memory);
-    if (origin && old.epochs != 0) {
-      result.epochs = most(result.epochs, 1);
-      const u64 first_row = files.corpus_first_file[parent_.train().corpus[held]];
-      const u64 old_first =
-          files.first_document[first_row + origin->row - inventory_.corpora[held].shards.begin] -
-          files.first_document[first_row];
-      const auto known_end = std::lower_bound(member, end, first + documents_at_cut(origin->row));
-      for (auto part = std::ranges::lower_bound(old.unread, old_first, {}, &Part::document);
-           part != old.unread.end() && member != known_end; ++part) {
-        const u64 document = part->document - old_first + first;
-        while (member != known_end && *member < document) ++member;
-        if (member != known_end && *member == document)
-          result.unread.push_back({document, part->start, part->length});
+}  // namespace
+
+ReadingProgress progress_at_cut(const Job& job, const Parent& parent, const Inventory& inventory,
+                                const DistributedBitmap& members, ReadingProgress of_parent) {
+  std::vector<u64>& epochs = of_parent.epochs;
+  TokenSet& unread = of_parent.unread;
+  const std::vector<std::optional<Place>> origins = places_at_cut(parent, inventory, epochs.size());
+  std::vector<Move> moves;
+  std::vector<Range> renewed;  // The old state of these documents does not count.
+  std::vector<u64> takes_read_shards(epochs.size());
+  for (u64 c = 0; c < epochs.size(); ++c) {
+    for (u64 s = inventory.corpora[c].shards.begin; s < inventory.corpora[c].shards.end; ++s) {
+      const u64 first = inventory.shards[s].first_document;
+      const Range documents{first, first + inventory.shards[s].facts().documents};
+      const std::optional<Place>& origin = origins[s];
+      if (!origin || epochs[origin->corpus] == 0) {
+        renewed.push_back(documents);
+        continue;
       }
-      member = known_end;
-    }
-    for (; member != end; ++member) {
-      if (last_.seq_len == 0 || pool.lengths[*member] != 0)
-        result.unread.push_back({*member, 0, pool.lengths[*member]});
+      const u64 known = least(documents.size(), documents_at_cut(parent, inventory, origin->row));
+      renewed.push_back({origin->row == s ? first + known : first, documents.end});
+      if (origin->row == s) continue;
+      const u64 before = inventory.shards[origin->row].first_document;
+      moves.push_back({{before, before + known}, first});
+      takes_read_shards[c] += members.count(documents);
     }
   }
-  if (result.epochs == 0) result.unread.clear();
-  return result;
+  const TokenSet moved = follow(job, inventory, unread, moves);
+  unread.reset(renewed, members);
+  for (const Move& move : moves) unread.whole.erase({move.to, move.to + move.from.size()});
+  unread.whole.insert(moved.whole, moved.whole.mine());
+  fail_together(job.comm, [&] {
+    unread.parts.insert(unread.parts.end(), moved.parts.begin(), moved.parts.end());
+  });
+  unread.settle();
+  unread.keep_only(members);
+
+  job.comm.sum(takes_read_shards);
+  for (u64 c = 0; c < epochs.size(); ++c) {
+    if (epochs[c] == 0 && takes_read_shards[c] != 0) epochs[c] = 1;
+    if (epochs[c] == 0) unread.whole.erase(inventory.corpora[c].documents);
+  }
+  return of_parent;
 }
 
 }  // namespace corpuscat

@@ -122,9 +122,8 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
   if (extras.hashes) add_fact(arrays::kFilesHash, &ShardFacts::content_hash);
   if (extras.samples) add_samples(writer, shards);
   if (manifest.contains("ancestors")) add_history(writer, inventory, manifest);
-  if (!inventory.excluded.empty())
-    writer.add_table(arrays::kDocumentsExcluded, inventory.excluded.size(),
-                     [&](u64 i) { return inventory.excluded[i]; });
+  if (const Exclusions& excluded = inventory.excluded; excluded.count != 0)
+    excluded_ = &writer.declare(arrays::kDocumentsExcluded, excluded.count, excluded.last);
   add_starts(arrays::kFilesFirstDocument, &Shard::first_document, inventory.documents);
   add_starts(arrays::kFilesFirstExtent, &Shard::first_extent, inventory.extents);
 
@@ -185,6 +184,7 @@ void FileArrays::write(const Job& job) const {
   offsets_->put(offsets.mine().begin, offsets.local().data(), offsets.local().size());
   if (const auto& splits = inventory_.splits; splits_ != nullptr)
     splits_->put(splits.mine().begin, splits.local().data(), splits.local().size());
+  if (excluded_ != nullptr) write_exclusions(job);
 
   // Only a part's last shard can run on into the next part, so only its lengths are summed first.
   const Range mine = inventory_.lengths.mine();
@@ -217,6 +217,28 @@ void FileArrays::write(const Job& job) const {
   for (Tail& tail : tails) tail = std::exchange(carried, then(carried, tail));
   parallel_for(job.threads, job.threads,
                [&](u64 thread) { write_ends(part_of(thread), tails[thread].tokens); });
+}
+
+void FileArrays::write_exclusions(const Job& job) const {
+  constexpr u64 kBatch = u64{1} << 16;
+  const DistributedBitmap& excluded = inventory_.excluded.documents;
+  const Range mine = excluded.mine();
+  const u64 first = sum_before(job.comm, excluded.count(mine));
+  parallel_for(job.threads, job.threads, [&](u64 thread) {
+    const Range part = share(mine.size(), thread, job.threads);
+    u64 at = first + excluded.count({0, mine.begin + part.begin});
+    std::vector<u64> documents;
+    const auto put = [&] {
+      excluded_->put(at, documents.data(), documents.size());
+      at += documents.size();
+      documents.clear();
+    };
+    excluded.each({mine.begin + part.begin, mine.begin + part.end}, [&](u64 document) {
+      documents.push_back(document);
+      if ((at + documents.size()) % kBatch == 0) put();
+    });
+    put();
+  });
 }
 
 void FileArrays::write_ends(Range documents, u64 carried) const {

@@ -25,6 +25,8 @@ class FileArrays {
  private:
   /// Puts `documents/end` for `documents`, whose first follows `carried` tokens of its shard.
   void write_ends(Range documents, u64 carried) const;
+  /// Collective.
+  void write_exclusions(const Job& job) const;
   std::vector<Shard>::const_iterator shard_of(u64 document) const;
 
   /// How often the shards before `shard` pass a multiple of 2^32 tokens.
@@ -41,6 +43,7 @@ class FileArrays {
   ArraySink* wraps_ = nullptr;
   ArraySink* offsets_ = nullptr;
   ArraySink* splits_ = nullptr;
+  ArraySink* excluded_ = nullptr;
 };
 
 }  // namespace corpuscat

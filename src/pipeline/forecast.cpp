@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <map>
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
@@ -16,27 +15,23 @@ using Json = nlohmann::ordered_json;
 
 constexpr u64 kGiB = u64{1} << 30;
 
-/// Collective. The tokens of the excluded documents of each shard that has any.
-std::map<const Shard*, u64> excluded_tokens(const Job& job, const Inventory& inventory) {
-  std::vector<const Shard*> shards;
-  std::vector<u64> sums;
-  const Range mine = inventory.lengths.mine();
-  for (const u64 document : inventory.excluded) {
-    if (const Shard* shard = &inventory.shard_of(document);
-        shards.empty() || shards.back() != shard) {
-      shards.push_back(shard);
-      sums.push_back(0);
-    }
-    if (document - mine.begin < mine.size())
-      sums.back() += inventory.lengths.local()[document - mine.begin];
+/// Collective. The excluded documents of each shard, and then their tokens. It is empty if there
+/// are none.
+std::vector<u64> excluded_by_shard(const Job& job, const Inventory& inventory) {
+  std::vector<u64> sums(inventory.excluded.count == 0 ? 0 : 2 * inventory.shards.size());
+  for (u64 s = 0; s < sums.size() / 2; ++s) {
+    const u64 first = inventory.shards[s].first_document;
+    inventory.excluded.documents.each(
+        {first, first + inventory.shards[s].facts().documents}, [&](u64 document) {
+          ++sums[2 * s];
+          sums[2 * s + 1] += inventory.lengths.local()[document - inventory.lengths.mine().begin];
+        });
   }
   job.comm.sum(sums);
-  std::map<const Shard*, u64> tokens;
-  for (u64 i = 0; i < shards.size(); ++i) tokens[shards[i]] = sums[i];
-  return tokens;
+  return sums;
 }
 
-Json data_json(const Inventory& inventory, const std::map<const Shard*, u64>& excluded) {
+Json data_json(const Inventory& inventory, const std::vector<u64>& excluded) {
   DataCounts all;
   Json corpora = Json::array();
   for (const Corpus& corpus : inventory.corpora) {
@@ -45,11 +40,9 @@ Json data_json(const Inventory& inventory, const std::map<const Shard*, u64>& ex
       if (shard.is_retired()) continue;
       const ShardFacts& facts = shard.facts();
       DataCounts counts{1, facts.documents, facts.tokens, 0, 0, is_tokens(facts.token_type)};
-      if (const auto found = excluded.find(&shard); found != excluded.end()) {
-        counts.excluded_documents =
-            std::ranges::lower_bound(inventory.excluded, shard.first_document + facts.documents) -
-            std::ranges::lower_bound(inventory.excluded, shard.first_document);
-        counts.excluded_tokens = found->second;
+      if (const u64 s = &shard - inventory.shards.data(); !excluded.empty()) {
+        counts.excluded_documents = excluded[2 * s];
+        counts.excluded_tokens = excluded[2 * s + 1];
       }
       own.add(counts);
       if (!shard.is_repeat) all.add(counts);
@@ -64,24 +57,23 @@ Json data_json(const Inventory& inventory, const std::map<const Shard*, u64>& ex
 /// Estimates the bytes that a rank holds at its peak. docs/cluster.md has the terms.
 struct MemoryModel {
   u64 spread = 0;   ///< The ranks share these bytes evenly.
-  u64 on_one = 0;   ///< The largest corpus needs these where one rank orders it.
+  u64 on_one = 0;   ///< In Megatron order, one rank needs these to shuffle the largest source.
   u64 on_each = 0;  ///< Every rank needs these, whatever its share.
 
   explicit MemoryModel(const PlannedBuild& build) {
     const Recipe& recipe = build.recipe;
     const Inventory& inventory = build.data.inventory;
-    const bool lists_documents = recipe.split || !inventory.excluded.empty();
+    const bool lists_documents = recipe.split || inventory.excluded.count != 0;
     u64 indexing = (lists_documents ? 12 : 4) * inventory.documents;
     for (const SplitPlan& plan : build.splits) {
-      const bool is_per_corpus = plan.segments.size() > 1 || recipe.packing == Packing::kBestFit;
+      const bool is_held = plan.segments.size() > 1 || recipe.packing == Packing::kBestFit;
+      if (is_held) indexing += kListBytesPerDocument * inventory.documents;
       std::vector<u64> own(plan.request.corpora.size());
       for (const Segment& segment : plan.segments) {
         indexing += segment.samples() * width_for(own.size() - 1);
         for (u64 c = 0; c < own.size(); ++c) {
           const StreamCounts& stream = segment.streams[c];
-          if (is_per_corpus)
-            own[c] += 12 * stream.documents + 12 * stream.positions + 40 * stream.pieces +
-                      24 * stream.rows;
+          if (is_held) indexing += 4 * stream.positions + 6 * stream.pieces + 6 * stream.rows;
           if (recipe.order == Order::kMegatron) own[c] += 4 * (stream.positions + stream.shuffled);
         }
       }
@@ -96,6 +88,7 @@ struct MemoryModel {
   u64 peak(u64 ranks) const { return on_each + most(on_one, spread / ranks); }
 
   static constexpr u64 kBytesPerFile = 366;
+  static constexpr u64 kListBytesPerDocument = 2;
 };
 
 /// Asks for the fewest nodes of two ranks that stay within 64 GiB and half an hour, by cautious
@@ -135,7 +128,7 @@ Json suggested_block(const Recipe& recipe, const Inventory& inventory) {
 Json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
               const std::string& arguments) {
   const Inventory& inventory = build.data.inventory;
-  const auto excluded = excluded_tokens(job, inventory);
+  const auto excluded = excluded_by_shard(job, inventory);
   if (!job.comm.is_root()) return {};
   Json facts = data_json(inventory, excluded);
   facts["splits"] = planned_splits(build);

@@ -1,9 +1,11 @@
 #include "pipeline/order_splits.hpp"
 
 #include "base/text.hpp"
+#include "lineage/parent_progress.hpp"
 #include "lineage/resume.hpp"
-#include "pipeline/distributed_orderer.hpp"
-#include "pipeline/per_corpus_orderer.hpp"
+#include "lineage/unread.hpp"
+#include "pipeline/holding_orderer.hpp"
+#include "pipeline/streaming_orderer.hpp"
 #include "plan/native.hpp"
 #include "plan/split_planner.hpp"
 
@@ -65,10 +67,17 @@ class NativeSplits {
   void add_new(const SplitRequest& request) {
     const SplitDocuments documents = documents_of(request);
     SplitPlanner planner(recipe_, inventory_, request, documents.sizes(), {}, job_.journal);
-    const std::unique_ptr<Orderer> orderer =
-        planner.is_last_phase() && recipe_.packing != Packing::kBestFit
-            ? distributed_orderer(job_, device_, recipe_, inventory_, request, documents)
-            : std::make_unique<PerCorpusOrderer>(job_, recipe_, inventory_, request, documents);
+    const bool has_one_phase = planner.is_last_phase();
+    std::unique_ptr<Orderer> orderer;
+    if (has_one_phase && recipe_.packing != Packing::kBestFit) {
+      orderer = streaming_orderer(job_, device_, recipe_, inventory_, request, documents);
+    } else {
+      ReadingProgress none{std::vector<u64>(request.corpora.size()),
+                           TokenSet(job_, inventory_.lengths)};
+      orderer = holding_orderer(job_, device_, recipe_, inventory_, request,
+                                {documents.sizes(), documents.members(), std::move(none)},
+                                !has_one_phase && trims());
+    }
     add_phases(std::move(planner), *orderer, {});
   }
 
@@ -77,21 +86,32 @@ class NativeSplits {
     const Parent& parent = lineage_.parent();
     const SplitDocuments documents = documents_of(request);
     ResumePoint resume = find_resume_point(parent, recipe_, job_.journal);
-    PerCorpusOrderer orderer(job_, recipe_, inventory_, request, documents);
     KeptSegments kept(parent, inventory_, request);
     SplitPlanner planner(recipe_, inventory_, request, documents.sizes(),
                          {kept.counts(job_), std::move(resume)}, job_.journal);
-    orderer.resume(UnreadAtCut(parent, inventory_, planner.segments().back()));
+    DistributedBitmap members = documents.members();
+    ReadingProgress progress = progress_at_cut(
+        job_, parent, inventory_, members,
+        parent_progress(job_, device_, parent, inventory_, kept.renumbering(), planner.segments()));
+    job_.journal.lap("carry");
+    const std::unique_ptr<Orderer> orderer =
+        holding_orderer(job_, device_, recipe_, inventory_, request,
+                        {documents.sizes(), std::move(members), std::move(progress)}, trims());
     SplitOrder order;
     order.keep(std::move(kept));
-    add_phases(std::move(planner), orderer, std::move(order));
+    add_phases(std::move(planner), *orderer, std::move(order));
+  }
+
+  /// A catalog from before segments were trimmed is rebuilt to the same bytes, and so untrimmed.
+  bool trims() const {
+    return !lineage_.is_rebuild() ||
+           split_table(lineage_.earlier(), "train").segments.back().storage.is_trimmed;
   }
 
   /// Adds a segment to `order` for each phase that the planner has left, and then adds the split.
   void add_phases(SplitPlanner planner, Orderer& orderer, SplitOrder order) {
     while (!planner.is_done()) {
-      const EpochSamples available =
-          orderer.begin(planner.segments().size(), planner.layout(), planner.may_be_over());
+      const EpochSamples available = orderer.begin(planner.segments().size(), planner.layout());
       std::optional<SegmentPlan> plan;
       fail_together(job_.comm, [&] { plan = planner.plan_phase(available); });
       if (!plan) continue;
@@ -101,7 +121,7 @@ class NativeSplits {
       fail_together(job_.comm, [&] { planner.check_blend(*plan, available, blend.counts()); });
       job_.journal.lap("blend");
       OrderedStreams streams = orderer.order(blend.counts(), planner.is_last_phase());
-      planner.add_segment(std::move(*plan), std::move(streams.counts));
+      planner.add_segment(std::move(*plan), std::move(streams.counts), streams.storage);
       order.add(std::move(blend), std::move(streams.order));
     }
     splits_.plans.push_back(std::move(planner).finish());

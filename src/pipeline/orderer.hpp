@@ -21,6 +21,7 @@ class StreamsOrder {
 struct OrderedStreams {
   std::vector<StreamCounts> counts;  ///< Every rank has those of every corpus of the split.
   std::unique_ptr<StreamsOrder> order;
+  SegmentStorage storage{};
 };
 
 /// Orders the streams of one split in native order, segment after segment. Every member is
@@ -29,9 +30,9 @@ class Orderer {
  public:
   virtual ~Orderer() = default;
 
-  /// Begins segment `number` of the split, and says what each corpus has for it. Only with
-  /// `may_abandon` can the caller begin another in its place, without a call of `order`.
-  virtual EpochSamples begin(u64 number, const SampleLayout& layout, bool may_abandon) = 0;
+  /// Begins segment `number` of the split, and says what each corpus has for it. The caller may
+  /// begin another in its place, without a call of `order`.
+  virtual EpochSamples begin(u64 number, const SampleLayout& layout) = 0;
   /// Ends that segment, whose blend takes `drawn` samples of each corpus. With `is_last`, the
   /// orderer need not work out what they leave unread. The result may outlive the orderer.
   virtual OrderedStreams order(const std::vector<u64>& drawn, bool is_last) = 0;

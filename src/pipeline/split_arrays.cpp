@@ -10,9 +10,10 @@ using Json = nlohmann::ordered_json;
 u64 last_of(u64 count) { return most(count, 1) - 1; }
 
 bool has_pieces(const Segment& segment) {
-  return std::ranges::any_of(segment.streams, [](const StreamCounts& stream) {
-    return stream.pieces + stream.next_epoch != 0;
-  });
+  return segment.storage.is_trimmed ||
+         std::ranges::any_of(segment.streams, [](const StreamCounts& stream) {
+           return stream.pieces + stream.next_epoch != 0;
+         });
 }
 
 /// Adds a segment's `streams/` arrays. Returns the sums of those counts that have an offset table.
@@ -42,6 +43,9 @@ StreamCounts add_stream_tables(CatalogWriter& writer, const std::string& group,
   add(arrays::kStreamsNextEpoch, &StreamCounts::next_epoch);
   add(arrays::kStreamsCarried, &StreamCounts::carried);
   add_starts(arrays::kStreamsFirstPiece, &StreamCounts::pieces);
+  if (!segment.storage.is_trimmed) return totals;
+  add(arrays::kStreamsRestPositions, &StreamCounts::rest_positions);
+  add(arrays::kStreamsEpochPositions, &StreamCounts::epoch_positions);
   return totals;
 }
 
@@ -52,7 +56,9 @@ struct Bounds {
   u64 rows = 0;
   u64 longest = 0;
 
-  Bounds(const Inventory& inventory, Range corpora, const Segment& segment) {
+  /// `longest_of` has the longest document of each corpus of the split.
+  Bounds(const Inventory& inventory, Range corpora, const std::vector<u64>& longest_of,
+         const Segment& segment) {
     for (u64 c = 0; c < corpora.size(); ++c) {
       const StreamCounts& stream = segment.streams[c];
       const Corpus& corpus = inventory.corpora[corpora.begin + c];
@@ -60,11 +66,29 @@ struct Bounds {
       documents = most(documents, corpus.documents.size());
       positions = most(positions, stream.positions);
       rows = most(rows, stream.rows);
-      for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s)
-        longest = most(longest, inventory.shards[s].facts().longest);
+      longest = most(longest, longest_of[c]);
     }
   }
 };
+
+std::vector<u64> longest_documents(const Inventory& inventory, Range corpora) {
+  std::vector<u64> longest(corpora.size());
+  for (u64 c = 0; c < corpora.size(); ++c) {
+    for (const Shard& shard : inventory.shards_of(inventory.corpora[corpora.begin + c]))
+      longest[c] = most(longest[c], shard.facts().longest);
+  }
+  return longest;
+}
+
+StartSinks declare_start(CatalogWriter& writer, const std::string& group, u64 documents, u64 pieces,
+                         u64 longest) {
+  const u64 words = ceil_div(documents, DistributedBitmap::kWordBits);
+  return {writer.declare(group + arrays::kStartMembers, words, UINT64_MAX),
+          {writer.declare(group + arrays::kStartUnread, words, UINT64_MAX),
+           writer.declare(group + arrays::kStartPieceDocument, pieces, last_of(documents)),
+           writer.declare(group + arrays::kStartPieceStart, pieces, longest),
+           writer.declare(group + arrays::kStartPieceLength, pieces, longest)}};
+}
 
 void add_facts(const SplitPlan& plan, Json& manifest) {
   const auto need = [&](const char* feature) {
@@ -81,11 +105,13 @@ void add_facts(const SplitPlan& plan, Json& manifest) {
     if (segment.is_best_fit) own["packing"] = "best-fit";
     // A continued run is in native order, but it may keep a segment that is not.
     if (segment.is_megatron_order && manifest.at("order") != "megatron") own["order"] = "megatron";
+    if (segment.storage.is_trimmed) own["trimmed"] = true;
     facts["segments"].push_back(std::move(own));
     facts["samples"] = samples += segment.samples();
     need(segment.seq_len == 0 ? "packing:none"
                               : (segment.is_best_fit ? "packing:best-fit" : "packing:concat"));
     if (has_pieces(segment)) need("pieces");
+    if (segment.storage.is_trimmed) need("trimmed-segments");
   }
   manifest["splits"].push_back(std::move(facts));
 }
@@ -113,11 +139,12 @@ std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& 
   ArraySink& corpus_sample = writer.declare(split + arrays::kCorpusSample, total_of(before.back()),
                                             last_of(std::ranges::max(before.back())));
 
+  const std::vector<u64> longest = longest_documents(inventory, corpora);
   std::vector<SegmentSinks> sinks;
   for (u64 k = 0; k < plan.segments.size(); ++k) {
     const Segment& segment = plan.segments[k];
     const std::string group = arrays::segment_group(plan.request.name, k);
-    const Bounds bounds(inventory, corpora, segment);
+    const Bounds bounds(inventory, corpora, longest, segment);
     sinks.push_back(
         {corpus_index,
          corpus_sample,
@@ -134,6 +161,13 @@ std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& 
     sinks.back().piece_lengths =
         &writer.declare(group + arrays::kPieceLength, totals[k].pieces,
                         segment.is_best_fit ? segment.seq_len + 1 : bounds.longest);
+    if (segment.storage.is_trimmed && !segment.is_best_fit)
+      sinks.back().piece_positions = &writer.declare(group + arrays::kPiecePosition,
+                                                     totals[k].pieces, last_of(bounds.positions));
+    if (segment.storage.has_start)
+      sinks.back().start.emplace(declare_start(writer, group, inventory.documents,
+                                               segment.storage.unread_pieces,
+                                               std::ranges::max(longest)));
   }
   return sinks;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "index/corpus_pool.hpp"
 #include "index/hash_split.hpp"
 #include "plan/split_plan.hpp"
 
@@ -13,9 +12,6 @@ class SplitDocuments {
  public:
   /// Which document belongs to which split. The splits that a hash divides share one assignment.
   struct Assignment {
-    Vector<DocumentRun> runs;
-    SplitRule rule;
-    bool is_by_content = false;  ///< `Inventory::splits` decides, and not the rule.
     u64 length_bits = 1;
     std::optional<HashSplit> counted;  ///< This is empty if one split has every document.
   };
@@ -38,9 +34,8 @@ class SplitDocuments {
   }
   u64 length_bits() const { return assignment_->length_bits; }
 
-  /// Lists the documents of one corpus on this rank. `lengths` and `splits` are the corpus's parts
-  /// of the inventory's arrays of those names.
-  CorpusPool pool(u64 number, std::span<const u32> lengths, std::span<const u8> splits) const;
+  /// Collective. The same documents, by their numbers among all.
+  DistributedBitmap members() const;
 
  private:
   Tally size_of(u64 number) const;

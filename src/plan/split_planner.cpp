@@ -34,7 +34,7 @@ std::optional<SegmentPlan> SplitPlanner::plan_phase(const EpochSamples& availabl
   std::optional<u64> samples = mixture_.budget(phase, available);
   // If the recipe gives epochs for the whole run, `budget` has taken off the parent's already.
   if (samples && (phase.samples || !recipe_.phases.empty())) {
-    const bool was_begun = may_be_over();
+    const bool was_begun = schedule_.is_before_cut() && !is_last_phase();
     samples = schedule_.take(phase, *samples, is_last_phase());
     if (was_begun && *samples == 0) {
       ++phase_;
@@ -49,9 +49,10 @@ void SplitPlanner::check_blend(const SegmentPlan& plan, const EpochSamples& avai
   mixture_.count(phases_[phase_], available, plan.weights, drawn);
 }
 
-void SplitPlanner::add_segment(SegmentPlan plan, std::vector<StreamCounts> streams) {
+void SplitPlanner::add_segment(SegmentPlan plan, std::vector<StreamCounts> streams,
+                               SegmentStorage storage) {
   segments_.push_back(
-      {layout(), phases_[phase_].name, std::move(plan.weights), std::move(streams)});
+      {layout(), phases_[phase_].name, std::move(plan.weights), std::move(streams), storage});
   if (plan.is_one_pass) schedule_.pass(segments_.back().samples());
   ++phase_;
 }

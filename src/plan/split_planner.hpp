@@ -28,8 +28,6 @@ class SplitPlanner {
 
   // The members from here to `add_segment` are about the current phase.
   bool is_last_phase() const { return phase_ + 1 == phases_.size(); }
-  /// Whether the phase may turn out to have ended before the cut.
-  bool may_be_over() const { return schedule_.is_before_cut() && !is_last_phase(); }
   SampleLayout layout() const;
 
   /// If the phase ended before the cut, this moves on to the next and returns nothing. Throws
@@ -40,7 +38,8 @@ class SplitPlanner {
   void check_blend(const SegmentPlan& plan, const EpochSamples& available,
                    const std::vector<u64>& drawn);
   /// Ends the phase with a segment of these streams.
-  void add_segment(SegmentPlan plan, std::vector<StreamCounts> streams);
+  void add_segment(SegmentPlan plan, std::vector<StreamCounts> streams,
+                   SegmentStorage storage = {});
 
   SplitPlan finish() && { return {request_, std::move(segments_), schedule_.starts()}; }
 

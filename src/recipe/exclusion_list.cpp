@@ -118,7 +118,9 @@ void read_sheet(const std::string& path, std::string_view text, u64 first, const
 }
 
 void read_lines(std::string_view text, u64 number, const Guard& guard, const Visit& visit) {
-  for (const std::string_view whole : split_at(text, '\n')) {
+  while (!text.empty()) {
+    const std::string_view whole = text.substr(0, text.find('\n'));
+    text.remove_prefix(least(text.size(), whole.size() + 1));
     guard(number++, [&] {
       const std::string_view line = without_separators(without_comment(trim(whole)));
       if (line.empty()) return;

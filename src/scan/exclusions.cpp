@@ -26,8 +26,9 @@ bool names_a_file(const std::string& path) {
 /// Turns shards' names and documents' numbers in them into numbers among all documents.
 class Collector {
  public:
-  Collector(const Inventory& inventory, const FormerNames& former, Journal& journal)
-      : inventory_(inventory), journal_(journal) {
+  Collector(const Inventory& inventory, const FormerNames& former, Journal& journal,
+            DistributedBitmap& documents)
+      : inventory_(inventory), journal_(journal), documents_(documents) {
     for (const Shard& shard : inventory.shards) {
       if (!shard.is_retired()) current_[stem_of(shard.full_path())].push_back(&shard);
     }
@@ -56,20 +57,9 @@ class Collector {
       if (documents.end > shard->facts().documents)
         throw BadValue(cat("there is no document ", documents.end - 1, ": ", name, " has ",
                            with_commas(shard->facts().documents), ", counted from 0"));
-      ranges_.push_back(
-          {shard->first_document + documents.begin, shard->first_document + documents.end});
+      documents_.insert(
+          Range{shard->first_document + documents.begin, shard->first_document + documents.end});
     }
-  }
-
-  std::vector<u64> finish() {
-    std::ranges::sort(ranges_, {}, &Range::begin);
-    std::vector<u64> documents;
-    for (const Range range : ranges_) {
-      for (u64 d = most(range.begin, documents.empty() ? 0 : documents.back() + 1); d < range.end;
-           ++d)
-        documents.push_back(d);
-    }
-    return documents;
   }
 
  private:
@@ -89,60 +79,68 @@ class Collector {
 
   const Inventory& inventory_;
   Journal& journal_;
+  DistributedBitmap& documents_;
   FormerNames current_;
   FormerNames former_;
-  std::vector<Range> ranges_;  ///< They may overlap.
 };
 
 }  // namespace
 
-std::vector<u64> listed_documents(const Recipe& recipe, const Inventory& inventory,
-                                  const FormerNames& former, Journal& journal) {
-  if (recipe.exclusion_lists.empty()) return {};
-  Collector collector(inventory, former, journal);
+void insert_listed(const Recipe& recipe, const Inventory& inventory, const FormerNames& former,
+                   Journal& journal, DistributedBitmap& documents) {
+  if (recipe.exclusion_lists.empty()) return;
+  Collector collector(inventory, former, journal, documents);
   std::set<std::string> lists;
   for (const std::string& list : recipe.exclusion_lists) {
     if (!lists.insert(list).second) continue;
     std::unordered_map<std::string, std::vector<const Shard*>> known;
+    auto rows = known.end();
     read_exclusion_list(list, [&](std::string_view name, u64 document) {
-      auto rows = known.find(std::string(name));
+      // Most lines name the same shard as the line before.
+      if (rows == known.end() || rows->first != name) rows = known.find(std::string(name));
       if (rows == known.end()) rows = known.emplace(name, collector.find(list, name, true)).first;
       collector.add(rows->second, name, {document, document + 1});
     });
     if (known.empty()) journal.warn("exclusions without effect", list + " names no document");
   }
-  return collector.finish();
 }
 
-std::vector<u64> spelled_documents(const Recipe& recipe, const Inventory& inventory,
-                                   const FormerNames& former, Journal& journal) {
-  if (recipe.excluded_documents.empty()) return {};
-  Collector collector(inventory, former, journal);
+void insert_spelled(const Recipe& recipe, const Inventory& inventory, const FormerNames& former,
+                    Journal& journal, DistributedBitmap& documents) {
+  if (recipe.excluded_documents.empty()) return;
+  Collector collector(inventory, former, journal, documents);
   std::vector<Fault> faults;
-  for (const auto& [shard, documents, origin] : recipe.excluded_documents) {
+  for (const auto& [shard, ranges, origin] : recipe.excluded_documents) {
     try {
       const std::vector<const Shard*> rows = collector.find(origin.path, shard, false);
-      for (const Range range : documents) collector.add(rows, shard, range);
+      for (const Range range : ranges) collector.add(rows, shard, range);
     } catch (const BadValue& error) {
       faults.push_back(origin.fault(error.what()));
     }
   }
   throw_if_any(std::move(faults));
-  return collector.finish();
 }
 
-std::vector<ExcludedDocuments> spell_documents(const Inventory& inventory,
-                                               const std::vector<u64>& documents) {
+std::vector<ExcludedDocuments> spell_documents(const Communicator& comm, const Inventory& inventory,
+                                               const DistributedBitmap& documents) {
+  std::vector<Range> runs;
+  documents.each(documents.mine(), [&](u64 document) {
+    if (runs.empty() || runs.back().end != document) runs.push_back({document, document});
+    ++runs.back().end;
+  });
+  runs = all_gather(comm, std::move(runs));
   std::vector<ExcludedDocuments> spelled;
   std::unordered_map<std::string, u64> places;
-  for (auto next = documents.begin(); next != documents.end();) {
-    const Shard& shard = inventory.shard_of(*next);
+  for (auto run = runs.begin(); run != runs.end();) {
+    const Shard& shard = inventory.shard_of(run->begin);
+    const u64 end = shard.first_document + shard.facts().documents;
     std::vector<Range> ranges;
-    for (; next != documents.end() && *next < shard.first_document + shard.facts().documents;
-         ++next) {
-      const u64 number = *next - shard.first_document;
-      if (ranges.empty() || ranges.back().end != number) ranges.push_back({number, number});
-      ++ranges.back().end;
+    while (run != runs.end() && run->begin < end) {
+      const u64 first = run->begin - shard.first_document;
+      if (ranges.empty() || ranges.back().end != first) ranges.push_back({first, first});
+      run->begin = least(run->end, end);
+      ranges.back().end = run->begin - shard.first_document;
+      if (run->empty()) ++run;
     }
     // A path may have several rows. The row that is not retired wins.
     const auto [place, is_new] = places.try_emplace(shard.full_path(), spelled.size());

@@ -18,11 +18,16 @@ void Inventory::add_up() {
   }
 }
 
-u64 Inventory::excluded_documents() const {
-  return std::ranges::count_if(excluded, [&](u64 document) {
-    const Shard& shard = shard_of(document);
-    return !shard.is_repeat && !shard.is_retired();
-  });
+void Inventory::exclude(const Communicator& comm, DistributedBitmap bitmap) {
+  std::array<u64, 2> counts = {bitmap.count(bitmap.mine()), 0};
+  for (u64 s = 0; s < shards.size() && counts[0] != 0; ++s) {
+    const u64 first = shards[s].first_document;
+    if (!shards[s].is_repeat && !shards[s].is_retired())
+      counts[1] += bitmap.count({first, first + shards[s].facts().documents});
+  }
+  comm.sum(counts);
+  const u64 last = std::ranges::max(all_gather_one(comm, bitmap.last()));
+  excluded = {std::move(bitmap), counts[0], last, counts[1]};
 }
 
 Range Inventory::corpora_of(u64 mixture) const {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cluster/distributed_array.hpp"
+#include "cluster/distributed_bitmap.hpp"
 #include "scan/shard_store.hpp"
 
 namespace corpuscat {
@@ -25,6 +26,14 @@ struct Growth {
   u64 segment = 0;    ///< This is the first segment of train that could use the new documents.
 };
 
+/// The documents that no split may use. Every rank has the counts, and a share of the bitmap.
+struct Exclusions {
+  DistributedBitmap documents;  ///< This may have no size if `count` is zero.
+  u64 count = 0;
+  u64 last = 0;      ///< This is the highest of their numbers.
+  u64 distinct = 0;  ///< This counts no retired shard, and each other shard once.
+};
+
 /// All that a scan found. Every rank has the same tables, and a share of the documents.
 struct Inventory {
   std::unique_ptr<ShardStore> store;
@@ -36,7 +45,6 @@ struct Inventory {
   std::vector<std::string> skipped;
   std::vector<std::string> folder_links;
   std::set<std::string> used_globs;   ///< These excluded a shard or a folder.
-  std::vector<u64> excluded;          ///< These are documents, in order.
   std::vector<ShardOptions> options;  ///< `Folder::options` is an index into these.
   /// In a continued run, this has the key that each shard's split was first drawn from. It is empty
   /// if `default_split_key` gives the key of every shard.
@@ -50,11 +58,12 @@ struct Inventory {
   DistributedArray<u32> lengths;
   DistributedArray<u64> offsets;  ///< Only documents of unpacked shards have one.
   DistributedArray<u8> splits;    ///< This is empty unless content decides a document's split.
+  Exclusions excluded;
 
   /// Sets the members that follow from the tables.
   void add_up();
-  /// Counts the excluded documents of the shards that are not retired, each shard once.
-  u64 excluded_documents() const;
+  /// Collective. Makes these the excluded documents, and counts them.
+  void exclude(const Communicator& comm, DistributedBitmap bitmap);
   /// Returns the shard that holds a document.
   const Shard& shard_of(u64 document) const {
     return std::ranges::upper_bound(shards, document, {}, &Shard::first_document)[-1];

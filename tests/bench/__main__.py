@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from . import baseline, blend, chart, formats, limits, megatron, merge, s3, scale, snapshots, walks
+from . import baseline, blend, chart, formats, limits, megatron, merge, s3, scale, segments, snapshots, walks
 
 GROUPS = {
     "blend": blend.dolma,
@@ -33,6 +33,9 @@ GROUPS = {
     "walks": walks.walks,
     "many-files": walks.many_files,
     "full-size": scale.full_size,
+    "segments": segments.segments,
+    "many-phases": segments.many_phases,
+    "large-continuation": segments.large_continuation,
     "limits": limits.limits,
 }
 

@@ -7,8 +7,8 @@ ARCH ?= -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90
 
 SOURCES := $(addprefix src/base/,errors journal memory pacer parallel progress text) \
   $(addprefix src/device/,async_writer cuda_card gpu_device nccl staging watchdog) \
-  $(addprefix src/index/,blend blend_plan blend_sources gpu_start hash_split megatron_order numpy_shuffle \
-    pack pool self_test) \
+  src/cluster/distributed_bitmap \
+  $(basename $(filter-out %/choose_device.cpp %/kernels.cpp %/simd.cpp,$(wildcard src/index/*.cpp))) \
   $(addprefix tests/support/,scenario simulated_card)
 OBJECTS := $(SOURCES:%=$(OUT)/%.o) $(OUT)/plain.o $(OUT)/gpu.o
 MPI_OBJECTS := $(OUT)/src/cluster/launcher.o $(OUT)/src/cluster/mpi.o $(OUT)/tests/gpu/check_processes.o

@@ -5,6 +5,7 @@
 #include "index/blend.hpp"
 #include "index/hash_split.hpp"
 #include "index/megatron_order.hpp"
+#include "index/segment_orderer.hpp"
 #include "support/thread_ranks.hpp"
 
 namespace corpuscat::testing {
@@ -12,7 +13,7 @@ namespace {
 
 template <class Sink>
 struct Sinks {
-  Sink sources, samples, order, positions, offsets, shuffle;
+  Sink sources, samples, order, positions, offsets, shuffle, piece_starts, piece_lengths, piece_positions;
 };
 
 /// Adds up a hash of each value and its place, so the order of the puts does not matter.
@@ -41,6 +42,42 @@ std::vector<DocumentRun> corpora_of(const Scenario& scenario) {
   return runs;
 }
 
+/// Puts a segment's array after those of the segments before.
+struct ShiftedSink final : ArraySink {
+  explicit ShiftedSink(ArraySink& sink) : sink(sink) {}
+  void put_values(u64 first, const void* from, u64 width, u64 count) override {
+    sink.put_values(shift + first, from, width, count);
+  }
+  ArraySink& sink;
+  u64 shift = 0;
+};
+
+template <class Sink>
+void order_segments(const Job& job, const Device& device, const Scenario& scenario,
+                    const DistributedArray<u32>& lengths, const HashSplit& assigned,
+                    const std::vector<u64>& drawn, Sinks<Sink>& sinks) {
+  std::vector<CorpusSource> corpora;
+  for (const DocumentRun& run : corpora_of(scenario))
+    corpora.push_back({absorb(scenario.seed, run.corpus), {run.at, run.at + run.count}, assigned.tally(run.corpus, 0)});
+  const DistributedBitmap members = assigned.members(0);
+  SegmentOrderer orderer(job, device, lengths, corpora, members, {std::vector<u64>(corpora.size()), TokenSet(job, lengths)});
+  ShiftedSink order(sinks.order), positions(sinks.positions), offsets(sinks.offsets), shuffle(sinks.shuffle),
+      piece_starts(sinks.piece_starts), piece_lengths(sinks.piece_lengths), piece_positions(sinks.piece_positions);
+  for (u64 k = 0; k < scenario.segments; ++k) {
+    const bool is_best_fit = scenario.best_fit && k % 2 == 0;
+    orderer.begin({{scenario.seq_len, is_best_fit}, k, {scenario.block}, true});
+    const OrderedSegment segment = orderer.order(drawn, k + 1 == scenario.segments);
+    segment.write(job, device, {order, order, 0, {}, {order, positions, offsets}, shuffle, &piece_starts, &piece_lengths, &piece_positions});
+    for (const StreamCounts& counts : segment.counts) {
+      order.shift += counts.positions;
+      positions.shift = offsets.shift += counts.rows;
+      shuffle.shift += counts.shuffled;
+      piece_starts.shift = piece_lengths.shift += counts.pieces;
+      piece_positions.shift += is_best_fit ? 0 : counts.pieces;
+    }
+  }
+}
+
 template <class Sink>
 void build(const Job& job, const Device& device, const Scenario& scenario, Sinks<Sink>& sinks) {
   const std::vector<DocumentRun> runs = corpora_of(scenario);
@@ -54,16 +91,21 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
     weights.push_back(static_cast<double>(1 + absorb(scenario.seed + 2, c) % 1000));
   job.journal.lap("generate");
 
+  DistributedBitmap excluded(job.comm, job.memory, scenario.excludes ? total : 0);
+  for (u64 d = excluded.mine().begin; d < excluded.mine().end; ++d) {
+    if (absorb(scenario.seed + 3, d) % 2 == 0) excluded.insert(d);
+  }
   const HashSplit assigned(job, device, lengths, runs, runs.size(),
                            scenario.splits
                                ? SplitRule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7}
-                               : SplitRule());
+                               : SplitRule(), {}, scenario.excludes ? &excluded : nullptr);
   const DistributedArray<u64> entries = assigned.pool(0, 20);
   job.journal.lap("split");
   const Blend blend(job, device, normalize(weights), scenario.samples,
                     scenario.plans_blend ? std::nullopt : keep_on(job, device, scenario.samples));
   blend.write(job, 0, sinks.sources, sinks.samples);
   job.journal.lap("blend");
+  if (scenario.segments != 0) return order_segments(job, device, scenario, lengths, assigned, blend.counts(), sinks);
 
   Streams streams{.seq_len = scenario.seq_len, .blocks = {scenario.block}};
   std::vector<MegatronSource> sources;
@@ -134,6 +176,9 @@ Outcome run_scenario(const Scenario& scenario, u64 ranks, const OpenDevice& open
   outcome.arrays["row_position"] = std::move(sinks.positions.values);
   outcome.arrays["row_offset"] = std::move(sinks.offsets.values);
   outcome.arrays["shuffle"] = std::move(sinks.shuffle.values);
+  outcome.arrays["piece_start"] = std::move(sinks.piece_starts.values);
+  outcome.arrays["piece_length"] = std::move(sinks.piece_lengths.values);
+  outcome.arrays["piece_position"] = std::move(sinks.piece_positions.values);
   return outcome;
 }
 
@@ -141,7 +186,7 @@ std::vector<u64> digest_scenario(const Job& job, const Device& device, const Sce
   Sinks<DigestSink> sinks;
   build(job, device, scenario, sinks);
   std::vector<u64> digests = {sinks.sources.digest,   sinks.samples.digest, sinks.order.digest,
-                              sinks.positions.digest, sinks.offsets.digest, sinks.shuffle.digest};
+                              sinks.positions.digest, sinks.offsets.digest, sinks.shuffle.digest, sinks.piece_starts.digest, sinks.piece_lengths.digest, sinks.piece_positions.digest};
   job.comm.sum(digests);
   return digests;
 }
@@ -159,7 +204,9 @@ std::vector<Scenario> varied_scenarios() {
        .longest = 2000},
       {.seed = 5, .corpora = 5, .documents = 9000, .samples = 70'000, .seq_len = 1, .longest = 3},
       {.seed = 6, .corpora = 7, .documents = 20'000, .samples = 90'000, .megatron_order = true},
-      {.seed = 7, .corpora = 3, .documents = 30'000, .samples = 50'000, .block = 16}};
+      {.seed = 7, .corpora = 3, .documents = 30'000, .samples = 50'000, .block = 16},
+      {.seed = 8, .documents = 40'000, .samples = 9000, .splits = true, .excludes = true, .segments = 4},
+      {.seed = 9, .corpora = 4, .documents = 9000, .samples = 8000, .segments = 3, .best_fit = true}};
 }
 
 }  // namespace corpuscat::testing

@@ -41,6 +41,10 @@ class WatchedKernels final : public Kernels {
     around_(
         "gather", [&] { inner_.gather(pool, places, count, entries); }, entries);
   }
+  void pick(ListShare list, u64* places, u64 count, u64* extents) const override {
+    around_(
+        "pick", [&] { inner_.pick(list, places, count, extents); }, extents);
+  }
   std::vector<u64> route(const u64* places, u64 count, const std::vector<u64>& cuts, u64 rank,
                          u64* requests, u64* origins, std::span<u64> scratch) const override {
     std::vector<u64> counts;

@@ -1,20 +1,20 @@
-#include "index/epoch_progress.hpp"
+#include "reference/epoch_progress.hpp"
 
 #include <gtest/gtest.h>
 
 #include <array>
 #include <random>
 
-#include "index/corpus_run.hpp"
+#include "reference/corpus_run.hpp"
 #include "support/scenario.hpp"
 
 namespace corpuscat::testing {
 namespace {
 
 /// Each range is a document, its first token and its length.
-using TokenRanges = std::vector<std::array<u64, 3>>;
+using SpelledRanges = std::vector<std::array<u64, 3>>;
 /// The epochs that have begun, and what is unread of the last.
-using Unread = std::pair<u64, TokenRanges>;
+using Unread = std::pair<u64, SpelledRanges>;
 
 /// A stream whose arrays a test spells out.
 struct SpelledStream final : OrderedStream {
@@ -154,7 +154,7 @@ TEST(EpochProgress, LetsNoTokenReturnBeforeAllWereRead) {
     for (u64 segment = 0; segment < 6; ++segment) {
       SCOPED_TRACE(::testing::Message() << "seed " << seed << ", segment " << segment);
       const SampleLayout layout{1 + random() % 12, random() % 3 == 0};
-      CorpusRun run(memory, 1, pool, std::move(progress), {layout, seed, segment, {seed % 3}});
+      CorpusRun run(memory, pool, std::move(progress), {layout, seed, segment, {seed % 3}});
       run.order(random() % 4 == 0 ? run.rest_of_epoch() : random() % 40);
       read_written(run, layout, reads);
       progress = run.progress(memory);

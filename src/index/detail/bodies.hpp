@@ -13,32 +13,55 @@ CORPUSCAT_BODY inline u64 split_of(const SplitRule& rule, const DocumentRun& run
   return rule.given != nullptr ? rule.given[run.at + i] : rule(run.split_key, run.in_shard + i);
 }
 
+/// 1 unless a run's `i`th document is excluded, and else 0.
+template <bool kHasExclusions>
+CORPUSCAT_BODY inline u64 is_allowed(const SplitRule& rule, const DocumentRun& run, u64 i) {
+  if constexpr (!kHasExclusions) return 1;
+  const u64 bit = rule.first_bit + run.at + i;
+  return ~rule.excluded[bit / 64] >> bit % 64 & 1;
+}
+
+/// Prefetches into the second-level cache, which can wait for far more lines than the first.
+CORPUSCAT_BODY inline void prefetch([[maybe_unused]] const void* address) {
+#ifndef __CUDA_ARCH__
+  __builtin_prefetch(address, 0, 2);
+#endif
+}
+
+/// A loop of random reads prefetches this many steps ahead.
+inline constexpr u64 kAhead = 64;
+
 struct TallyBody {
   const DocumentRun* runs;
   const u32* lengths;
   SplitRule rule;
   Tally* tallies;
 
-  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
-    for (u64 r = begin; r < end; ++r) {
-      const DocumentRun run = runs[r];
-      u64 tokens = 0;
-      Tally valid;
-      Tally test;
-      for (u64 i = 0; i < run.count; ++i) {
-        const u64 split = split_of(rule, run, i);
-        const u64 length = lengths[run.at + i];
-        tokens += length;
-        valid.documents += split & 1;
-        valid.tokens += length & (0 - (split & 1));
-        test.documents += split >> 1;
-        test.tokens += length & (0 - (split >> 1));
-      }
-      tallies[3 * r] = {run.count - valid.documents - test.documents,
-                        tokens - valid.tokens - test.tokens};
-      tallies[3 * r + 1] = valid;
-      tallies[3 * r + 2] = test;
+  template <bool kHasExclusions>
+  CORPUSCAT_BODY void tally(u64 r) const {
+    const DocumentRun run = runs[r];
+    Tally all;
+    Tally valid;
+    Tally test;
+    for (u64 i = 0; i < run.count; ++i) {
+      const u64 allowed = 0 - is_allowed<kHasExclusions>(rule, run, i);
+      const u64 split = split_of(rule, run, i) & allowed;
+      const u64 length = lengths[run.at + i] & allowed;
+      all.documents += allowed & 1;
+      all.tokens += length;
+      valid.documents += split & 1;
+      valid.tokens += length & (0 - (split & 1));
+      test.documents += split >> 1;
+      test.tokens += length & (0 - (split >> 1));
     }
+    tallies[3 * r] = {all.documents - valid.documents - test.documents,
+                      all.tokens - valid.tokens - test.tokens};
+    tallies[3 * r + 1] = valid;
+    tallies[3 * r + 2] = test;
+  }
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    for (u64 r = begin; r < end; ++r) rule.excluded != nullptr ? tally<true>(r) : tally<false>(r);
   }
 };
 
@@ -51,16 +74,21 @@ struct SelectBody {
   u64 length_bits;
   u64* pool;
 
-  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+  /// Every document is written, and the next overwrites it unless it is taken. Exclusions may come
+  /// at random, so a branch would be mispredicted.
+  template <bool kHasExclusions>
+  CORPUSCAT_BODY void select(u64 r) const {
     const SelectBody self = *this;
-    for (u64 r = begin; r < end; ++r) {
-      const DocumentRun run = runs[r];
-      u64* out = pool + starts[r];
-      for (u64 i = 0; i < run.count; ++i) {
-        if (split_of(self.rule, run, i) != self.split) continue;
-        *out++ = (run.in_corpus + i) << self.length_bits | self.lengths[run.at + i];
-      }
+    const DocumentRun run = runs[r];
+    for (u64 i = 0, out = starts[r], end = starts[r + 1]; out < end && i < run.count; ++i) {
+      self.pool[out] = (run.in_corpus + i) << self.length_bits | self.lengths[run.at + i];
+      out += is_allowed<kHasExclusions>(self.rule, run, i) &
+             (split_of(self.rule, run, i) == self.split ? 1 : 0);
     }
+  }
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    for (u64 r = begin; r < end; ++r) rule.excluded != nullptr ? select<true>(r) : select<false>(r);
   }
 };
 
@@ -74,15 +102,19 @@ struct OrderBody {
     const Stream* stream = table.find(&Stream::first_position, first + begin);
     while (begin < end) {
       while (first + begin >= stream[1].first_position) ++stream;
-      const u64 position = first + begin - stream->first_position;
+      const u64 position = first + begin - stream->first_position + stream->first_place;
       const u64 in_epoch = position % stream->documents;
-      const u64 count = least(end - begin, stream->documents - in_epoch);
+      const u64 count =
+          least(least(end, stream[1].first_position - first) - begin, stream->documents - in_epoch);
       const u64 base = stream->pool_start;
       if (given != nullptr) {
         for (u64 i = begin; i < begin + count; ++i) places[i] = base + given[i];
       } else {
-        order_epoch(epoch_key(stream->key, position / stream->documents), stream->documents,
-                    table.blocks, in_epoch, count, base, places + begin);
+        const u64 key =
+            stream->rest_segment != 0
+                ? rest_key(stream->key, stream->rest_segment)
+                : epoch_key(stream->key, stream->next_epoch + position / stream->documents);
+        order_epoch(key, stream->documents, table.blocks, in_epoch, count, base, places + begin);
       }
       begin += count;
     }
@@ -107,15 +139,6 @@ struct GatherBody {
   }
 
  private:
-  static constexpr u64 kAhead = 64;
-
-  /// Prefetches into the second-level cache, which can wait for far more lines than the first.
-  CORPUSCAT_BODY static void prefetch([[maybe_unused]] const Entry* entry) {
-#ifndef __CUDA_ARCH__
-    __builtin_prefetch(entry, 0, 2);
-#endif
-  }
-
   CORPUSCAT_BODY void look_up_all(u64 begin, u64 end) const {
     // An entry is in the copy or in this rank's part at random, so a branch would be mispredicted.
     const void* const homes[] = {pool.copy, pool.entries};  // NOLINT(modernize-avoid-c-arrays)
@@ -129,6 +152,54 @@ struct GatherBody {
     for (u64 i = begin; i < end; ++i) {
       if (i + kAhead < end) prefetch(find(places[i + kAhead]));
       entries[i] = *find(places[i]);
+    }
+  }
+};
+
+struct PickBody {
+  ListShare list;
+  u64* places;
+  u64* extents;
+
+  CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
+    const PickBody self = *this;
+    const ListShare& own = self.list;
+    // Each of the two loops waits for one random read, which it can prefetch.
+    if (own.is_listed) self.decode(begin, end);
+    for (u64 i = begin; i < end; ++i) {
+      if (i + kAhead < end)
+        prefetch(own.lengths + least(self.places[i + kAhead] - own.first_document, own.documents));
+      const u64 document = self.places[i] - own.first_document;
+      if (own.is_listed ? self.extents[i] == kWholeDocument : document < own.documents)
+        self.extents[i] = own.lengths[document];
+    }
+  }
+
+ private:
+  static constexpr u64 kWholeDocument = UINT64_MAX;  ///< No part has this extent.
+
+  /// Finishes the parts. For a whole document, it leaves the length to be looked up.
+  CORPUSCAT_BODY void decode(u64 begin, u64 end) const {
+    for (u64 i = begin; i < end; ++i) {
+      if (i + kAhead < end)
+        prefetch(list.codes + least(places[i + kAhead] - list.first, list.count));
+      const u64 place = places[i] - list.first;
+      extents[i] = 0;
+      if (place >= list.count) continue;
+      u64 block = list.index[place >> list.index_shift];
+      while (list.blocks[block + 1].first_place <= place) ++block;
+      const u64 code = list.codes[place];
+      if (code < kListBlockDocuments) {
+        places[i] = list.first_document + block * kListBlockDocuments + code;
+        extents[i] = kWholeDocument;
+        continue;
+      }
+      u64 part = list.blocks[block].first_part + code - kListBlockDocuments;
+      while (part + kListBlockDocuments < list.blocks[block + 1].first_part &&
+             list.part_places[part] != place)
+        part += kListBlockDocuments;
+      places[i] = list.parts[part].document | kIsPart;
+      extents[i] = u64{list.parts[part].start} << 32 | list.parts[part].length;
     }
   }
 };
@@ -256,11 +327,13 @@ struct ShuffleBody {
     while (begin < end) {
       while (first + begin >= stream[1].first_shuffled) ++stream;
       const u64 sample = first + begin - stream->first_shuffled;
-      const Window window(sample, stream->tokens, table.seq_len, table.blocks);
-      const u64 count =
-          least(end - begin, least(window.first + window.size, stream->shuffled) - sample);
+      const Window window = table.is_best_fit
+                                ? Window::of_bins(sample, *stream, table.blocks)
+                                : Window(sample, *stream, table.seq_len, table.blocks);
+      const u64 done = stream->first_place + sample - window.first;
+      const u64 count = least(least(end - begin, window.size - done), stream->shuffled - sample);
       Bijection(window_key(stream->key, window.epoch, window.number), window.size)
-          .map(sample - window.first, count, window.first, rows + begin);
+          .map(done, count, window.first, rows + begin);
       begin += count;
     }
   }

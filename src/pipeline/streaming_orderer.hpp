@@ -4,16 +4,16 @@
 #include "plan/megatron.hpp"
 #include "plan/split_documents.hpp"
 
-// The orders that the kernels make, on all ranks and on any device. They do their work as they are
-// written, so the job, the device and the inventory must outlive them.
+// The orders whose sizes follow from their counts alone. The kernels make them as they are written,
+// so no rank holds them, and the job, the device and the inventory must outlive them.
 namespace corpuscat {
 
 /// It can order only a split of one segment that starts afresh, and that is not packed by best fit.
 /// The references must outlive it.
-std::unique_ptr<Orderer> distributed_orderer(const Job& job, const Device& device,
-                                             const Recipe& recipe, const Inventory& inventory,
-                                             const SplitRequest& request,
-                                             const SplitDocuments& documents);
+std::unique_ptr<Orderer> streaming_orderer(const Job& job, const Device& device,
+                                           const Recipe& recipe, const Inventory& inventory,
+                                           const SplitRequest& request,
+                                           const SplitDocuments& documents);
 
 /// The one segment of a split in Megatron order, whose blend takes `drawn` samples of each source.
 OrderedStreams megatron_order(const Job& job, const Device& device, const Recipe& recipe,

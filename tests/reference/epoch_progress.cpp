@@ -1,4 +1,4 @@
-#include "index/epoch_progress.hpp"
+#include "reference/epoch_progress.hpp"
 
 #include <algorithm>
 #include <tuple>

@@ -1,4 +1,4 @@
-#include "pipeline/distributed_orderer.hpp"
+#include "pipeline/streaming_orderer.hpp"
 
 namespace corpuscat {
 namespace {
@@ -70,11 +70,11 @@ class MegatronKernelOrder final : public KernelOrder {
   u32 seed_;
 };
 
-class DistributedOrderer final : public Orderer {
+class StreamingOrderer final : public Orderer {
  public:
-  DistributedOrderer(const Job& job, const Device& device, const Recipe& recipe,
-                     const Inventory& inventory, const SplitRequest& request,
-                     const SplitDocuments& documents)
+  StreamingOrderer(const Job& job, const Device& device, const Recipe& recipe,
+                   const Inventory& inventory, const SplitRequest& request,
+                   const SplitDocuments& documents)
       : job_(job),
         device_(device),
         recipe_(recipe),
@@ -83,9 +83,9 @@ class DistributedOrderer final : public Orderer {
         documents_(documents),
         sizes_(documents.sizes()) {}
 
-  EpochSamples begin(u64 number, const SampleLayout& layout, bool /*may_abandon*/) override {
+  EpochSamples begin(u64 number, const SampleLayout& layout) override {
     if (number != 0 || layout.is_best_fit)
-      throw std::logic_error("the kernels order only a first segment, and not by best fit");
+      throw std::logic_error("only a first segment streams, and not with best-fit");
     seq_len_ = layout.seq_len;
     EpochSamples available;
     for (const Tally& size : sizes_) {
@@ -123,11 +123,11 @@ class DistributedOrderer final : public Orderer {
 
 }  // namespace
 
-std::unique_ptr<Orderer> distributed_orderer(const Job& job, const Device& device,
-                                             const Recipe& recipe, const Inventory& inventory,
-                                             const SplitRequest& request,
-                                             const SplitDocuments& documents) {
-  return std::make_unique<DistributedOrderer>(job, device, recipe, inventory, request, documents);
+std::unique_ptr<Orderer> streaming_orderer(const Job& job, const Device& device,
+                                           const Recipe& recipe, const Inventory& inventory,
+                                           const SplitRequest& request,
+                                           const SplitDocuments& documents) {
+  return std::make_unique<StreamingOrderer>(job, device, recipe, inventory, request, documents);
 }
 
 OrderedStreams megatron_order(const Job& job, const Device& device, const Recipe& recipe,

@@ -1,16 +1,14 @@
-#include "index/corpus_run.hpp"
+#include "reference/corpus_run.hpp"
 
-#include "base/parallel.hpp"
 #include "index/best_fit.hpp"
 #include "index/keys.hpp"
 #include "index/stream.hpp"
 
 namespace corpuscat {
 
-CorpusRun::CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, EpochProgress progress,
+CorpusRun::CorpusRun(Memory& memory, const CorpusPool& pool, EpochProgress progress,
                      const RunRules& rules)
-    : threads_(threads),
-      pool_(pool),
+    :       pool_(pool),
       rest_(std::move(progress.unread)),
       rules_(rules),
       counts_{
@@ -24,54 +22,35 @@ CorpusRun::CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, EpochP
   for (const Part& part : rest_) counts_.carried += rules.seq_len == 0 ? 1 : part.length;
 }
 
-std::vector<Part> CorpusRun::parts_of(u64 span, Range places) const {
-  constexpr u64 kAhead = 64;
+std::vector<Part> CorpusRun::parts_of(u64 span) const {
   const u64 key = is_rest(span) ? absorb(absorb(rules_.key, 2), rules_.segment)
                                 : epoch_key(rules_.key, epoch_of(span));
-  std::vector<u64> picks(places.size() + kAhead);
-  order_epoch(key, is_rest(span) ? rest_.size() : counts_.documents, rules_.blocks, places.begin,
-              places.size(), 0, picks.data());
-  std::vector<Part> parts(places.size());
-  if (is_rest(span)) {
-    for (u64 i = 0; i < parts.size(); ++i) parts[i] = rest_[picks[i]];
-    return parts;
-  }
-  if (counts_.documents != pool_.lengths.size()) {
-    for (u64 i = 0; i < parts.size(); ++i) picks[i] = pool_.members[picks[i]];
-  }
-  for (u64 i = 0; i < parts.size(); ++i) {
-    __builtin_prefetch(&pool_.lengths[picks[i + kAhead]], 0, 2);
-    parts[i] = {picks[i], 0, pool_.lengths[picks[i]]};
+  std::vector<u64> picks(is_rest(span) ? rest_.size() : counts_.documents);
+  if (!picks.empty()) order_epoch(key, picks.size(), rules_.blocks, 0, picks.size(), 0, picks.data());
+  std::vector<Part> parts;
+  parts.reserve(picks.size());
+  for (const u64 pick : picks) {
+    parts.push_back(is_rest(span) ? rest_[pick] : Part{pool_.members[pick], 0, pool_.lengths[pool_.members[pick]]});
   }
   return parts;
 }
 
 void CorpusRun::add_span() {
   const u64 span = span_rows_.size() - 1;
-  const u64 size = is_rest(span) ? rest_.size() : counts_.documents;
+  const std::vector<Part> all = parts_of(span);
   const u64 capacity = rules_.seq_len + 1;
-  // Each window of documents is packed alone. Its last bin may be nearly empty, so a window must
-  // fill many bins.
-  const u64 window = rules_.is_best_fit && rules_.blocks.size != 0
-                         ? rules_.blocks.size * rules_.blocks.per_window
-                         : most(u64{1} << 16, rules_.is_best_fit ? 16 * capacity : 0);
-  const u64 key = absorb(absorb(rules_.key, 3), epoch_of(span));
-  for (u64 first = 0; first * window < size; first += 8 * threads_) {
-    std::vector<Bins> packed(least(8 * threads_, ceil_div(size, window) - first));
-    parallel_for(packed.size(), threads_, [&](u64 i) {
-      packed[i].parts =
-          parts_of(span, Range{(first + i) * window, (first + i + 1) * window}.clip({0, size}));
-      if (rules_.is_best_fit)
-        packed[i] = pack_best_fit(packed[i].parts, capacity, absorb(key, first + i));
-    });
-    for (const Bins& bins : packed) {
-      for (const u64 start : bins.starts) row_positions_.push_back(order_.size() + start);
-      for (const Part& part : bins.parts) order_.push_back(part.document);
+  const u64 window = rules_.blocks.size != 0 ? rules_.blocks.size * rules_.blocks.per_window
+                                             : most(u64{1} << 16, 16 * capacity);
+  for (u64 first = 0; first < all.size(); first += window) {
+    const auto parts = std::span(all).subspan(first, least(window, all.size() - first));
+    const u64 key = absorb(absorb(absorb(rules_.key, 3), epoch_of(span)), first / window);
+    const Bins bins = rules_.is_best_fit ? pack_best_fit(parts, capacity, key) : Bins{{parts.begin(), parts.end()}, {}};
+    for (const u64 start : bins.starts) row_positions_.push_back(order_.size() + start);
+    for (const Part& part : bins.parts) {
+      order_.push_back(part.document);
       if (!rules_.is_best_fit && (!is_rest(span) || rules_.seq_len == 0)) continue;
-      for (const Part& part : bins.parts) {
-        piece_starts_.push_back(part.start);
-        piece_lengths_.push_back(part.length);
-      }
+      piece_starts_.push_back(part.start);
+      piece_lengths_.push_back(part.length);
     }
   }
   span_rows_.push_back(row_positions_.size());
@@ -117,9 +96,8 @@ void CorpusRun::shuffle_concatenated(u64 samples) {
   shuffle_.resize(samples);
   u64 rows = 0;
   while (rows < samples) {
-    const Window window(rows, counts_.tokens, rules_.seq_len, rules_.blocks, counts_.carried);
-    const u64 span = window.epoch + (is_rest(0) && counts_.carried == 0 ? 1 : 0);
-    Bijection(window_key(rules_.key, epoch_of(span), window.number), window.size)
+    const Window window(rows, counts_, rules_.seq_len, rules_.blocks);
+    Bijection(window_key(rules_.key, window.epoch, window.number), window.size)
         .map(0, least(window.size, samples - rows), rows, &shuffle_[rows]);
     rows += window.size;
   }

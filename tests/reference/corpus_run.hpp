@@ -1,9 +1,9 @@
 #pragma once
 
-#include "index/corpus_pool.hpp"
-#include "index/epoch_progress.hpp"
 #include "index/keys.hpp"
 #include "index/segment_sinks.hpp"
+#include "reference/corpus_pool.hpp"
+#include "reference/epoch_progress.hpp"
 
 namespace corpuscat {
 
@@ -30,12 +30,12 @@ struct StreamOffsets {
   }
 };
 
-/// Orders one stream on one rank: first the unread rest of the current epoch, then whole epochs.
-/// For concatenated samples of a corpus that has begun no epoch, it gives the same order as `pack`.
+/// The plain reference for `SegmentOrderer`. It orders one stream on one thread, and keeps all of
+/// it: first the unread rest of the current epoch, then whole epochs.
 class CorpusRun final : public OrderedStream {
  public:
   /// Every member but `counts` and `write` needs `pool` to be alive.
-  CorpusRun(Memory& memory, u64 threads, const CorpusPool& pool, EpochProgress progress,
+  CorpusRun(Memory& memory, const CorpusPool& pool, EpochProgress progress,
             const RunRules& rules);
 
   /// The samples until the current epoch ends.
@@ -65,14 +65,13 @@ class CorpusRun final : public OrderedStream {
   u64 epoch_of(u64 span) const {
     return counts_.next_epoch + span - (counts_.next_epoch > 0 ? 1 : 0);
   }
-  std::vector<Part> parts_of(u64 span, Range places) const;
+  std::vector<Part> parts_of(u64 span) const;
   void add_span();
   u64 rows_in(u64 span);
   void cut_rows(u64 rows);
   void shuffle_concatenated(u64 samples);
   void shuffle_bins(u64 samples);
 
-  u64 threads_;
   const CorpusPool& pool_;
   Vector<Part> rest_;
   RunRules rules_;

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <bit>
+
+#include "base/array_sink.hpp"
+#include "base/memory.hpp"
+#include "cluster/communicator.hpp"
+
+namespace corpuscat {
+
+/// A set of places, with one bit for each. Every rank holds an even share of the places, and sees
+/// no others: it finds them absent, and a change to them does nothing. Only `write` communicates.
+class DistributedBitmap {
+ public:
+  static constexpr u64 kWordBits = 64;
+
+  /// An empty set that has no room for any place.
+  DistributedBitmap() = default;
+  /// An empty set of places below `size`. Throws DataError if it must spill, and cannot.
+  DistributedBitmap(const Communicator& comm, Memory& memory, u64 size);
+
+  u64 size() const { return size_; }
+  Range mine() const { return mine_; }
+  /// This rank's words. Place p is bit `p % 64` of word `p / 64 - mine().begin / 64`.
+  std::span<const u64> words() const { return words_.span(); }
+
+  bool has(u64 place) const { return is_mine(place) && (word(place) & bit(place)) != 0; }
+  u64 count(Range places) const;
+  /// The highest place in the set, or zero.
+  u64 last() const;
+  /// Calls `visit(place)` for each of `places` that is in the set, in order.
+  template <class Visit>
+  void each(Range places, const Visit& visit) const {
+    each_word(places, [&](u64 first, u64 mask) {
+      for (u64 bits = word(first) & mask; bits != 0; bits &= bits - 1)
+        visit(first + std::countr_zero(bits));
+    });
+  }
+
+  /// Threads may call the two `insert`s side by side.
+  void insert(u64 place) {
+    if (is_mine(place))
+      std::atomic_ref(word(place)).fetch_or(bit(place), std::memory_order_relaxed);
+  }
+  void insert(Range places);
+  /// Inserts `first + i` for each bit i that is set. All must be this rank's, and in one word.
+  void insert_bits(u64 first, u64 bits) { word(first) |= bits << first % kWordBits; }
+  void erase(Range places);
+  /// Inserts those of `places` that `other` has. Both sets must be of one size.
+  void insert(const DistributedBitmap& other, Range places);
+  /// Erases all that `other` has. Both sets must be of one size.
+  void erase(const DistributedBitmap& other);
+  /// Erases all that `other` lacks. Both sets must be of one size.
+  void intersect(const DistributedBitmap& other);
+
+  /// Collective. Puts the `ceil(size / 64)` words of the whole set.
+  void write(const Communicator& comm, ArraySink& sink) const;
+
+ private:
+  static u64 bit(u64 place) { return u64{1} << place % kWordBits; }
+  bool is_mine(u64 place) const { return place - mine_.begin < mine_.size(); }
+  u64& word(u64 place) const { return words_[place / kWordBits - mine_.begin / kWordBits]; }
+
+  /// Calls `visit(first place of a word, its bits within places)` for this rank's words.
+  template <class Visit>
+  void each_word(Range places, const Visit& visit) const {
+    const Range own = mine_.clip(places);
+    for (u64 at = own.begin; at < own.end;) {
+      const u64 first = at / kWordBits * kWordBits;
+      const u64 stop = least(own.end, first + kWordBits);
+      visit(first, UINT64_MAX >> (kWordBits - (stop - at)) << (at - first));
+      at = stop;
+    }
+  }
+
+  u64 size_ = 0;
+  Range mine_;
+  Buffer<u64> words_;
+};
+
+}  // namespace corpuscat

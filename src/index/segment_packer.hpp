@@ -1,0 +1,39 @@
+#pragma once
+
+#include "index/ordered_segment.hpp"
+#include "index/segment_source.hpp"
+
+namespace corpuscat {
+
+/// Makes the samples of one segment from its source, in one kind of packing.
+class SegmentPacker {
+ public:
+  virtual ~SegmentPacker() = default;
+
+  /// The samples until a corpus's current epoch ends.
+  virtual u64 rest_of_epoch(u64 corpus) const = 0;
+  /// The samples in a whole epoch of a corpus, with a fraction.
+  virtual double per_epoch(u64 corpus) const = 0;
+  /// Collective, and only once. Orders `drawn` samples of each corpus. Unless `read` is null, it
+  /// gathers there what they read of the epoch in which each corpus ends.
+  virtual OrderedSegment order(const std::vector<u64>& drawn, TokenSet* read) = 0;
+};
+
+/// Concatenates the documents and cuts them into rows or, with a `seq_len` of zero, makes each a
+/// sample. `source` must outlive it.
+std::unique_ptr<SegmentPacker> concat_packer(SegmentSource& source);
+
+/// The bins that one whole epoch of a corpus fills. Segments pass it on, as it takes a packing of
+/// the epoch to find.
+struct EpochBins {
+  u64 epoch = 0;
+  u64 seq_len = 0;
+  u64 bins = 0;
+};
+
+/// Collective. Packs the documents by best fit. `known` has an element for each corpus, and is
+/// brought up to date. `source` must outlive the packer.
+std::unique_ptr<SegmentPacker> best_fit_packer(SegmentSource& source,
+                                               std::vector<EpochBins>& known);
+
+}  // namespace corpuscat

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "cluster/distributed_array.hpp"
+#include "cluster/distributed_bitmap.hpp"
+#include "cluster/job.hpp"
+#include "index/part.hpp"
+#include "index/segment_sinks.hpp"
+
+namespace corpuscat {
+
+/// Tokens that one task has found, in any order. Documents are numbered among all.
+struct TokenRanges {
+  std::vector<u64> whole;   ///< All tokens of these documents.
+  std::vector<Part> parts;  ///< These may be whole documents too.
+
+  void fields(auto& archive) { archive(whole, parts); }
+};
+
+/// Collective. Returns what all ranks have found of the documents whose lengths this rank holds.
+std::vector<TokenRanges> send_to_holders(const Job& job, const DistributedArray<u32>& lengths,
+                                         std::vector<TokenRanges> found);
+
+/// A set of tokens, such as the unread rest of an epoch. Each rank has those of the documents whose
+/// lengths it holds. Most documents are in the set whole or not at all, and so take one bit.
+class TokenSet {
+ public:
+  /// Collective. The set starts empty. Both arguments must outlive it.
+  TokenSet(const Job& job, const DistributedArray<u32>& lengths);
+
+  /// Collective. Adds tokens that any rank has found. Call `settle` before the set is next read.
+  void gather(std::vector<TokenRanges> found);
+  /// Sorts the parts, and joins those that touch.
+  void settle();
+  /// Collective.
+  TokenSet copy() const;
+  /// Collective. Takes away the tokens of `other`.
+  void subtract(const TokenSet& other);
+  /// Within the sorted ranges of `documents`, the set becomes all that `from` has.
+  void reset(std::span<const Range> documents, const DistributedBitmap& from);
+  /// Takes away the documents that `kept` lacks.
+  void keep_only(const DistributedBitmap& kept);
+
+  /// This rank's parts that lie in `documents`.
+  std::span<const Part> parts_in(Range documents) const;
+  /// Collective. Puts the arrays that a catalog stores.
+  void write(const TokenSetSinks& sinks) const;
+
+  DistributedBitmap whole;  ///< The set has all tokens of these documents.
+  Vector<Part> parts;       ///< It has only these tokens of the others.
+
+ private:
+  u32 length_of(u64 document) const { return lengths_.local()[document - lengths_.mine().begin]; }
+
+  const Job& job_;
+  const DistributedArray<u32>& lengths_;
+};
+
+/// How far the corpora of a split have been read.
+struct ReadingProgress {
+  std::vector<u64> epochs;  ///< Each corpus has begun this many.
+  /// What is left of the last of those epochs. A corpus that has begun none has nothing here.
+  TokenSet unread;
+};
+
+/// How many whole epochs a stream has begun once `read` of it are read. It starts with `carried`,
+/// which are left of an earlier epoch. All three are tokens, or all three are positions.
+constexpr u64 epochs_begun(u64 read, u64 carried, u64 per_epoch) {
+  return read <= carried ? 0 : ceil_div(read - carried, per_epoch);
+}
+
+/// Where in that stream the current epoch starts, once it has begun `begun` whole epochs.
+constexpr u64 start_of_epoch(u64 begun, u64 carried, u64 per_epoch) {
+  return begun == 0 ? 0 : carried + (begun - 1) * per_epoch;
+}
+
+}  // namespace corpuscat

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "index/token_set.hpp"
+#include "lineage/parent.hpp"
+
+namespace corpuscat {
+
+/// Gives the documents of a parent's split the numbers that they have now. New shards, and shards
+/// that were appended to, move the numbers of all later documents.
+class Renumbering {
+ public:
+  /// The request's corpora must begin with the parent's, and each with the shards that it had.
+  /// `parent` and `inventory` must outlive this object.
+  Renumbering(const Parent& parent, const Inventory& inventory, const SplitRequest& request);
+
+  /// Whether any document has another number in its corpus.
+  bool moves_in_corpora() const;
+  /// The number that a corpus's document has in that corpus now.
+  u64 in_corpus(u64 corpus, u64 document) const {
+    const auto after = std::ranges::upper_bound(shifts_[corpus], document, {}, &Shift::from);
+    return document + (after == shifts_[corpus].begin() ? 0 : after[-1].by);
+  }
+
+  /// Collective. Reads a bitmap of the parent's documents.
+  DistributedBitmap read_bitmap(const Job& job, const Array& words) const;
+  /// Collective. Reads what a segment that `has_start` found unread.
+  TokenSet read_unread(const Job& job, const SegmentTable& segment) const;
+
+ private:
+  struct Shift {
+    u64 from;  ///< The shift holds from this document on, as the parent numbers them.
+    u64 by;
+  };
+  /// Consecutive documents, by their numbers among all.
+  struct Stretch {
+    u64 first_before;
+    Range now;
+  };
+
+  const Parent& parent_;
+  const Inventory& inventory_;
+  std::vector<std::vector<Shift>> shifts_;  ///< Each of the parent's corpora has a sorted list.
+  std::vector<Stretch> stretches_;          ///< These are sorted.
+};
+
+}  // namespace corpuscat
