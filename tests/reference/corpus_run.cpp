@@ -8,7 +8,7 @@ namespace corpuscat {
 
 CorpusRun::CorpusRun(Memory& memory, const CorpusPool& pool, EpochProgress progress,
                      const RunRules& rules)
-    :       pool_(pool),
+    : pool_(pool),
       rest_(std::move(progress.unread)),
       rules_(rules),
       counts_{
@@ -26,11 +26,14 @@ std::vector<Part> CorpusRun::parts_of(u64 span) const {
   const u64 key = is_rest(span) ? absorb(absorb(rules_.key, 2), rules_.segment)
                                 : epoch_key(rules_.key, epoch_of(span));
   std::vector<u64> picks(is_rest(span) ? rest_.size() : counts_.documents);
-  if (!picks.empty()) order_epoch(key, picks.size(), rules_.blocks, 0, picks.size(), 0, picks.data());
+  if (!picks.empty())
+    order_epoch(key, picks.size(), rules_.blocks, 0, picks.size(), 0, picks.data());
   std::vector<Part> parts;
   parts.reserve(picks.size());
   for (const u64 pick : picks) {
-    parts.push_back(is_rest(span) ? rest_[pick] : Part{pool_.members[pick], 0, pool_.lengths[pool_.members[pick]]});
+    parts.push_back(is_rest(span)
+                        ? rest_[pick]
+                        : Part{pool_.members[pick], 0, pool_.lengths[pool_.members[pick]]});
   }
   return parts;
 }
@@ -44,7 +47,8 @@ void CorpusRun::add_span() {
   for (u64 first = 0; first < all.size(); first += window) {
     const auto parts = std::span(all).subspan(first, least(window, all.size() - first));
     const u64 key = absorb(absorb(absorb(rules_.key, 3), epoch_of(span)), first / window);
-    const Bins bins = rules_.is_best_fit ? pack_best_fit(parts, capacity, key) : Bins{{parts.begin(), parts.end()}, {}};
+    const Bins bins = rules_.is_best_fit ? pack_best_fit(parts, capacity, key)
+                                         : Bins{{parts.begin(), parts.end()}, {}};
     for (const u64 start : bins.starts) row_positions_.push_back(order_.size() + start);
     for (const Part& part : bins.parts) {
       order_.push_back(part.document);

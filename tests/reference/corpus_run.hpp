@@ -35,8 +35,7 @@ struct StreamOffsets {
 class CorpusRun final : public OrderedStream {
  public:
   /// Every member but `counts` and `write` needs `pool` to be alive.
-  CorpusRun(Memory& memory, const CorpusPool& pool, EpochProgress progress,
-            const RunRules& rules);
+  CorpusRun(Memory& memory, const CorpusPool& pool, EpochProgress progress, const RunRules& rules);
 
   /// The samples until the current epoch ends.
   u64 rest_of_epoch();

@@ -13,7 +13,8 @@ namespace {
 
 template <class Sink>
 struct Sinks {
-  Sink sources, samples, order, positions, offsets, shuffle, piece_starts, piece_lengths, piece_positions;
+  Sink sources, samples, order, positions, offsets, shuffle, piece_starts, piece_lengths,
+      piece_positions;
 };
 
 /// Adds up a hash of each value and its place, so the order of the puts does not matter.
@@ -58,16 +59,29 @@ void order_segments(const Job& job, const Device& device, const Scenario& scenar
                     const std::vector<u64>& drawn, Sinks<Sink>& sinks) {
   std::vector<CorpusSource> corpora;
   for (const DocumentRun& run : corpora_of(scenario))
-    corpora.push_back({absorb(scenario.seed, run.corpus), {run.at, run.at + run.count}, assigned.tally(run.corpus, 0)});
+    corpora.push_back({absorb(scenario.seed, run.corpus),
+                       {run.at, run.at + run.count},
+                       assigned.tally(run.corpus, 0)});
   const DistributedBitmap members = assigned.members(0);
-  SegmentOrderer orderer(job, device, lengths, corpora, members, {std::vector<u64>(corpora.size()), TokenSet(job, lengths)});
-  ShiftedSink order(sinks.order), positions(sinks.positions), offsets(sinks.offsets), shuffle(sinks.shuffle),
-      piece_starts(sinks.piece_starts), piece_lengths(sinks.piece_lengths), piece_positions(sinks.piece_positions);
+  SegmentOrderer orderer(job, device, lengths, corpora, members,
+                         {std::vector<u64>(corpora.size()), TokenSet(job, lengths)});
+  ShiftedSink order(sinks.order), positions(sinks.positions), offsets(sinks.offsets),
+      shuffle(sinks.shuffle), piece_starts(sinks.piece_starts), piece_lengths(sinks.piece_lengths),
+      piece_positions(sinks.piece_positions);
   for (u64 k = 0; k < scenario.segments; ++k) {
     const bool is_best_fit = scenario.best_fit && k % 2 == 0;
     orderer.begin({{scenario.seq_len, is_best_fit}, k, {scenario.block}, true});
     const OrderedSegment segment = orderer.order(drawn, k + 1 == scenario.segments);
-    segment.write(job, device, {order, order, 0, {}, {order, positions, offsets}, shuffle, &piece_starts, &piece_lengths, &piece_positions});
+    segment.write(job, device,
+                  {order,
+                   order,
+                   0,
+                   {},
+                   {order, positions, offsets},
+                   shuffle,
+                   &piece_starts,
+                   &piece_lengths,
+                   &piece_positions});
     for (const StreamCounts& counts : segment.counts) {
       order.shift += counts.positions;
       positions.shift = offsets.shift += counts.rows;
@@ -98,14 +112,16 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
   const HashSplit assigned(job, device, lengths, runs, runs.size(),
                            scenario.splits
                                ? SplitRule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7}
-                               : SplitRule(), {}, scenario.excludes ? &excluded : nullptr);
+                               : SplitRule(),
+                           {}, scenario.excludes ? &excluded : nullptr);
   const DistributedArray<u64> entries = assigned.pool(0, 20);
   job.journal.lap("split");
   const Blend blend(job, device, normalize(weights), scenario.samples,
                     scenario.plans_blend ? std::nullopt : keep_on(job, device, scenario.samples));
   blend.write(job, 0, sinks.sources, sinks.samples);
   job.journal.lap("blend");
-  if (scenario.segments != 0) return order_segments(job, device, scenario, lengths, assigned, blend.counts(), sinks);
+  if (scenario.segments != 0)
+    return order_segments(job, device, scenario, lengths, assigned, blend.counts(), sinks);
 
   Streams streams{.seq_len = scenario.seq_len, .blocks = {scenario.block}};
   std::vector<MegatronSource> sources;
@@ -185,8 +201,10 @@ Outcome run_scenario(const Scenario& scenario, u64 ranks, const OpenDevice& open
 std::vector<u64> digest_scenario(const Job& job, const Device& device, const Scenario& scenario) {
   Sinks<DigestSink> sinks;
   build(job, device, scenario, sinks);
-  std::vector<u64> digests = {sinks.sources.digest,   sinks.samples.digest, sinks.order.digest,
-                              sinks.positions.digest, sinks.offsets.digest, sinks.shuffle.digest, sinks.piece_starts.digest, sinks.piece_lengths.digest, sinks.piece_positions.digest};
+  std::vector<u64> digests = {
+      sinks.sources.digest,      sinks.samples.digest,       sinks.order.digest,
+      sinks.positions.digest,    sinks.offsets.digest,       sinks.shuffle.digest,
+      sinks.piece_starts.digest, sinks.piece_lengths.digest, sinks.piece_positions.digest};
   job.comm.sum(digests);
   return digests;
 }
@@ -205,8 +223,18 @@ std::vector<Scenario> varied_scenarios() {
       {.seed = 5, .corpora = 5, .documents = 9000, .samples = 70'000, .seq_len = 1, .longest = 3},
       {.seed = 6, .corpora = 7, .documents = 20'000, .samples = 90'000, .megatron_order = true},
       {.seed = 7, .corpora = 3, .documents = 30'000, .samples = 50'000, .block = 16},
-      {.seed = 8, .documents = 40'000, .samples = 9000, .splits = true, .excludes = true, .segments = 4},
-      {.seed = 9, .corpora = 4, .documents = 9000, .samples = 8000, .segments = 3, .best_fit = true}};
+      {.seed = 8,
+       .documents = 40'000,
+       .samples = 9000,
+       .splits = true,
+       .excludes = true,
+       .segments = 4},
+      {.seed = 9,
+       .corpora = 4,
+       .documents = 9000,
+       .samples = 8000,
+       .segments = 3,
+       .best_fit = true}};
 }
 
 }  // namespace corpuscat::testing

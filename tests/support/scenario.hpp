@@ -44,14 +44,14 @@ struct Scenario {
   u64 documents = 1000;  ///< The first corpus has half of them.
   u64 samples = 1000;
   u64 seq_len = 64;
-  u64 longest = 300;    ///< A tenth of the documents are empty.
-  bool splits = false;  ///< A quarter of the documents go to valid and test.
+  u64 longest = 300;      ///< A tenth of the documents are empty.
+  bool splits = false;    ///< A quarter of the documents go to valid and test.
   bool excludes = false;  ///< Half of the documents are excluded. It needs `splits`.
   bool megatron_order = false;
-  u64 block = 0;             ///< The shuffle block, or zero for a full shuffle.
+  u64 block = 0;  ///< The shuffle block, or zero for a full shuffle.
   /// If not zero, the samples are drawn so many times over, each in a trimmed segment of its own.
   u64 segments = 0;
-  bool best_fit = false;  ///< Every other one of those segments is packed by best fit.
+  bool best_fit = false;     ///< Every other one of those segments is packed by best fit.
   bool plans_blend = false;  ///< The blend is planned as in a build, and not by `keep_on`.
 };
 

@@ -15,7 +15,8 @@ struct SegmentArrays {
   VectorSink unused, order, positions, offsets, shuffle, starts, lengths, listed;
 
   SegmentSinks sinks() {
-    return {unused, unused, 0, {}, {order, positions, offsets}, shuffle, &starts, &lengths, &listed};
+    return {unused,  unused,  0,        {},     {order, positions, offsets},
+            shuffle, &starts, &lengths, &listed};
   }
   auto all() const {
     return std::tie(order.values, positions.values, offsets.values, shuffle.values, starts.values,
@@ -44,7 +45,8 @@ struct Trial {
   std::vector<std::vector<u64>> drawn;
 
   void add_corpus(const std::vector<u32>& own, const std::function<bool(u64)>& takes) {
-    CorpusSource corpus{absorb(own.size(), corpora.size()), {lengths.size(), lengths.size() + own.size()}};
+    CorpusSource corpus{absorb(own.size(), corpora.size()),
+                        {lengths.size(), lengths.size() + own.size()}};
     for (u64 d = 0; d < own.size(); ++d) {
       lengths.push_back(own[d]);
       is_member.push_back(takes(d));
@@ -61,7 +63,8 @@ Trial random_trial(u64 seed) {
   const bool takes_all = random() % 2 == 0;
   for (u64 c = 1 + random() % 3; c != 0; --c) {
     std::vector<u32> lengths(1 + random() % (random() % 3 == 0 ? 900 : 40));
-    for (u32& length : lengths) length = random() % 5 == 0 ? 0 : random() % (random() % 50 == 0 ? 900 : 25);
+    for (u32& length : lengths)
+      length = random() % 5 == 0 ? 0 : random() % (random() % 50 == 0 ? 900 : 25);
     lengths[0] += 13;
     trial.add_corpus(lengths, [&](u64 d) { return takes_all || d == 0 || random() % 3 != 0; });
   }
@@ -72,7 +75,8 @@ Trial random_trial(u64 seed) {
     std::vector<u64>& drawn = trial.drawn.emplace_back();
     for (const CorpusSource& corpus : trial.corpora) {
       const u64 epoch = seq_len == 0 ? corpus.epoch.documents : corpus.epoch.tokens / seq_len;
-      const std::array<u64, 5> choices = {0, epoch, random() % (3 * epoch), random() % epoch, random() % 9};
+      const std::array<u64, 5> choices = {0, epoch, random() % (3 * epoch), random() % epoch,
+                                          random() % 9};
       drawn.push_back(choices.at(random() % choices.size()));
     }
   }
@@ -84,8 +88,9 @@ void order_plainly(const Trial& trial, std::deque<SegmentResult>& results) {
   std::vector<CorpusPool> pools;
   std::vector<EpochProgress> progress;
   for (const CorpusSource& corpus : trial.corpora) {
-    pools.push_back({std::span(trial.lengths).subspan(corpus.documents.begin, corpus.documents.size()),
-                     Vector<u64>(&memory), corpus.epoch.tokens});
+    pools.push_back(
+        {std::span(trial.lengths).subspan(corpus.documents.begin, corpus.documents.size()),
+         Vector<u64>(&memory), corpus.epoch.tokens});
     for (u64 d = 0; d < corpus.documents.size(); ++d) {
       if (trial.is_member[corpus.documents.begin + d]) pools.back().members.push_back(d);
     }
@@ -95,7 +100,8 @@ void order_plainly(const Trial& trial, std::deque<SegmentResult>& results) {
     SegmentResult& result = results.emplace_back();
     StreamOffsets offsets;
     for (u64 c = 0; c < pools.size(); ++c) {
-      CorpusRun run(memory, pools[c], std::move(progress[c]), {rules, trial.corpora[c].key, rules.segment, rules.blocks});
+      CorpusRun run(memory, pools[c], std::move(progress[c]),
+                    {rules, trial.corpora[c].key, rules.segment, rules.blocks});
       result.rest.push_back(run.rest_of_epoch());
       result.per_epoch.push_back(run.per_epoch());
       run.order(trial.drawn[rules.segment][c]);
@@ -104,13 +110,15 @@ void order_plainly(const Trial& trial, std::deque<SegmentResult>& results) {
       progress[c] = run.progress(memory);
       result.epochs.push_back(progress[c].epochs);
       for (const Part& part : progress[c].unread)
-        result.unread.push_back({trial.corpora[c].documents.begin + part.document, part.start, part.length});
+        result.unread.push_back(
+            {trial.corpora[c].documents.begin + part.document, part.start, part.length});
     }
   }
 }
 
 /// Collective.
-SpelledParts spell_unread(const Job& job, const Trial& trial, const TokenSet& unread, bool has_empty) {
+SpelledParts spell_unread(const Job& job, const Trial& trial, const TokenSet& unread,
+                          bool has_empty) {
   SpelledParts parts;
   unread.whole.each(unread.whole.mine(), [&](u64 d) {
     if (has_empty || trial.lengths[d] != 0) parts.push_back({d, 0, trial.lengths[d]});
@@ -151,13 +159,15 @@ void order_on_ranks(const Trial& trial, bool trims, u64 ranks, const OpenDevice&
   });
 }
 
-/// Reads a segment's samples as docs/format.md describes it. It counts the positions that any holds.
+/// Reads a segment's samples as docs/format.md describes it. It counts the positions that any
+/// holds.
 class SampleReader {
  public:
   SampleReader(const Trial& trial, const SegmentRules& rules, const SegmentResult& result)
       : trial_(trial), rules_(rules), arrays_(result.arrays) {
     for (u64 c = 0; c < result.counts.size(); first_.advance(result.counts[c++])) {
-      for (u64 s = 0; s < result.counts[c].samples; ++s) samples.push_back(read(c, result.counts[c], s));
+      for (u64 s = 0; s < result.counts[c].samples; ++s)
+        samples.push_back(read(c, result.counts[c], s));
     }
   }
 
@@ -173,7 +183,8 @@ class SampleReader {
       piece = std::ranges::lower_bound(own, position) - own.begin();
       if (piece < own.size() && own[piece] != position) piece = own.size();
     }
-    if (piece >= counts.pieces) return {document, 0, trial_.lengths[trial_.corpora[corpus].documents.begin + document]};
+    if (piece >= counts.pieces)
+      return {document, 0, trial_.lengths[trial_.corpora[corpus].documents.begin + document]};
     return {document, static_cast<u32>(arrays_.starts.values.at(first_.piece + piece)),
             static_cast<u32>(arrays_.lengths.values.at(first_.piece + piece))};
   }
@@ -184,11 +195,14 @@ class SampleReader {
       return {{part_at(corpus, counts, sample).document, 0, 0}};
     }
     const u64 row = arrays_.shuffle.values.at(first_.shuffled + sample);
-    const u64 end = rules_.is_best_fit && row + 1 < counts.rows ? arrays_.positions.values.at(first_.row + row + 1) : counts.positions;
+    const u64 end = rules_.is_best_fit && row + 1 < counts.rows
+                        ? arrays_.positions.values.at(first_.row + row + 1)
+                        : counts.positions;
     SpelledParts parts;
     u64 skip = arrays_.offsets.values.at(first_.row + row);
     u64 room = rules_.seq_len + 1;
-    for (u64 p = arrays_.positions.values.at(first_.row + row); p < end && room != 0; ++p, skip = 0) {
+    for (u64 p = arrays_.positions.values.at(first_.row + row); p < end && room != 0;
+         ++p, skip = 0) {
       const Part part = part_at(corpus, counts, p);
       const u64 count = least(room, part.length - skip);
       if (count == 0) continue;
@@ -211,7 +225,10 @@ u64 filled_positions(const Trial& trial, const SegmentRules& rules, const Segmen
   auto document = result.arrays.order.values.begin();
   for (u64 c = 0; c < result.counts.size(); ++c) {
     for (u64 p = 0; p < result.counts[c].positions; ++p, ++document)
-      filled += rules.seq_len == 0 || trial.lengths[trial.corpora[c].documents.begin + *document] != 0 ? 1 : 0;
+      filled +=
+          rules.seq_len == 0 || trial.lengths[trial.corpora[c].documents.begin + *document] != 0
+              ? 1
+              : 0;
   }
   return filled;
 }
@@ -246,14 +263,16 @@ TEST(SegmentOrderer, GivesWhatTheReferenceGivesOnAnyRanksAndDevice) {
   for (u64 seed = 0; seed < 60 && !HasFailure(); ++seed) {
     SCOPED_TRACE(::testing::Message() << "seed " << seed);
     const u64 tile = seed % 7 == 0 ? 4096 : 256 + seed;
-    expect_as_the_reference(random_trial(seed), 1 + seed % 4, seed % 3 == 0 ? staged_device(tile) : cpu_device(tile));
+    expect_as_the_reference(random_trial(seed), 1 + seed % 4,
+                            seed % 3 == 0 ? staged_device(tile) : cpu_device(tile));
   }
 }
 
 TEST(SegmentOrderer, ListsMoreDocumentsAndPartsThanOneBlockHolds) {
   Trial trial;
   std::vector<u32> lengths(3 * kListBlockDocuments, 1);
-  lengths[5] = 12 * kListBlockDocuments;  // Half of its rows leave more parts than a code can tell apart.
+  lengths[5] =
+      12 * kListBlockDocuments;  // Half of its rows leave more parts than a code can tell apart.
   trial.add_corpus(lengths, [](u64 d) { return d / kListBlockDocuments != 1; });
   trial.segments = {{{2}, 0}, {{3}, 1}, {{64, true}, 2}};
   trial.drawn = {{7 * kListBlockDocuments / 2}, {2000}, {500}};
