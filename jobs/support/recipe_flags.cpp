@@ -93,6 +93,9 @@ void apply_values(Recipe& recipe, const Flags& flags) {
   for (const Setting& setting : settings())
     flags.value(flag_of(setting.key),
                 [&](std::string_view text) { return setting.apply(recipe, text), true; });
+  // A flag that asks for a full shuffle also drops the recipe's window.
+  if (flags.has("shuffle-block") && recipe.shuffle_block == 0 && !flags.has("shuffle-window"))
+    recipe.shuffle_window = kWidestShuffleWindow;
   for (const std::string key : kTokenizerKeys) {
     flags.value(key == "name" ? "tokenizer" : flag_of(key), [&](std::string_view text) {
       return set_tokenizer_field(recipe.tokenizer, key, text), true;

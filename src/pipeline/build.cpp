@@ -198,6 +198,8 @@ void CatalogBuilder::declare_run(const Inventory& inventory, const OrderedSplits
                            ? lineage_.earlier().manifest().at("extra_token").get<bool>()
                            : recipe_.extra_token}});
   if (recipe_.shuffle_block != 0) manifest_["shuffle_block"] = recipe_.shuffle_block;
+  if (recipe_.shuffle_window != kWidestShuffleWindow)
+    manifest_["shuffle_window"] = recipe_.shuffle_window;
   for (const SplitPlan& plan : splits.plans)
     sinks_.push_back(declare_split(writer_, inventory, plan, manifest_));
 }

@@ -115,6 +115,9 @@ enum class Order { kNative, kMegatron };
 enum class Packing { kConcat, kBestFit, kNone };
 inline constexpr std::array<const char*, 3> kPackingNames = {"concat", "best-fit", "none"};
 
+/// The default of `Recipe::shuffle_window`, and its limit. A catalog stores only another value.
+inline constexpr u64 kWidestShuffleWindow = 64;
+
 /// All that decides a catalog's content, except the data itself.
 struct Recipe {
   std::vector<Mixture> mixtures;
@@ -133,8 +136,9 @@ struct Recipe {
   bool keeps_validation = false;          ///< of the parent, if there is one
   Order order = Order::kNative;
   Packing packing = Packing::kConcat;
-  u64 shuffle_block = 0;    ///< Zero is a full shuffle.
-  u64 shuffle_window = 64;  ///< The documents of this many blocks are mixed together.
+  u64 shuffle_block = 0;  ///< Zero is a full shuffle.
+  /// The documents of this many blocks are mixed together.
+  u64 shuffle_window = kWidestShuffleWindow;
   bool hashes = false;
   Mix mix;
   std::optional<double> max_epochs;

@@ -29,11 +29,14 @@ void check_splits(const Recipe& recipe) {
 }
 
 void check_order(const Recipe& recipe) {
+  const bool has_window = recipe.shuffle_window != kWidestShuffleWindow;
   if (recipe.order == Order::kNative) {
     if (recipe.surplus || !recipe.extra_token || recipe.keep_partial_valid) {
       throw UsageError(
           "--surplus, --no-extra-token and --keep-partial-valid need --order megatron");
     }
+    if (has_window && recipe.shuffle_block == 0)
+      throw UsageError("--shuffle-window counts blocks; give --shuffle-block too");
     return;
   }
   const bool has_cap = std::ranges::any_of(
@@ -43,6 +46,7 @@ void check_order(const Recipe& recipe) {
            {recipe.packing != Packing::kConcat,
             cat("--packing ", kPackingNames.at(static_cast<u64>(recipe.packing)))},
            {recipe.shuffle_block != 0, "--shuffle-block"},
+           {has_window, "--shuffle-window"},
            {!recipe.phases.empty(), "a list of phases"},
            {!recipe.mix.empty(), "a map of weights or epochs, or a temperature,"},
            {recipe.max_epochs || has_cap, "an epoch cap"},

@@ -90,6 +90,11 @@ std::span<const Setting> settings() {
        [](Recipe& r, Text t) {
          r.shuffle_block = parse_count(t, {0, (u64{1} << 32) + 1});
        }},
+      {"shuffle_window", "N",
+       "Mix the documents of N such blocks at a time, from 1 to 64 (default: 64)",
+       [](Recipe& r, Text t) {
+         r.shuffle_window = parse_count(t, {1, kWidestShuffleWindow + 1});
+       }},
       {"temperature", "T", "Weigh each corpus by its tokens to the power 1/T",
        [](Recipe& r, Text t) { r.mix = {.temperature = parse_positive(t, "temperature")}; }},
       {"max_epochs", "X", "Refuse a run that repeats a corpus more often",

@@ -108,6 +108,8 @@ Json to_json(const Recipe& recipe) {
   if (recipe.packing != Packing::kConcat)
     object["packing"] = kPackingNames.at(static_cast<u64>(recipe.packing));
   if (recipe.shuffle_block != 0) object["shuffle_block"] = recipe.shuffle_block;
+  if (recipe.shuffle_window != kWidestShuffleWindow)
+    object["shuffle_window"] = recipe.shuffle_window;
   if (recipe.hashes) object["hash"] = true;
   put_mix(object, recipe.mix);
   put(object, "max_epochs", recipe.max_epochs);

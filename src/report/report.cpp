@@ -152,6 +152,7 @@ std::string provenance(const CatalogFile& catalog, const Json& facts) {
                                   {"order", "order"},
                                   {"seed", "seed"},
                                   {"shuffle block", "shuffle_block"},
+                                  {"shuffle window", "shuffle_window"},
                                   {"tokenizer", "tokenizer"},
                                   {"excluded", "excluded_documents"}}) {
     if (facts.contains(key) && !facts[key].is_null()) add(term, facts[key]);
