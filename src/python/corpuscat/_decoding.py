@@ -7,10 +7,10 @@ import lzma
 import os
 import threading
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import accumulate
+from heapq import heappop, heappush
+from itertools import accumulate, count
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,6 +49,17 @@ def _unpack_long_zstd(path: str, data: bytes | memoryview) -> bytes:
     return decoder.stream_reader(data, read_across_frames=True).read()
 
 
+def _read_whole(stream: Any, expected: int) -> memoryview:
+    """Unpacks straight into one array. The stream's own `read` joins pieces, at twice the cost."""
+    whole, size = np.empty(expected + 1, np.uint8), 0
+    while more := stream.readinto(whole[size:]):
+        size += more
+        if size == len(whole):
+            whole = np.concatenate([whole, np.empty(size, np.uint8)])
+    whole.resize(size, refcheck=False)  # No view of it is left.
+    return whole.data.toreadonly()
+
+
 def _plain_cell(pyarrow: Any, cell: Any) -> Any:
     """Follows dictionaries, runs and extension types to the value itself, or to None."""
     encoded = pyarrow.DictionaryScalar, pyarrow.RunEndEncodedScalar, pyarrow.ExtensionScalar
@@ -62,13 +73,29 @@ def _tokens(pyarrow: Any, items: Any, dtype: np.dtype[Any]) -> Any:
     return np.asarray(items.to_numpy() if is_plain else items.to_pylist()).astype(dtype)
 
 
+class _Entry:
+    __slots__ = ("block", "last_use", "size")
+
+    def __init__(self, block: Any, last_use: int) -> None:
+        self.block, self.last_use = block, last_use
+        self.size: int = block.nbytes
+
+
 class Blocks:
-    """Decoded parts of shards, within a budget of bytes. The newest is kept whatever its size."""
+    """Decoded parts of shards, within a budget of bytes. The newest is kept whatever its size.
+
+    The one that was used longest ago goes first. If it were the one that was decoded first, the
+    corpora of a blend that move on quickly would push out what the others still need.
+
+    A hit takes no lock, which a fork could leave held. It only notes the time in the block's entry.
+    """
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        self._blocks: dict[Key, Any] = {}
-        self._ages: deque[tuple[Key, int]] = deque()
+        self._entries: dict[Key, _Entry] = {}
+        self._clock = count()
+        # A heap with one item for each entry. An item's time may be older than its entry's.
+        self._by_use: list[tuple[int, Key]] = []
         self._bytes = 0
         self._locks: dict[tuple[int, Key], threading.Lock] = {}
 
@@ -76,23 +103,32 @@ class Blocks:
         """So that one thread decodes. It goes by the process, as a fork could leave it held."""
         return self._locks.setdefault((os.getpid(), key), threading.Lock())
 
-    def get(self, key: Key, decode: Callable[[], Any]) -> Any:
-        if (block := self._blocks.get(key)) is not None:
-            return block
-        with self.lock(key):
-            block = self._blocks.get(key)
-            return self._keep(key, decode()) if block is None else block
+    def get(self, key: Key, decode: Callable[[int], Any]) -> Any:
+        """`decode` takes the number of the row group, and returns an object that has `nbytes`."""
+        entry = self._entries.get(key)
+        if entry is None:
+            with self.lock(key):
+                entry = self._entries.get(key) or self._keep(key, decode(key[2]))
+        entry.last_use = next(self._clock)
+        return entry.block
 
-    def _keep(self, key: Key, block: Any) -> Any:
-        with suppress(IndexError):
-            while self._bytes + block.nbytes > self._budget:
-                oldest, size = self._ages.popleft()
-                self._blocks.pop(oldest, None)
-                self._bytes -= size
-        self._blocks[key] = block
-        self._ages.append((key, block.nbytes))
-        self._bytes += block.nbytes
-        return block
+    def _keep(self, key: Key, block: Any) -> _Entry:
+        entry = _Entry(block, next(self._clock))
+        with suppress(IndexError):  # Nothing is left to drop.
+            while self._bytes + entry.size > self._budget:
+                self._drop_or_requeue(*heappop(self._by_use))
+        self._entries[key] = entry
+        self._bytes += entry.size
+        heappush(self._by_use, (entry.last_use, key))
+        return entry
+
+    def _drop_or_requeue(self, queued_at: int, key: Key) -> None:
+        entry = self._entries[key]
+        if entry.last_use > queued_at:
+            heappush(self._by_use, (entry.last_use, key))
+        else:
+            del self._entries[key]
+            self._bytes -= entry.size
 
 
 class Unpacked:
@@ -102,17 +138,19 @@ class Unpacked:
         self, blocks: Blocks, path: str, packed: Sliceable, size: int, compression: int
     ) -> None:
         self._blocks, self._path, self._packed, self._size = blocks, path, packed, size
+        self._key = path, "", 0
         self._codec = {1: "gzip", 2: "zstd", 3: "brotli", 4: "bz2", 5: "snappy", 7: "xz"}[
             compression
         ]
 
     def __getitem__(self, extent: slice) -> memoryview:
-        plain: memoryview = self._blocks.get(
-            (self._path, "", 0), lambda: memoryview(self._unpack())
-        )
+        plain: memoryview = self._blocks.get(self._key, self._decode)
         return plain[extent]
 
-    def _unpack(self) -> bytes:
+    def _decode(self, _group: int) -> memoryview:
+        return memoryview(self._unpack())
+
+    def _unpack(self) -> bytes | memoryview:
         data = self._packed[0 : self._size]
         # Their `decompress` functions copy the rest of the data after each member.
         if module := {"gzip": gzip, "bz2": bz2, "xz": lzma}.get(self._codec):
@@ -121,7 +159,7 @@ class Unpacked:
         if self._codec != "snappy":
             try:
                 stream = pyarrow.CompressedInputStream(pyarrow.BufferReader(data), self._codec)
-                return bytes(stream.read())
+                return _read_whole(stream, 5 * len(data))  # Text seldom packs tighter.
             except OSError as error:
                 if "too much memory" not in str(error):
                     raise
@@ -132,6 +170,63 @@ class Unpacked:
             if byte < 128:
                 break
         return bytes(pyarrow.decompress(data, size, "snappy", asbytes=True))
+
+
+class _Cells:
+    """The rows of a decoded column of any type. Each costs several calls into pyarrow."""
+
+    def __init__(self, pyarrow: Any, column: Any, dtype: np.dtype[Any]) -> None:
+        self._pyarrow, self._column, self._dtype = pyarrow, column, dtype
+        self.nbytes: int = column.nbytes
+
+    def row(self, number: int) -> memoryview:
+        cell = _plain_cell(self._pyarrow, self._column[number])
+        if cell is None:
+            return memoryview(b"")
+        is_list = hasattr(cell, "values")
+        value = _tokens(self._pyarrow, cell.values, self._dtype) if is_list else cell.as_buffer()
+        return memoryview(bytes(value))
+
+
+class _FlatRows:
+    """The rows of a decoded column that has them end to end in one buffer."""
+
+    def __init__(self, offsets: Any, values: Any) -> None:
+        """`offsets` count the items of `values`. Both are NumPy arrays."""
+        self._offsets = memoryview(offsets.astype(np.int64) * values.itemsize)
+        self._values = memoryview(values.view(np.uint8))
+        self.nbytes: int = self._offsets.nbytes + values.nbytes
+
+    def row(self, number: int) -> memoryview:
+        return self._values[self._offsets[number] : self._offsets[number + 1]]
+
+
+def _rows_of(pyarrow: Any, column: Any, dtype: np.dtype[Any]) -> _Cells | _FlatRows:
+    """Takes the quick way for plain text, bytes and lists of integers."""
+    if column.num_chunks != 1 or not len(column):
+        return _Cells(pyarrow, column, dtype)
+    array, types = column.chunk(0), pyarrow.types
+    kind = array.type
+    is_large = types.is_large_string(kind) or types.is_large_binary(kind)
+    if is_large or types.is_string(kind) or types.is_binary(kind):
+        _, starts, content = array.buffers()
+        offsets = np.frombuffer(starts, "i8" if is_large else "i4", array.offset + len(array) + 1)
+        offsets, values = offsets[array.offset :], np.frombuffer(content or b"", np.uint8)
+    elif (
+        (types.is_list(kind) or types.is_large_list(kind))
+        and types.is_integer(kind.value_type)
+        and not array.values.null_count
+    ):
+        offsets, values = (
+            array.offsets.to_numpy(),
+            array.values.to_numpy().astype(dtype, copy=False),
+        )
+    else:
+        return _Cells(pyarrow, column, dtype)
+    # A null row is an empty document, but Arrow lets it cover some values.
+    if array.null_count and np.diff(offsets)[array.is_null().to_numpy(False)].any():
+        return _Cells(pyarrow, column, dtype)
+    return _FlatRows(offsets, values)
 
 
 class Rows:
@@ -164,7 +259,10 @@ class Rows:
             *accumulate(footer.row_group(i).num_rows for i in range(footer.num_row_groups)),
         ]
 
-    def _decode(self, group: int) -> Any:
+    def _decode(self, group: int) -> _Cells | _FlatRows:
+        return _rows_of(self._pyarrow, self._read_column(group), self._dtype)
+
+    def _read_column(self, group: int) -> Any:
         pyarrow = self._pyarrow
         with self._open() as file:
             if self._footer is not None:
@@ -184,23 +282,18 @@ class Rows:
             chunks = [pyarrow.ListArray.from_arrays([0, len(chunk)], chunk) for chunk in chunks]
         return pyarrow.chunked_array(chunks)
 
-    def __getitem__(self, extent: slice) -> memoryview:
-        """The bytes of one row. An open end takes all of them."""
+    def __getitem__(self, extent: slice) -> bytes:
+        """The bytes of one row, as a copy that outlasts the cache. An open end takes them all."""
         if not self._starts:
             with self._blocks.lock((self._path, self._column, -1)):
                 if not self._starts:
                     self._read_footer()
         row = extent.start >> ROW_BITS
         group = bisect_right(self._starts, row) - 1
-        block = self._blocks.get((self._path, self._column, group), lambda: self._decode(group))
-        cell = _plain_cell(self._pyarrow, block[row - self._starts[group]])
-        if cell is None:
-            return memoryview(b"")
-        is_list = hasattr(cell, "values")
-        value = _tokens(self._pyarrow, cell.values, self._dtype) if is_list else cell.as_buffer()
+        block = self._blocks.get((self._path, self._column, group), self._decode)
         origin = row << ROW_BITS
         end = None if extent.stop is None else extent.stop - origin
-        return memoryview(bytes(value))[extent.start - origin : end]
+        return bytes(block.row(row - self._starts[group])[extent.start - origin : end])
 
 
 class Widened:
