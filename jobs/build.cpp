@@ -36,7 +36,7 @@ Json build_run(const Job& job, const Flags& flags, BuildRequest& request, const 
   const ScannedData data = scan_for_run(job, recipe, lineage, scan_checkpoint(job, output));
   OrderedSplits splits = order_splits(job, *device, recipe, data.inventory, lineage);
   catalog.declare_run(data.inventory, splits);
-  Json more = review_plan(job, flags, {recipe, lineage, data, splits.plans});
+  Json more = review_plan(job, flags, {recipe, lineage, data, splits.plans, request.readers});
   catalog.write_files();
   catalog.write_splits(std::move(splits.orders));
   catalog.publish(data.inventory);

@@ -24,7 +24,8 @@ Json forecast_run(const Job& job, BuildRequest& request, const std::string& argu
   CatalogBuilder catalog(job, recipe, lineage);
   catalog.declare_run(data.inventory, splits);
   job.journal.close();
-  return forecast(job, {recipe, lineage, data, splits.plans}, catalog.planned_bytes(), arguments);
+  return forecast(job, {recipe, lineage, data, splits.plans, request.readers},
+                  catalog.planned_bytes(), arguments);
 }
 
 Json forecast_scan(const Job& job, BuildRequest& request, const std::string& arguments) {

@@ -23,12 +23,29 @@ void check(const Job& job, const CatalogFile& catalog,
   }
 }
 
+Readers readers_from(const Flags& flags) {
+  const auto parse_size = [](std::string_view text) {
+    if (text.find('%') != std::string_view::npos)
+      throw BadValue("the readers' memory is not known here; give a size such as 512M or 8G");
+    return parse_bytes(text, 0);
+  };
+  Readers readers;
+  readers.count = flags.count("readers", {1, u64{1} << 32}).value_or(readers.count);
+  readers.cache_bytes = flags.value("cache-bytes", parse_size).value_or(readers.cache_bytes);
+  readers.is_stated = flags.has("readers") || flags.has("cache-bytes");
+  return readers;
+}
+
 }  // namespace
 
 void BuildRequest::add_flags(Flags& flags) {
   flags.add("device", "NAME", "auto (default), cpu or cuda");
   add_data_flags(flags);
   add_run_flags(flags);
+  flags.group("Readers, for advice and warnings alone");
+  flags.add("readers", "N", "Data-parallel ranks times the loader workers of each (default: 1)");
+  flags.add("cache-bytes", "SIZE",
+            "What each reader keeps of decoded Parquet and compressed shards (default: 1G)");
   flags.group("Earlier catalogs");
   flags.add("from", "OLD.h5", "Build the same bytes again, from its recipe and file table alone");
   flags.add("reuse", "OLD.h5", "Open only the shards that are new or changed since it was built");
@@ -44,7 +61,7 @@ void BuildRequest::add_flags(Flags& flags) {
 }
 
 BuildRequest::BuildRequest(const Job& job, const Flags& flags)
-    : device(flags.text("device", "auto")) {
+    : device(flags.text("device", "auto")), readers(readers_from(flags)) {
   if (device != "auto" && device != "cpu" && device != "cuda")
     throw UsageError(cat("--device: '", device, "' is not auto, cpu or cuda"));
   if (flags.has("continue") != flags.has("at-sample"))

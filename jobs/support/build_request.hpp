@@ -15,6 +15,7 @@ class BuildRequest {
 
   Recipe recipe;
   std::string device;  ///< This is "auto", "cpu" or "cuda".
+  Readers readers;
   Lineage lineage;
   bool rebuilds_scan = false;  ///< `--from` names a catalog that holds the file table alone.
 

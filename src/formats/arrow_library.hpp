@@ -13,6 +13,8 @@ struct ArrowLibrary {
   /// This one is for an Arrow IPC file whose column `is_encoded`.
   Probed (*read_encoded)(const File&, const ArrowColumn&, const ProbeContext&,
                          const DocumentVisitor&);
+  /// Gives the size of one column in each row group of a Parquet file, from its footer.
+  std::vector<DecodedUnit> (*row_groups)(const File&, std::string_view column);
 };
 
 /// Loads the module. If that fails, it throws a DataError that names `file`.

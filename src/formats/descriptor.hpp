@@ -71,6 +71,12 @@ struct OddityWarnings {
   std::string_view scattered{};
 };
 
+/// A part of a shard that a reader must decode whole to get any document of it.
+struct DecodedUnit {
+  u64 documents = 0;
+  u64 bytes = 0;  ///< This is about what it takes in memory, once it is decoded.
+};
+
 struct FormatDescriptor;
 
 /// The open files of one shard.
@@ -105,6 +111,9 @@ struct FormatDescriptor {
   /// scan takes the file of a given name in the same folder.
   std::optional<LeftOutReason> (*reason_to_leave_out)(
       std::string_view name, const std::function<bool(std::string_view)>& takes_sibling) = nullptr;
+  /// Returns the units of a shard that is not stored raw, whose documents are in `column`. It must
+  /// read little. Null means that the shard is one unit, as large as its documents together.
+  std::vector<DecodedUnit> (*decoded_units)(const ShardFiles&, std::string_view column) = nullptr;
 
   /// This is false if no `ShardOptions` can change which documents a shard has.
   bool depends_on_options = true;

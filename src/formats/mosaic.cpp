@@ -250,6 +250,12 @@ std::string compressed_mosaic_path(const std::string& path, std::string_view ent
   return name.empty() || name.find('/') != std::string::npos ? path : join(parent_of(path), name);
 }
 
+/// A compressed shard is unpacked with all its columns. The probe has checked its entry.
+std::vector<DecodedUnit> unpacked_mosaic(const ShardFiles& files, std::string_view /*column*/) {
+  const auto shard = Json::parse(files.entry);
+  return {{shard.at("samples").get<u64>(), shard.at("raw_data").at("bytes").get<u64>()}};
+}
+
 constexpr FolderIndex kMosaicIndex = {"index.json", list_mosaic_shards, compressed_mosaic_path};
 
 bool is_mosaic_data(std::string_view name) {
@@ -272,6 +278,7 @@ extern const FormatDescriptor kMosaicFormat = {
     .probe = probe_mosaic,
     .read = read_mosaic,
     .folder_index = &kMosaicIndex,
+    .decoded_units = unpacked_mosaic,
 };
 
 }  // namespace corpuscat

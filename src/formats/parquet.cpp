@@ -14,6 +14,10 @@ Probed read_parquet(const ShardFiles& files, const ProbeContext& context,
   return arrow_library(files.data).read_parquet(files.data, context, visit);
 }
 
+std::vector<DecodedUnit> parquet_row_groups(const ShardFiles& files, std::string_view column) {
+  return arrow_library(files.data).row_groups(files.data, column);
+}
+
 std::optional<LeftOutReason> reason_to_leave_out_parquet(
     std::string_view name, const std::function<bool(std::string_view)>& takes_sibling) {
   if (name.starts_with('_'))
@@ -32,6 +36,7 @@ extern const FormatDescriptor kParquetFormat = {
     .probe = probe_by_reading<read_parquet>,
     .read = read_parquet,
     .reason_to_leave_out = reason_to_leave_out_parquet,
+    .decoded_units = parquet_row_groups,
     .is_sampled_whole = [](const ShardFacts& facts) { return is_tokens(facts.token_type); },
 };
 

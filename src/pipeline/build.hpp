@@ -3,6 +3,7 @@
 #include "lineage/lineage.hpp"
 #include "pipeline/file_arrays.hpp"
 #include "pipeline/order_splits.hpp"
+#include "pipeline/readers.hpp"
 #include "writer/catalog_writer.hpp"
 
 // The steps of a build. Every one is collective. The commands call them in these orders:
@@ -43,6 +44,7 @@ struct PlannedBuild {
   const Lineage& lineage;
   const ScannedData& data;
   std::span<const SplitPlan> splits;  ///< This is empty for a catalog of the file table alone.
+  Readers readers{};
 
   /// Whether a hash of each document's shard and number decides its split.
   bool splits_by_position() const;

@@ -1,12 +1,11 @@
 #include "pipeline/forecast.hpp"
 
-#include <bit>
 #include <cmath>
 #include <map>
 
-#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
+#include "pipeline/reading_advice.hpp"
 #include "pipeline/warnings.hpp"
 
 namespace corpuscat {
@@ -115,21 +114,6 @@ std::string sbatch_line(const MemoryModel& memory, u64 shards, u64 catalog_bytes
              "G --time=", minutes, " slurm/build-cpu.sbatch", arguments);
 }
 
-/// Suggests blocks of about half a megabyte, where a random read costs a request or a decoding.
-Json suggested_block(const Recipe& recipe, const Inventory& inventory) {
-  u64 bytes = 0;
-  u64 documents = 0;
-  for (const Shard& shard : inventory.shards) {
-    if (!is_remote(inventory.roots[shard.folder->root]) &&
-        shard.facts().compression == Compression::kNone)
-      continue;
-    bytes += shard.facts().bytes;
-    documents += shard.facts().documents;
-  }
-  if (documents == 0 || recipe.shuffle_block != 0 || recipe.order != Order::kNative) return {};
-  return std::bit_floor(std::clamp<u64>((u64{1} << 19) / most(1, bytes / documents), 16, 4096));
-}
-
 }  // namespace
 
 Json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
@@ -141,12 +125,13 @@ Json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
   facts["splits"] = planned_splits(build);
   facts["training_tokens"] = training_tokens(facts["splits"]);
   const MemoryModel memory(build);
-  facts.update({{"catalog_bytes", catalog_bytes},
-                {"ranks", job.comm.size()},
-                {"peak_memory_bytes", memory.peak(job.comm.size())},
-                {"sbatch", sbatch_line(memory, inventory.shards.size(), catalog_bytes, arguments)},
-                {"suggested_shuffle_block", suggested_block(build.recipe, inventory)},
-                {"warnings", warnings_of(build)}});
+  facts.update(
+      {{"catalog_bytes", catalog_bytes},
+       {"ranks", job.comm.size()},
+       {"peak_memory_bytes", memory.peak(job.comm.size())},
+       {"sbatch", sbatch_line(memory, inventory.shards.size(), catalog_bytes, arguments)}});
+  facts.update(reading_advice(build));
+  facts["warnings"] = warnings_of(build);
   if (Json changes = build.changes(); !changes.is_null()) facts["changes"] = std::move(changes);
   return facts;
 }
@@ -158,9 +143,7 @@ std::string forecast_text(const Json& facts) {
               rounded(facts["peak_memory_bytes"]), "B at the peak, on ",
               facts["ranks"] == 1 ? "one rank" : cat("each of ", facts["ranks"], " ranks"),
               "\nsubmit    ", printable(facts["sbatch"].get<std::string>()), "\n");
-  if (!facts["suggested_shuffle_block"].is_null())
-    text += cat("advice    random reads of these shards are slow; --shuffle-block ",
-                facts["suggested_shuffle_block"], " keeps reads local\n");
+  text += reading_advice_text(facts);
   for (const std::string& warning : first_warnings(facts["warnings"]))
     text += cat("warning   ", printable(warning), "\n");
   if (facts.contains("changes")) text += changes_text(facts["changes"]);

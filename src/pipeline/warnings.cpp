@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
 #include "pipeline/data_warnings.hpp"
+#include "pipeline/reading_advice.hpp"
 #include "pipeline/signs.hpp"
 
 namespace corpuscat {
@@ -152,6 +153,7 @@ std::vector<std::string> warnings_of(const PlannedBuild& build) {
   warn_of_contents(recipe, inventory, warnings);
   warn_of_merges(inventory, warnings);
   warn_of_splits(planned_splits(build), inventory, warnings);
+  warn_of_decoding(build, warnings);
   const std::vector<ShardSignature> signatures = signatures_of(inventory);
   if (recipe.divides() && build.splits_by_position())
     warn_of_shapes(inventory, signatures, warnings);

@@ -18,6 +18,7 @@ namespace corpuscat::module {
 Probed read_parquet(const File& file, const ProbeContext& context, const DocumentVisitor& visit);
 Probed read_encoded(const File& file, const ArrowColumn& column, const ProbeContext& context,
                     const DocumentVisitor& visit);
+std::vector<DecodedUnit> row_groups(const File& file, std::string_view column);
 
 /// Lets the library read a file that is already open.
 class OpenFile final : public arrow::io::RandomAccessFile {

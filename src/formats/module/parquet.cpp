@@ -105,10 +105,15 @@ void visit_text(parquet::ColumnReader& column, u64 rows, const DocumentVisitor& 
   }
 }
 
-Probed read(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
-  // No real file packs tighter than this, and a damaged footer can claim anything.
-  const u64 plausible = 1024 * file.status().size;
-  BoundedPool pool(static_cast<i64>(most(plausible, u64{1} << 24)));
+/// No real file packs tighter than this, and a damaged footer can claim anything.
+u64 plausible_size(const File& file) { return 1024 * file.status().size; }
+
+BoundedPool pool_for(const File& file) {
+  return BoundedPool(static_cast<i64>(most(plausible_size(file), u64{1} << 24)));
+}
+
+/// `pool` must outlive the result.
+std::unique_ptr<parquet::ParquetFileReader> open_parquet(const File& file, BoundedPool& pool) {
   parquet::ReaderProperties properties(&pool);
 #if PARQUET_VERSION_MAJOR >= 25
   properties.set_footer_read_size(4096);  // A longer footer takes a second read.
@@ -117,8 +122,13 @@ Probed read(const File& file, const ProbeContext& context, const DocumentVisitor
   properties.set_buffer_size(static_cast<i64>(least(file.status().size, u64{1} << 20)));
   properties.set_thrift_container_size_limit(
       static_cast<int>(least(file.status().size, 1'000'000)));
-  const auto reader =
-      parquet::ParquetFileReader::Open(std::make_shared<OpenFile>(file), properties);
+  return parquet::ParquetFileReader::Open(std::make_shared<OpenFile>(file), properties);
+}
+
+Probed read(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
+  const u64 plausible = plausible_size(file);
+  BoundedPool pool = pool_for(file);
+  const auto reader = open_parquet(file, pool);
   const auto footer = reader->metadata();
   std::vector<Column> columns;
   std::vector<int> leaves;  // the first of each column
@@ -174,11 +184,34 @@ Probed read(const File& file, const ProbeContext& context, const DocumentVisitor
   return extents.finish(facts, column.name);
 }
 
-}  // namespace
+std::vector<DecodedUnit> measure_row_groups(const File& file, std::string_view column) {
+  BoundedPool pool = pool_for(file);
+  const auto reader = open_parquet(file, pool);
+  const auto footer = reader->metadata();
+  const parquet::SchemaDescriptor& schema = *footer->schema();
+  int number = 0;
+  while (number < schema.num_columns() && schema.GetColumnRoot(number)->name() != column) ++number;
+  if (number == schema.num_columns())
+    throw DataError(file.path(), "", "it changed while it was being read");
+  const parquet::ColumnDescriptor& leaf = *schema.Column(number);
+  std::vector<DecodedUnit> units;
+  for (int group = 0; group < footer->num_row_groups(); ++group) {
+    const auto row_group = footer->RowGroup(group);
+    const auto chunk = row_group->ColumnChunk(number);
+    // The footer gives the size of text as it is encoded, which is too low if many rows are equal.
+    const u64 content = is_integer(leaf)
+                            ? static_cast<u64>(chunk->num_values()) * width_of(token_type_of(leaf))
+                            : static_cast<u64>(chunk->total_uncompressed_size());
+    const auto rows = static_cast<u64>(row_group->num_rows());
+    units.push_back({rows, content + rows * sizeof(u64)});  // Each row also has an offset.
+  }
+  return units;
+}
 
-Probed read_parquet(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
+/// Runs `work`, and turns the library's exceptions into a DataError that names the file.
+auto blaming(const File& file, const auto& work) {
   try {
-    return read(file, context, visit);
+    return work();
   } catch (const DataError&) {
     throw;
   } catch (const std::exception& error) {
@@ -186,8 +219,19 @@ Probed read_parquet(const File& file, const ProbeContext& context, const Documen
   }
 }
 
+}  // namespace
+
+Probed read_parquet(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
+  return blaming(file, [&] { return read(file, context, visit); });
+}
+
+std::vector<DecodedUnit> row_groups(const File& file, std::string_view column) {
+  return blaming(file, [&] { return measure_row_groups(file, column); });
+}
+
 }  // namespace corpuscat::module
 
 extern "C" __attribute__((visibility("default")))
 const corpuscat::ArrowLibrary corpuscat_arrow_library = {corpuscat::module::read_parquet,
-                                                         corpuscat::module::read_encoded};
+                                                         corpuscat::module::read_encoded,
+                                                         corpuscat::module::row_groups};
