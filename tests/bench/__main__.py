@@ -5,7 +5,20 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from . import baseline, blend, chart, formats, limits, megatron, merge, s3, scale, snapshots, walks
+from . import (
+    baseline,
+    blend,
+    chart,
+    decoding,
+    formats,
+    limits,
+    megatron,
+    merge,
+    s3,
+    scale,
+    snapshots,
+    walks,
+)
 
 GROUPS = {
     "blend": blend.dolma,
@@ -16,6 +29,7 @@ GROUPS = {
     "scan": formats.scan,
     "jsonl": formats.jsonl,
     "fms": formats.fms,
+    "decoding": decoding.decoding,
     "merge": merge.merge,
     "s3-list": s3.listing,
     "s3-merge": s3.merging,

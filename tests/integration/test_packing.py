@@ -76,20 +76,6 @@ def test_best_fit_pads_web_text_by_under_a_thousandth_on_any_ranks():
         )
 
 
-def blockwise(key, size, block, place):
-    span = 64 * block
-    start = place // span * span
-    mixed = start + model.permute(
-        model.absorb(key, 0, start // span), min(span, size - start), place - start
-    )
-    number, within = divmod(mixed, block)
-    return (
-        mixed
-        if number >= size // block
-        else model.permute(model.absorb(key, 1), size // block, number) * block + within
-    )
-
-
 @pytest.mark.parametrize(
     ("size", "block"), [(1, 4), (1000, 1), (1003, 4), (1024, 4), (3000, 7), (50, 1000)]
 )
@@ -99,7 +85,7 @@ def test_the_block_shuffle_equals_the_model(size, block):
     order = corpuscat.open(cli.build("out.h5", *run)).array("splits/train/0/order").tolist()
     key = model.stream_key(1234, "train", "a")
     assert order == [
-        blockwise(model.absorb(key, 0, epoch), size, block, place)
+        model.blockwise(model.absorb(key, 0, epoch), size, place, block)
         for epoch in (0, 1)
         for place in range(size)
     ]

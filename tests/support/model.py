@@ -46,6 +46,17 @@ def permute(key, size, value):
             return value
 
 
+def blockwise(key, size, place, block, window=64):
+    """Takes the place of `permute` for documents, if there is a shuffle block."""
+    span = window * block
+    start = place // span * span
+    mixed = start + permute(absorb(key, 0, start // span), min(span, size - start), place - start)
+    number, within = divmod(mixed, block)
+    if number >= size // block:
+        return mixed
+    return permute(absorb(key, 1), size // block, number) * block + within
+
+
 def read_shard(prefix):
     """The shard's fingerprint and its documents."""
     index, data = Path(f"{prefix}.idx").read_bytes(), Path(f"{prefix}.bin").read_bytes()
@@ -80,32 +91,35 @@ def blend(weights):
         counts[d] += 1
 
 
-def row_of(key, tokens, seq_len, sample):
+def row_of(key, tokens, seq_len, sample, size=WINDOW):
     epoch = sample * seq_len // tokens
     first = -(-epoch * tokens // seq_len)
     last = ((epoch + 1) * tokens - 1) // seq_len
     if sample == last:
         return sample
-    window, place = divmod(sample - first, WINDOW)
-    start = first + window * WINDOW
-    return start + permute(absorb(key, 1, epoch, window), min(WINDOW, last - start), place)
+    window, place = divmod(sample - first, size)
+    start = first + window * size
+    return start + permute(absorb(key, 1, epoch, window), min(size, last - start), place)
 
 
 class Stream:
-    def __init__(self, key, documents, seq_len):
-        self.key, self.documents, self.seq_len = key, documents, seq_len
+    def __init__(self, key, documents, seq_len, blocks=None):
+        """`blocks` is the shuffle block and the shuffle window, or None for a full shuffle."""
+        self.key, self.documents, self.seq_len, self.blocks = key, documents, seq_len, blocks
         self.size = sum(map(len, documents))
         self.supply = max(self.size - 1, 0) // seq_len
         self.tokens, self.starts, self.epochs = [], set(), 0
 
     def sample(self, number):
         """Its boundaries and its tokens."""
-        start = row_of(self.key, self.size, self.seq_len, number) * self.seq_len
+        window = 256 if self.blocks else WINDOW
+        start = row_of(self.key, self.size, self.seq_len, number, window) * self.seq_len
         end = start + self.seq_len + 1
         while len(self.tokens) < end:
             for i in range(len(self.documents)):
                 self.starts.add(len(self.tokens))
-                place = permute(absorb(self.key, 0, self.epochs), len(self.documents), i)
+                draw = absorb(self.key, 0, self.epochs), len(self.documents), i
+                place = blockwise(*draw, *self.blocks) if self.blocks else permute(*draw)
                 self.tokens += self.documents[place]
             self.epochs += 1
         inner = [at - start for at in range(start + 1, end) if at in self.starts]
