@@ -379,3 +379,16 @@ def test_a_stream_is_unpacked_whole_whatever_size_was_expected(size):
     content = np.random.default_rng(size).bytes(size)
     stream = pa.CompressedInputStream(pa.BufferReader(zstandard.compress(content)), "zstd")
     assert _decoding._read_whole(stream, 7) == content
+
+
+def test_a_large_compressed_file_is_served_and_refused_if_it_is_damaged():
+    expected = lines(np.random.default_rng(4), 20_000)
+    packed = zstandard.compress("\n".join(expected).encode())
+    assert len(packed) > _decoding._LARGE_FILE
+    path = Path(writers.place("data/web/0.jsonl.zst"))
+    path.write_bytes(packed)
+    catalog = cli.build("out.h5", *WHOLE)
+    assert sorted(corpuscat.open(catalog)["train"]) == sorted(expected)
+    path.write_bytes(packed[: len(packed) // 2].ljust(len(packed), b"\xff"))
+    with pytest.raises((OSError, corpuscat.CatalogError), match="ZSTD"):
+        corpuscat.open(catalog)["train"][0]

@@ -72,10 +72,11 @@ class Dataset(Sequence[Tokens]):
     def __getitem__(self, index: SupportsIndex | slice) -> Tokens | list[Tokens]:
         if isinstance(index, slice):
             return self.__getitems__(range(self._size)[index])
-        if not self.seq_len:
-            return self.__getitems__([index])[0]
         corpus, sample = self.locate(index)
-        return self._split.read(corpus, sample, self._padding)
+        if self.seq_len:
+            return self._split.read(corpus, sample, self._padding)
+        parts, make = plan = self._split.plan(corpus, sample, self._padding)
+        return fetch([plan])[0] if self.catalog._shards.has_remote else make(parts)
 
     def _plan(self, index: SupportsIndex) -> Plan:
         return self._split.plan(*self.locate(index), self._padding)

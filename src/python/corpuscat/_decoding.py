@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import mmap
 import os
 import threading
 from bisect import bisect_right
@@ -22,6 +23,8 @@ TOKEN_TYPES: dict[int, np.dtype[Any]] = {
 }
 # Where a shard has no extents, document n is said to start at byte n << ROW_BITS.
 ROW_BITS = 40
+# A compressed file of this many bytes is worth a mapping of its own, of which a process has few.
+_LARGE_FILE = 1 << 20
 
 
 Key = tuple[str, str, int]  # the path, the column and the row group
@@ -49,15 +52,19 @@ def _unpack_long_zstd(path: str, data: bytes | memoryview) -> bytes:
     return decoder.stream_reader(data, read_across_frames=True).read()
 
 
-def _read_whole(stream: Any, expected: int) -> memoryview:
-    """Unpacks straight into one array. The stream's own `read` joins pieces, at twice the cost."""
-    whole, size = np.empty(expected + 1, np.uint8), 0
+def _read_whole(stream: Any, room: int) -> memoryview:
+    """Unpacks straight into one mapping, whose pages cost nothing until they are written.
+
+    The stream's own `read` joins pieces, and so takes twice the memory from the kernel.
+    """
+    whole, size = memoryview(mmap.mmap(-1, room, flags=mmap.MAP_PRIVATE)), 0
     while more := stream.readinto(whole[size:]):
         size += more
         if size == len(whole):
-            whole = np.concatenate([whole, np.empty(size, np.uint8)])
-    whole.resize(size, refcheck=False)  # No view of it is left.
-    return whole.data.toreadonly()
+            larger = memoryview(mmap.mmap(-1, 2 * size, flags=mmap.MAP_PRIVATE))
+            larger[:size] = whole
+            whole = larger
+    return whole[:size].toreadonly()
 
 
 def _plain_cell(pyarrow: Any, cell: Any) -> Any:
@@ -159,7 +166,9 @@ class Unpacked:
         if self._codec != "snappy":
             try:
                 stream = pyarrow.CompressedInputStream(pyarrow.BufferReader(data), self._codec)
-                return _read_whole(stream, 5 * len(data))  # Text seldom packs tighter.
+                if len(data) < _LARGE_FILE:
+                    return bytes(stream.read())
+                return _read_whole(stream, 6 * len(data))  # Text seldom packs tighter.
             except OSError as error:
                 if "too much memory" not in str(error):
                     raise

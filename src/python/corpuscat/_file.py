@@ -56,6 +56,7 @@ class CatalogFile:
         self.snapshot_id: str = directory["snapshot_id"]
         self.manifest: dict[str, Any] = directory["manifest"]
         self._places = {name: place for name, *place in directory["arrays"]}
+        self._views: dict[str, memoryview] = {}
         for feature in set(self.manifest["features"]) - FEATURES:
             raise CatalogError(
                 f'{path}: this reader lacks the feature "{feature}"; upgrade corpuscat'
@@ -94,6 +95,11 @@ class CatalogFile:
 
     def view(self, name: str) -> memoryview:
         """An array as a memoryview, which gives single numbers several times faster than NumPy."""
+        if (view := self._views.get(name)) is None:
+            view = self._views[name] = self._new_view(name)
+        return view
+
+    def _new_view(self, name: str) -> memoryview:
         if name not in self._places:
             raise self.damaged("directory", f"it lacks {name}")
         kind, offset, count = self._places[name]
