@@ -4,6 +4,7 @@ import json
 import mmap
 import os
 import struct
+import sys
 import zlib
 from itertools import pairwise
 from typing import Any, Literal, cast
@@ -27,6 +28,7 @@ FEATURES = {
     "compression:xz",
 }
 
+_PATH_ENCODING = sys.getfilesystemencoding()
 _FOOTER = struct.Struct("<QII8s")
 _CODES: dict[str, Literal["B", "H", "I", "Q"]] = {
     "u1": "B",
@@ -132,7 +134,8 @@ class Strings:
         return len(self._starts) - 1
 
     def __getitem__(self, number: int) -> str:
-        return os.fsdecode(bytes(self._text[self._starts[number] : self._starts[number + 1]]))
+        text = bytes(self._text[self._starts[number] : self._starts[number + 1]])
+        return text.decode(_PATH_ENCODING, "surrogateescape")  # `os.fsdecode` is slower.
 
     def all(self) -> list[str]:
         data, starts = bytes(self._text), self._starts.tolist()

@@ -60,13 +60,13 @@ def _stretches(catalog: Catalog, row: int, documents: range) -> Iterator[tuple[i
             yield document, (parts, partial(lambda make, fetched: [make(fetched)], make))
         return
     ends = file.view("documents/end")
-    step = max(1, _CHUNK_BYTES * len(documents) // max(shards.span(row, documents)[1], 1))
+    data, *_, sentinel = shard = shards[row]
+    step = max(1, _CHUNK_BYTES * len(documents) // max(shards.span(shard, documents)[1], 1))
     for start in range(0, len(documents), step):
         some = documents[start : start + step]
-        at, size = shards.span(row, some)
+        at, size = shards.span(shard, some)
         own = np.array(ends[some.start : some.stop].tolist())
         own = (own - own[-1] + size) % 2**32
-        data, *_, sentinel = shards[row]
         yield some.start, ([data[at : at + size]], partial(_checked_lines, sentinel, own))
 
 

@@ -16,32 +16,47 @@ from ._decoding import ROW_BITS, TOKEN_TYPES, Blocks, Rows, Sliceable, Unpacked,
 from ._documents import BYTES, TEXT, Document, Format, untokenised
 from ._file import CatalogError, CatalogFile, Strings
 from ._mapping import NO_SENTINEL, Sentinel, map_file
+from ._plain_file import PlainFile
 from ._prefetch import Plan
 from ._remote import DecodedShard, RawShard, RemoteFile, RemoteObject
 from ._s3 import is_remote
 
 PER_DOCUMENT = 16
 BY_ROWS = 6
+_DTYPES = {
+    **TOKEN_TYPES,
+    PER_DOCUMENT: np.dtype("<i8"),
+    BYTES: np.dtype("u1"),
+    TEXT: np.dtype("u1"),
+}
+# To map a shard, fault its pages in and unmap another costs about as much as this many plain reads.
+_USES_BEFORE_MAPPING = 16
 
 
-class _PlainFile:
-    """Slices like a mapping, by plain reads. These move no file position, so a fork is safe."""
+class _FileTable:
+    """The catalog's arrays that describe each file."""
 
-    def __init__(self, path: str, descriptor: int) -> None:
-        self._path = path
-        self._descriptor = descriptor
-        self._close = os.close
+    def __init__(self, file: CatalogFile, roots: Sequence[str]) -> None:
+        self._file = file
+        self._prefixes = [os.path.join(root, "") for root in roots]
+        self._paths = Strings(file, "files/path")
+        self.root = file.view("files/root")
+        self.format = file.view("files/format")
+        self.bytes = file.view("files/bytes")
+        self.compression = file.optional("files/compression")
+        self.token_type = file.view("files/token_type")
+        self.data_offset = file.view("files/data_offset")
+        self.first_document = file.view("files/first_document")
+        self.first_extent = file.view("files/first_extent")
+        self.first_wrap = file.view("files/first_wrap")
+        self.offsets = file.view("documents/offset")
+        self.wraps = file.view("documents/wrap")
 
-    def __getitem__(self, extent: slice) -> bytes:
-        data = b""
-        while (at := extent.start + len(data)) < extent.stop:
-            if not (more := os.pread(self._descriptor, extent.stop - at, at)):
-                raise CatalogError(f"{self._path}: byte {at}: the file ends too soon")
-            data += more
-        return data
-
-    def __del__(self) -> None:
-        self._close(self._descriptor)
+    def path(self, number: int) -> str:
+        path = self._paths[number]
+        if "//" in (enclosed := f"/{path}/") or "/../" in enclosed or "\0" in path:
+            raise self._file.damaged(f"file {number}", f"the path {path!r} leaves its root")
+        return self._prefixes[self.root[number]] + path
 
 
 class _Checked:
@@ -85,6 +100,10 @@ os.register_at_fork(after_in_child=_unmap_all)
 class Shards(dict[int, Shard]):
     """Maps a file's number to its open shard. Past the limit, the one opened longest ago goes.
 
+    With far more shards than the limit, a new mapping would be gone before its second use. So once
+    the limit is reached, a raw shard is opened for plain reads and is not kept, until it has been
+    wanted many times in a short while.
+
     A shard closes when its last user lets go of it, so threads need no lock, which a fork could
     leave held. An OrderedDict would need one.
     """
@@ -99,55 +118,52 @@ class Shards(dict[int, Shard]):
         self._use_mmap = use_mmap
         self._limit = limit
         self._ages: deque[int] = deque()
-        self._paths = Strings(file, "files/path")
-        self._table = {
-            name: file.view(f"files/{name}")
-            for name in (
-                "root",
-                "format",
-                "bytes",
-                "token_type",
-                "data_offset",
-                "first_document",
-                "first_extent",
-                "first_wrap",
-            )
-        }
+        # This counts the uses of shards that are not kept. It starts again when it has more shards
+        # than could be kept, so only a set of shards that fits is likely to be mapped.
+        self._recent_uses: dict[int, int] = {}
+        self._is_mapped_root = [use_mmap and not is_remote(root) for root in roots]
+        self._table = _FileTable(file, roots)
         self._blocks = Blocks(cache_bytes)
-        self._compression = file.optional("files/compression")
         self._ends = file.view("documents/end")
-        self._offsets = file.view("documents/offset")
-        self._wraps = file.view("documents/wrap")
-        if use_mmap and not all(map(is_remote, roots)):
+        if any(self._is_mapped_root):
             _mapping_shards[id(self)] = self
 
-    def path(self, number: int) -> str:
-        path = self._paths[number]
-        if {"", ".."}.intersection(path.split("/")) or "\0" in path:
-            raise self._file.damaged(f"file {number}", f"the path {path!r} leaves its root")
-        return os.path.join(self._roots[self._table["root"][number]], path)
-
     def __missing__(self, number: int) -> Shard:
+        """With many shards this runs for nearly every piece of a sample, so each step shows."""
         table = self._table
-        kind = table["token_type"][number]
-        dtype = TOKEN_TYPES.get({PER_DOCUMENT: 136, BYTES: 1, TEXT: 1}.get(kind, kind))
-        if dtype is None:
+        kind = table.token_type[number]
+        if (dtype := _DTYPES.get(kind)) is None:
             raise self._file.damaged(f"file {number}", "its token type is unknown")
-        with suppress(IndexError):  # Another thread was faster.
-            while len(self._ages) >= self._limit:
-                self.pop(self._ages.popleft(), None)
-        data, offsets, sentinel = self._decoded(number, dtype)
-        shard = self[number] = (
-            data,
-            dtype,
-            dtype.itemsize,
-            table["first_document"][number],
-            table["data_offset"][number],
-            offsets,
-            self._wraps[table["first_wrap"][number] : table["first_wrap"][number + 1]],
-            sentinel,
-        )
-        self._ages.append(number)
+        extents, wraps = table.offsets, table.wraps
+        if extents:
+            extents = extents[table.first_extent[number] : table.first_extent[number + 1]]
+        if wraps:
+            wraps = wraps[table.first_wrap[number] : table.first_wrap[number + 1]]
+        is_kept = True
+        if (
+            len(self._ages) >= self._limit
+            and self._is_mapped_root[table.root[number]]
+            and kind != PER_DOCUMENT
+            and not (table.compression and table.compression[number])
+        ):
+            uses = self._recent_uses
+            if len(uses) > self._limit:
+                uses.clear()
+            uses[number] = count = uses.get(number, 0) + 1
+            is_kept = count >= _USES_BEFORE_MAPPING
+        if is_kept:
+            with suppress(IndexError):  # Another thread was faster.
+                while len(self._ages) >= self._limit:
+                    self.pop(self._ages.popleft(), None)
+            data, offsets, sentinel = self._decoded(number, dtype, extents)
+        else:
+            data = PlainFile(table.path(number), table.bytes[number])
+            offsets, sentinel = extents or None, NO_SENTINEL
+        first_document, origin = table.first_document[number], table.data_offset[number]
+        shard = data, dtype, dtype.itemsize, first_document, origin, offsets, wraps, sentinel
+        if is_kept:
+            self[number] = shard
+            self._ages.append(number)
         return shard
 
     def _string(self, name: str, number: int) -> str:
@@ -155,22 +171,23 @@ class Shards(dict[int, Shard]):
 
     def _source(self, number: int, path: str) -> RemoteObject:
         """Only the place where it was built vouches for an ETag: a copy may have another."""
-        root = self._table["root"][number]
+        table = self._table
+        root = table.root[number]
         is_original = Strings(self._file, "location/root")[root] == self._roots[root].rstrip("/")
         return RemoteObject(
             path,
             Strings(self._file, "location/etag")[number] if is_original else "",
-            self._table["bytes"][number],
+            table.bytes[number],
         )
 
     def _decoded(
-        self, number: int, dtype: np.dtype[Any]
+        self, number: int, dtype: np.dtype[Any], extents: memoryview
     ) -> tuple[Sliceable, Sequence[int] | None, Sentinel]:
         """The shard's plain bytes, and where its documents start unless it is packed."""
         table = self._table
-        path, size = self.path(number), table["bytes"][number]
+        path, size = table.path(number), table.bytes[number]
         source = self._source(number, path) if is_remote(path) else None
-        compression = self._compression[number] if self._compression else 0
+        compression = table.compression[number] if table.compression else 0
         if (
             compression
             and not source
@@ -183,14 +200,13 @@ class Shards(dict[int, Shard]):
             path, size, compression = os.path.join(os.path.dirname(path), name), plain["bytes"], 0
         stored, sentinel = (RemoteFile(source), NO_SENTINEL) if source else self._open(path, size)
         data: Sliceable = stored
-        extents = self._offsets[table["first_extent"][number] : table["first_extent"][number + 1]]
         offsets: Sequence[int] | None = extents or None
         by_rows = range(0, 1 << 100, 1 << ROW_BITS)
         if compression == BY_ROWS:
             opener = (
                 None if source is None else lambda: io.BufferedReader(RemoteFile(source), 1 << 16)
             )
-            is_parquet = table["format"][number] == Format.PARQUET
+            is_parquet = table.format[number] == Format.PARQUET
             data, offsets = (
                 Rows(self._blocks, path, self._string("column", number), dtype, is_parquet, opener),
                 by_rows,
@@ -199,15 +215,15 @@ class Shards(dict[int, Shard]):
         elif compression:
             packed = stored if source else _Checked(path, stored, sentinel)
             data = Unpacked(self._blocks, path, packed, size, compression)
-        if table["token_type"][number] == PER_DOCUMENT:
+        if table.token_type[number] == PER_DOCUMENT:
             data, offsets = Widened(data, extents), by_rows
         if source:
             data = RawShard(source) if data is stored else DecodedShard(data)
         return data, offsets, sentinel
 
-    def span(self, number: int, documents: range) -> tuple[int, int]:
+    def span(self, shard: Shard, documents: range) -> tuple[int, int]:
         """The first byte and the size of one document, or of neighbours in a packed file."""
-        _, _, width, first, origin, offsets, wraps, _ = self[number]
+        _, _, width, first, origin, offsets, wraps, _ = shard
 
         def tokens_before(document: int) -> int:
             low = self._ends[document - 1] if document != first else 0
@@ -219,9 +235,10 @@ class Shards(dict[int, Shard]):
 
     def document(self, number: int, document: int) -> Plan:
         """A whole document of a file, by its number among all documents."""
-        data, dtype, *_, sentinel = self[number]
-        at, size = self.span(number, range(document, document + 1))
-        kind, form = self._table["token_type"][number], self._table["format"][number]
+        table = self._table
+        data, dtype, *_, sentinel = shard = self[number]
+        at, size = self.span(shard, range(document, document + 1))
+        kind, form = table.token_type[number], table.format[number]
 
         def make(parts: list[Any]) -> Document:
             if not 0 <= size <= len(parts[0]):
@@ -242,7 +259,7 @@ class Shards(dict[int, Shard]):
                 self._string("entry", number),
             )
 
-        is_by_rows = self._compression and self._compression[number] == BY_ROWS
+        is_by_rows = table.compression and table.compression[number] == BY_ROWS
         return [data[at:] if is_by_rows else data[at : at + size]], make
 
     def page_bytes(self, readers: int) -> int:
@@ -260,16 +277,12 @@ class Shards(dict[int, Shard]):
         )
 
     def _open(self, path: str, size: int) -> tuple[Sliceable, Sentinel]:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        plain = _PlainFile(path, descriptor)
-        if (found := os.fstat(descriptor).st_size) != size:
-            raise CatalogError(
-                f"{path}: the shard has changed: it has {found:,} bytes, and the catalog says {size:,}"
-            )
+        plain = PlainFile(path, size)
+        plain.check_size()
         if not self._use_mmap:
             return plain, NO_SENTINEL
         try:
-            return map_file(path, descriptor, size)
+            return map_file(path, plain.descriptor, size)
         except OSError as error:
             cause = f"{error.strerror}; open the catalog with mmap=False"
             raise OSError(error.errno, cause, path) from None
