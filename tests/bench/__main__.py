@@ -5,7 +5,20 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from . import baseline, blend, chart, formats, limits, megatron, merge, s3, scale, snapshots, walks
+from . import (
+    baseline,
+    blend,
+    chart,
+    formats,
+    limits,
+    many_shards,
+    megatron,
+    merge,
+    s3,
+    scale,
+    snapshots,
+    walks,
+)
 
 GROUPS = {
     "blend": blend.dolma,
@@ -13,6 +26,7 @@ GROUPS = {
     "native": megatron.native,
     "export": megatron.export,
     "reading": megatron.reading,
+    "many-shards": many_shards.many_shards,
     "scan": formats.scan,
     "jsonl": formats.jsonl,
     "fms": formats.fms,
