@@ -232,7 +232,6 @@ Probed read_arrow(const ShardFiles& files, const ProbeContext& context,
 }  // namespace
 
 extern const FormatDescriptor kArrowFormat = {
-    .formats = {Format::kArrowBatches, Format::kArrowRows},
     .role_of = arrow_role,
     .probe = probe_by_reading<read_arrow>,
     .read = read_arrow,

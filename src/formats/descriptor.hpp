@@ -1,12 +1,10 @@
 #pragma once
 
-#include <initializer_list>
-
 #include "formats/shard.hpp"
 #include "storage/file.hpp"
 
 // All that the scan, `verify` and the document reader know of a file format is in its descriptor.
-// Each format defines one in its own file of this folder, and table.cpp lists them.
+// Each format defines one in its own file of this folder, and table.hpp lists them.
 namespace corpuscat {
 
 /// What a file is to a format, judging by its name.
@@ -81,11 +79,9 @@ struct ShardFiles {
   std::string_view entry;  ///< It is empty unless a `FolderIndex` lists the shard.
 };
 
-/// A format must set the first four members. The others are for what only some formats have. A
+/// A format must set the first three members. The others are for what only some formats have. A
 /// `FilePair` or a `FolderIndex` must have all its members set, and a format can have only one.
 struct FormatDescriptor {
-  /// The values that its probe may put in `ShardFacts::format`.
-  std::initializer_list<Format> formats;
   Role (*role_of)(std::string_view name) = nullptr;
   /// Finds the shard's documents. It throws DataError for a bad file, and takes no more memory than
   /// the file's real content calls for. If it takes no content sample, `probe_shard` does.
@@ -117,7 +113,7 @@ struct FormatDescriptor {
   OddityWarnings oddities{};
 
   /// Returns a value that stands for the descriptor where the exact format is not yet known.
-  Format first_format() const { return *formats.begin(); }
+  Format first_format() const;
 };
 
 /// This is the `probe` of a format whose `read` skips the documents' content if it has no visitor.

@@ -286,7 +286,6 @@ bool is_bare_array(const ShardFacts& facts) { return facts.is_packed && facts.da
 }  // namespace
 
 extern const FormatDescriptor kFlatFormat = {
-    .formats = {Format::kFlat},
     .role_of = flat_role,
     .probe = probe_flat,
     .read = read_extents,

@@ -248,7 +248,6 @@ Probed read_jsonl(const ShardFiles& files, const ProbeContext& context,
 }  // namespace
 
 extern const FormatDescriptor kJsonlFormat = {
-    .formats = {Format::kJsonl},
     .role_of = jsonl_role,
     .probe = probe_by_reading<read_jsonl>,
     .read = read_jsonl,

@@ -205,7 +205,6 @@ Probed probe_megatron(const ShardFiles& files, const ProbeContext& context) {
 }  // namespace
 
 extern const FormatDescriptor kMegatronFormat = {
-    .formats = {Format::kMegatron},
     .role_of = megatron_role,
     .probe = probe_megatron,
     .read = read_extents,

@@ -267,7 +267,6 @@ Role mosaic_role(std::string_view name) {
 }  // namespace
 
 extern const FormatDescriptor kMosaicFormat = {
-    .formats = {Format::kMds, Format::kMosaicJson, Format::kMosaicXsv},
     .role_of = mosaic_role,
     .probe = probe_mosaic,
     .read = read_mosaic,

@@ -27,7 +27,6 @@ std::optional<LeftOutReason> reason_to_leave_out_parquet(
 }  // namespace
 
 extern const FormatDescriptor kParquetFormat = {
-    .formats = {Format::kParquet},
     .role_of = parquet_role,
     .probe = probe_by_reading<read_parquet>,
     .read = read_parquet,

@@ -9,37 +9,25 @@
 #include <vector>
 
 #include "base/types.hpp"
+#include "formats/table.hpp"
 
 // The plain facts of a shard, which the builder and the reader share. Catalogs store the numbers
 // of `Format`, `TokenType` and `Compression`, so those numbers must never change.
 namespace corpuscat {
 
-enum class Format : u8 {
-  kMegatron = 1,
-  kArrowBatches,  ///< a record batch is a document
-  kArrowRows,
-  kParquet,
-  kMds,
-  kMosaicJson,
-  kMosaicXsv,
-  kFlat,
-  kJsonl,
-  kTar,
-};
+#define CORPUSCAT_FORMAT_VALUE(number, name, value, descriptor) value = number,
+enum class Format : u8 { CORPUSCAT_EACH_FORMAT(CORPUSCAT_FORMAT_VALUE) };
+#undef CORPUSCAT_FORMAT_VALUE
 
 struct FormatName {
   Format format;
   const char* name;
 };
 
+#define CORPUSCAT_FORMAT_NAME(number, name, value, descriptor) FormatName{Format::value, name},
 /// The name of each format in a catalog's features. The reader accepts just these.
-inline constexpr std::array kFormatNames = {
-    FormatName{Format::kMegatron, "megatron"}, FormatName{Format::kArrowBatches, "arrow"},
-    FormatName{Format::kArrowRows, "arrow"},   FormatName{Format::kParquet, "parquet"},
-    FormatName{Format::kMds, "mosaic"},        FormatName{Format::kMosaicJson, "mosaic"},
-    FormatName{Format::kMosaicXsv, "mosaic"},  FormatName{Format::kFlat, "flat"},
-    FormatName{Format::kJsonl, "jsonl"},       FormatName{Format::kTar, "tar"},
-};
+inline constexpr std::array kFormatNames = {CORPUSCAT_EACH_FORMAT(CORPUSCAT_FORMAT_NAME)};
+#undef CORPUSCAT_FORMAT_NAME
 
 constexpr const char* name_of(Format format) {
   for (const FormatName& known : kFormatNames) {

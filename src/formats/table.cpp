@@ -1,38 +1,46 @@
 #include <algorithm>
+#include <stdexcept>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
 
-// The table of formats. If two formats know a name, the earlier one gets the file.
-// clang-format off
-#define CORPUSCAT_EACH_FORMAT(X) \
-  X(kMegatronFormat)             \
-  X(kMosaicFormat)               \
-  X(kArrowFormat)                \
-  X(kParquetFormat)              \
-  X(kFlatFormat)                 \
-  X(kJsonlFormat)                \
-  X(kTarFormat)
-// clang-format on
-
 namespace corpuscat {
 
-#define CORPUSCAT_DECLARE(descriptor) extern const FormatDescriptor descriptor;
+// A descriptor with several variants is declared once for each.
+#define CORPUSCAT_DECLARE(number, name, value, descriptor) extern const FormatDescriptor descriptor;
 CORPUSCAT_EACH_FORMAT(CORPUSCAT_DECLARE)
-
-std::span<const FormatDescriptor* const> all_formats() {
-#define CORPUSCAT_ADDRESS(descriptor) &descriptor,
-  static constexpr std::array kTable = {CORPUSCAT_EACH_FORMAT(CORPUSCAT_ADDRESS)};
-  return kTable;
-}
+#undef CORPUSCAT_DECLARE
 
 const FormatDescriptor* find_descriptor(Format format) {
-  for (const FormatDescriptor* descriptor : all_formats()) {
-    if (std::ranges::find(descriptor->formats, format) != descriptor->formats.end())
-      return descriptor;
+  // Two lines of the table with the same number fail to compile here.
+  switch (format) {
+#define CORPUSCAT_CASE(number, name, value, descriptor) \
+  case Format::value:                                   \
+    return &descriptor;
+    CORPUSCAT_EACH_FORMAT(CORPUSCAT_CASE)  // NOLINT(bugprone-branch-clone)
+#undef CORPUSCAT_CASE
   }
   return nullptr;
+}
+
+std::span<const FormatDescriptor* const> all_formats() {
+  static const std::vector<const FormatDescriptor*> descriptors = [] {
+    std::vector<const FormatDescriptor*> distinct;
+    for (const FormatName& line : kFormatNames) {
+      const FormatDescriptor* descriptor = find_descriptor(line.format);
+      if (std::ranges::count(distinct, descriptor) == 0) distinct.push_back(descriptor);
+    }
+    return distinct;
+  }();
+  return descriptors;
+}
+
+Format FormatDescriptor::first_format() const {
+  for (const FormatName& line : kFormatNames) {
+    if (find_descriptor(line.format) == this) return line.format;
+  }
+  throw std::logic_error("a format's descriptor is not in formats/table.hpp");
 }
 
 const FormatDescriptor& descriptor_of(Format format) {

@@ -196,7 +196,6 @@ Probed read_tar(const ShardFiles& files, const ProbeContext& context,
 }  // namespace
 
 extern const FormatDescriptor kTarFormat = {
-    .formats = {Format::kTar},
     .role_of = tar_role,
     .probe = probe_by_reading<read_tar>,
     .read = read_tar,

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import subprocess
 import tarfile
 from functools import partial
@@ -17,6 +18,7 @@ import pytest
 import zstandard
 
 import corpuscat
+from corpuscat._documents import FORMAT_NAMES, Format
 from support import cli, writers
 from support.shards import TYPE_CODES, write_shard
 from support.writers import plain
@@ -141,6 +143,14 @@ def build(data, *words):
 
 def in_order(documents):
     return sorted(map(plain, documents), key=repr)
+
+
+def test_the_python_reader_has_the_names_and_numbers_of_the_builder():
+    text = (cli.ROOT / "src/formats/table.hpp").read_text()
+    lines = re.findall(r'X\((\d+), +"([^"]+)", +k(\w+),', text)
+    assert {name for _, name, _ in lines} == set(FORMAT_NAMES)
+    values = {int(number): value.upper() for number, _, value in lines}
+    assert all(values[form] == form.name.replace("_", "") for form in Format)
 
 
 def test_the_builder_and_the_python_reader_agree_with_every_writer(table):

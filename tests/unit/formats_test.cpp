@@ -2,19 +2,20 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <set>
+
 namespace corpuscat {
 namespace {
 
 TEST(FormatTable, HasOneDescriptorForEachFormat) {
-  u64 described = 0;
-  for (const FormatDescriptor* descriptor : all_formats()) {
-    for (const Format format : descriptor->formats) {
-      EXPECT_EQ(find_descriptor(format), descriptor);
-      EXPECT_STRNE(name_of(format), "unknown");
-      ++described;
-    }
+  std::set<std::string> names;
+  for (const auto& [format, name] : kFormatNames) {
+    EXPECT_EQ(std::ranges::count(all_formats(), find_descriptor(format)), 1) << name;
+    EXPECT_STREQ(name_of(descriptor_of(format).first_format()), name);
+    names.insert(name);
   }
-  EXPECT_EQ(described, kFormatNames.size());
+  EXPECT_EQ(all_formats().size(), names.size());
   EXPECT_EQ(find_descriptor(Format{}), nullptr);
 }
 

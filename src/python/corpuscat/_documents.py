@@ -14,6 +14,8 @@ BYTES, TEXT = 33, 65
 
 
 class Format(IntEnum):
+    """Numbers of src/formats/table.hpp. A format needs one only if the reader treats it apart."""
+
     MEGATRON = 1
     ARROW_BATCHES = 2
     ARROW_ROWS = 3
