@@ -1,5 +1,6 @@
 #include "scan/assemble.hpp"
 
+#include <bit>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -12,9 +13,22 @@ namespace {
 
 /// Returns the probes that more than one of `shards` points to. There are mostly none.
 std::unordered_set<const Probe*> shared_probes(std::span<const Shard> shards) {
+  // Each probe marks a slot by its address. Probes lie side by side in memory, so few of them have
+  // a slot in common, and only those need to be compared.
+  const u64 slots = std::bit_ceil(8 * shards.size());
+  const auto slot_of = [slots](const Shard& shard) {
+    return (reinterpret_cast<uintptr_t>(shard.probe) / sizeof(Probe)) & (slots - 1);
+  };
+  std::vector<bool> is_marked(slots);
+  std::vector<bool> is_marked_again(slots);
+  for (const Shard& shard : shards) {
+    const u64 slot = slot_of(shard);
+    (is_marked[slot] ? is_marked_again : is_marked)[slot] = true;
+  }
   std::vector<const Probe*> probes;
-  probes.reserve(shards.size());
-  for (const Shard& shard : shards) probes.push_back(shard.probe);
+  for (const Shard& shard : shards) {
+    if (is_marked_again[slot_of(shard)]) probes.push_back(shard.probe);
+  }
   std::ranges::sort(probes);
   std::unordered_set<const Probe*> shared;
   for (u64 i = 1; i < probes.size(); ++i) {
