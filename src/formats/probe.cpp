@@ -3,6 +3,7 @@
 #include "formats/content_sample.hpp"
 #include "formats/detail/wrong_type.hpp"
 #include "formats/formats.hpp"
+#include "formats/temporary_store.hpp"
 
 namespace corpuscat {
 namespace {
@@ -26,18 +27,6 @@ Probed probe_with(const ShardFiles& files, const ProbeContext& context, const au
   }
   return probed;
 }
-
-/// Lends memory that is freed all at once, when a shard has been read.
-class TemporaryStore final : public DocumentStore {
- public:
-  explicit TemporaryStore(std::pmr::memory_resource* memory) : blocks_(memory) {}
-  std::pmr::memory_resource* scratch() override { return blocks_.upstream_resource(); }
-
- private:
-  void* take_bytes(u64 bytes) override { return blocks_.allocate(most(bytes, 1)); }
-
-  std::pmr::monotonic_buffer_resource blocks_;
-};
 
 /// Carries a visitor's exception past the handlers of a format, which would blame the file.
 struct VisitorFailure {

@@ -8,7 +8,7 @@ namespace corpuscat {
 ReopenedShard::ReopenedShard(const std::string& path, Format format, std::string_view entry,
                              const ShardOptions& options, const Request& request) {
   const ShardFiles files = open_shard(path, format, entry);
-  probed_ = probe_shard(files, {options, *this, request.threads, request.sampled});
+  probed_ = probe_shard(files, {options, store_, request.threads, request.sampled});
   if (request.hashes) probed_.facts.content_hash = content_hash(files.data, request.sampled.bytes);
 }
 

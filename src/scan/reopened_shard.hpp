@@ -1,12 +1,13 @@
 #pragma once
 
+#include "formats/temporary_store.hpp"
 #include "scan/inventory.hpp"
 
 // Opens shards again after the scan. All of this throws DataError for a bad or missing shard.
 namespace corpuscat {
 
 /// A shard that is probed again, with memory of its own for the lengths of its documents.
-class ReopenedShard final : private DocumentStore {
+class ReopenedShard {
  public:
   /// What is asked beyond a plain probe. All but `hashes` are as in `ProbeContext`.
   struct Request {
@@ -25,9 +26,7 @@ class ReopenedShard final : private DocumentStore {
   std::span<const u32> lengths() const { return probed_.documents.lengths; }
 
  private:
-  void* take_bytes(u64 bytes) override { return blocks_.emplace_back(allocate_pages(bytes)).get(); }
-
-  std::vector<Allocation> blocks_;
+  TemporaryStore store_;
   Probed probed_;
 };
 
