@@ -7,6 +7,7 @@
 #include <array>
 #include <memory>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
@@ -21,9 +22,8 @@ nlohmann::ordered_json decode_samples(const nlohmann::ordered_json& request) {
       std::fseek(in.get(), 0, SEEK_SET) != 0)
     throw DataError("--tokenizer", "",
                     cat("cannot write a temporary file: ", system_reason(errno)));
-  const char* named = std::getenv("CORPUSCAT_PYTHON");
-  std::array<std::string, 3> words = {named != nullptr ? named : "python3", "-m",
-                                      "corpuscat._text"};
+  const std::string named = environment_variable("CORPUSCAT_PYTHON");
+  std::array<std::string, 3> words = {named.empty() ? "python3" : named, "-m", "corpuscat._text"};
   const std::array<char*, 4> command = {words[0].data(), words[1].data(), words[2].data(), nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -7,16 +7,14 @@
 #include <iomanip>
 #include <iostream>
 
+#include "base/environment.hpp"
 #include "base/periodic.hpp"
 #include "base/text.hpp"
 
 namespace corpuscat {
 namespace {
 
-bool is_terminal() {
-  const char* kind = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
+bool is_terminal() { return isatty(STDERR_FILENO) != 0 && environment_variable("TERM") != "dumb"; }
 
 /// Goes to the start of the line and clears it, and cuts `text` so that it does not wrap.
 std::string redrawn(const std::string& text) {
@@ -56,9 +54,9 @@ void Progress::print(const std::string& line) const {
 
 std::jthread Progress::start_ticker() const {
   const bool draws = is_terminal();
-  const char* given = std::getenv("CORPUSCAT_PROGRESS_SECONDS");
-  const double seconds =
-      given != nullptr && std::strtod(given, nullptr) > 0 ? std::strtod(given, nullptr) : 10;
+  const double given =
+      std::strtod(environment_variable("CORPUSCAT_PROGRESS_SECONDS").c_str(), nullptr);
+  const double seconds = given > 0 ? given : 10;
   const std::chrono::duration<double> interval(draws ? 0.1 : std::min(seconds, 1e6));
   return run_periodically(interval, [this, draws] {
     const std::lock_guard lock(mutex_);

@@ -3,19 +3,14 @@
 #include <poll.h>
 
 #include <charconv>
-#include <cstdlib>
-#include <string_view>
+
+#include "base/environment.hpp"
 
 namespace corpuscat {
 namespace {
 
-std::string_view variable(const char* name) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? "" : text;
-}
-
 std::optional<u64> number_in(const char* name) {
-  const std::string_view text = variable(name);
+  const std::string text = environment_variable(name);
   u64 number = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc())
     return std::nullopt;
@@ -25,7 +20,7 @@ std::optional<u64> number_in(const char* name) {
 /// Slurm comes last: inside a Slurm job, mpirun starts its daemons as a step with one task a node,
 /// and the ranks inherit that count.
 void count_tasks(Launcher& launcher) {
-  if (variable("PMI_PORT").empty() || !variable("PMI_SIZE").empty()) {
+  if (environment_variable("PMI_PORT").empty() || !environment_variable("PMI_SIZE").empty()) {
     for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
       launcher.tasks = number_in(name);
       launcher.variable = name;
@@ -46,7 +41,9 @@ void count_tasks(Launcher& launcher) {
 /// A launcher that hands each task a socket closes it when MPI ends.
 bool is_pmi_socket_spent() {
   const std::optional<u64> descriptor = number_in("PMI_FD");
-  if (!descriptor || !variable("PMIX_RANK").empty() || !variable("PMI_PORT").empty()) return false;
+  if (!descriptor || !environment_variable("PMIX_RANK").empty() ||
+      !environment_variable("PMI_PORT").empty())
+    return false;
   pollfd socket{.fd = static_cast<int>(*descriptor)};
   return poll(&socket, 1, 0) == 1 && (socket.revents & POLLHUP) != 0;
 }
@@ -55,12 +52,12 @@ bool is_pmi_socket_spent() {
 
 Launcher find_launcher() {
   Launcher launcher;
-  if (const std::string_view off = variable("CORPUSCAT_NO_MPI"); !off.empty() && off != "0")
+  if (const std::string off = environment_variable("CORPUSCAT_NO_MPI"); !off.empty() && off != "0")
     return launcher;
   count_tasks(launcher);
   for (const char* name :
        {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PMI_PORT", "PALS_RANKID"})
-    launcher.offers_pmi = launcher.offers_pmi || !variable(name).empty();
+    launcher.offers_pmi = launcher.offers_pmi || !environment_variable(name).empty();
   launcher.has_hung_up = is_pmi_socket_spent();
   launcher.is_first_task = number_in("SLURM_PROCID").value_or(0) == 0;
   return launcher;

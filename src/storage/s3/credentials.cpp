@@ -12,6 +12,7 @@
 #include <ctime>
 #include <future>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "storage/s3/aws.hpp"
@@ -102,7 +103,7 @@ aws_credentials_provider* CredentialCache::new_provider(Source source) {
   if (source == kContainer)
     return make(aws_credentials_provider_new_ecs_from_environment,
                 aws_credentials_provider_ecs_environment_options{});
-  const std::string is_off = lower_case(first_variable({"AWS_EC2_METADATA_DISABLED"}));
+  const std::string is_off = lower_case(environment_variable("AWS_EC2_METADATA_DISABLED"));
   const std::string container = first_variable(
       {"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"});
   if ((!is_off.empty() && is_off != "false") || !container.empty()) return nullptr;

@@ -14,6 +14,7 @@
 #include <set>
 #include <utility>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 
 namespace corpuscat {
@@ -108,8 +109,8 @@ void choose_certificates(CURL* curl, const S3Settings& settings) {
       curl_easy_setopt(curl, option, path.empty() ? nullptr : path.c_str());
   };
   const bool is_named = !settings.ca_bundle.empty();
-  const std::string file = is_named ? settings.ca_bundle : first_variable({"SSL_CERT_FILE"});
-  const std::string folder = is_named ? "" : first_variable({"SSL_CERT_DIR"});
+  const std::string file = is_named ? settings.ca_bundle : environment_variable("SSL_CERT_FILE");
+  const std::string folder = is_named ? "" : environment_variable("SSL_CERT_DIR");
   if (is_named || !folder.empty()) set(CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH, folder);
   std::error_code error;
   if (is_named || std::filesystem::exists(file, error))

@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "storage/s3/aws.hpp"
@@ -107,7 +108,7 @@ const char* proxy_variable(const char* lower, const char* upper) {
 }
 
 bool bypasses_proxy(const Url& url) {
-  std::string list = lower_case(first_variable({proxy_variable("no_proxy", "NO_PROXY")}));
+  std::string list = lower_case(environment_variable(proxy_variable("no_proxy", "NO_PROXY")));
   std::ranges::replace(list, ' ', ',');
   const std::vector<u8> address = address_of(url.host);
   return std::ranges::any_of(split_at(list, ','), [&](std::string_view entry) {
@@ -122,8 +123,8 @@ bool bypasses_proxy(const Url& url) {
 void choose_proxy(const Url& url, Route& route) {
   const char* name = url.scheme == "https" ? proxy_variable("https_proxy", "HTTPS_PROXY")
                                            : proxy_variable("http_proxy", "HTTP_PROXY");
-  if (first_variable({name}).empty()) name = proxy_variable("all_proxy", "ALL_PROXY");
-  std::string text = first_variable({name});
+  if (environment_variable(name).empty()) name = proxy_variable("all_proxy", "ALL_PROXY");
+  std::string text = environment_variable(name);
   if (text.empty() || bypasses_proxy(url)) return;
   if (text.find("://") == std::string::npos) text.insert(0, "http://");
   const u64 start = text.find("://") + 3;

@@ -11,6 +11,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "storage/s3/aws.hpp"
@@ -60,7 +61,7 @@ class Profile {
 
   /// A variable outranks the profile's key.
   std::string setting(const char* variable, const char* key) const {
-    return first_of({first_variable({variable}), (*this)(key)});
+    return first_of({environment_variable(variable), (*this)(key)});
   }
 
   std::string endpoint() const {
@@ -136,20 +137,13 @@ bool is_true(const std::string& text) { return lower_case(text) == "true"; }
 
 /// GDAL spells it `requester`, and Apache's object_store `true`.
 bool read_requester_pays() {
-  const std::string text = lower_case(first_variable({"AWS_REQUEST_PAYER"}));
+  const std::string text = lower_case(environment_variable("AWS_REQUEST_PAYER"));
   if (text == "requester" || text == "true" || text == "1") return true;
   if (text.empty() || text == "false" || text == "0") return false;
   throw DataError("AWS_REQUEST_PAYER", "", cat("'", text, "' is not 'requester'"));
 }
 
 }  // namespace
-
-std::string first_variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
-  }
-  return "";
-}
 
 S3Settings::S3Settings() {
   start_aws_libraries();
@@ -180,9 +174,9 @@ S3Settings::S3Settings() {
 
   attempts =
       positive("AWS_MAX_ATTEMPTS", config.setting("AWS_MAX_ATTEMPTS", "max_attempts"), attempts);
-  timeout_seconds =
-      positive("CORPUSCAT_S3_TIMEOUT", first_variable({"CORPUSCAT_S3_TIMEOUT"}), timeout_seconds);
-  is_anonymous = first_variable({"AWS_NO_SIGN_REQUEST"}).find_first_of("1yYtT") == 0;
+  timeout_seconds = positive("CORPUSCAT_S3_TIMEOUT", environment_variable("CORPUSCAT_S3_TIMEOUT"),
+                             timeout_seconds);
+  is_anonymous = environment_variable("AWS_NO_SIGN_REQUEST").find_first_of("1yYtT") == 0;
   requester_pays = read_requester_pays();
 }
 

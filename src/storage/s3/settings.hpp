@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <string>
 
 #include "base/types.hpp"
@@ -25,8 +24,5 @@ struct S3Settings {
   u64 attempts = 10;
   double timeout_seconds = 30;
 };
-
-/// The first of these environment variables that is set and not empty, or an empty string.
-std::string first_variable(std::initializer_list<const char*> names);
 
 }  // namespace corpuscat
