@@ -14,33 +14,30 @@ struct Part {
   void fields(auto& archive) { archive(block, at, bytes); }
 };
 
-template <class To>
-[[gnu::always_inline]] inline void narrow(const u64* __restrict from, To* __restrict to,
-                                          u64 count) {
+template <class From, class To>
+[[gnu::always_inline]] inline void cast_each(const From* __restrict from, To* __restrict to,
+                                             u64 count) {
   for (u64 i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
 }
 
-/// Nearly all of a catalog passes through here.
+template <class From>
+[[gnu::always_inline]] inline void convert_from(const From* from, u64 width, std::string& bytes) {
+  if (width == 1) cast_each(from, reinterpret_cast<u8*>(bytes.data()), bytes.size());
+  if (width == 2) cast_each(from, reinterpret_cast<u16*>(bytes.data()), bytes.size() / 2);
+  if (width == 4) cast_each(from, reinterpret_cast<u32*>(bytes.data()), bytes.size() / 4);
+  if (width == 8) cast_each(from, reinterpret_cast<u64*>(bytes.data()), bytes.size() / 8);
+}
+
+/// Fills `bytes` with the values, in `to_width` bytes each. Nearly all of a catalog passes through
+/// here, so it is also compiled for AVX2. The lambdas of `with_width` might not be.
 #ifdef __x86_64__
 [[gnu::target_clones("avx2", "default")]]
 #endif
-void narrow_any(const u64* from, u64 width, char* to, u64 count) {
-  if (width == 1) narrow(from, reinterpret_cast<u8*>(to), count);
-  if (width == 2) narrow(from, reinterpret_cast<u16*>(to), count);
-  if (width == 4) narrow(from, reinterpret_cast<u32*>(to), count);
-}
-
-/// Fills `bytes` with the values, in `to_width` bytes each.
 void convert(const char* values, u64 from_width, u64 to_width, std::string& bytes) {
-  const u64 count = bytes.size() / to_width;
-  if (from_width == sizeof(u64) && to_width < from_width)
-    return narrow_any(reinterpret_cast<const u64*>(values), to_width, bytes.data(), count);
-  with_width(from_width, [&]<class From>(From) {
-    with_width(to_width, [&]<class To>(To) {
-      std::copy_n(reinterpret_cast<const From*>(values), count,
-                  reinterpret_cast<To*>(bytes.data()));
-    });
-  });
+  if (from_width == 1) convert_from(reinterpret_cast<const u8*>(values), to_width, bytes);
+  if (from_width == 2) convert_from(reinterpret_cast<const u16*>(values), to_width, bytes);
+  if (from_width == 4) convert_from(reinterpret_cast<const u32*>(values), to_width, bytes);
+  if (from_width == 8) convert_from(reinterpret_cast<const u64*>(values), to_width, bytes);
 }
 
 }  // namespace
