@@ -43,10 +43,10 @@ struct Task {
 
 class Crawler {
  public:
-  Crawler(const Job& job, const CrawlRoots& roots, const std::vector<SourceFilter>& filters,
+  Crawler(const Job& job, const CrawlRoots& roots, const std::vector<WalkRoot>& sources,
           const StartProbe& start_probe, ShardStore& store, const Listings& listed)
       : roots_(roots),
-        filters_(filters),
+        sources_(sources),
         start_probe_(start_probe),
         store_(store),
         listed_(listed),
@@ -156,7 +156,7 @@ class Crawler {
       return;
     for (const SourcePath& reach : task.sources) {
       std::string path = join(reach.path, name);
-      if (filters_[reach.source].globs->takes_folder(path))
+      if (sources_[reach.source].filter.takes_folder(path))
         below.sources.push_back({reach.source, std::move(path)});
     }
     if (!below.sources.empty()) queue_.push(std::move(below), true);
@@ -192,13 +192,14 @@ class Crawler {
     const FormatDescriptor& format = *known_as.format;
     if (role == Role::kFolderIndex) return read_index(path, format, listing);
     const auto wanting = std::ranges::find_if(task.sources, [&](const SourcePath& reach) {
-      const Filter& filter = *filters_[reach.source].globs;
+      const Filter& filter = sources_[reach.source].filter;
       return filter.is_empty() || filter.takes_shard(join(reach.path, name));
     });
-    const ProbeState state = wanting == task.sources.end()
-                                 ? ProbeState()
-                                 : start_probe_({format, path, filters_[wanting->source].options},
-                                                kind == Status::Kind::kLink);
+    const ProbeState state =
+        wanting == task.sources.end()
+            ? ProbeState()
+            : start_probe_({format, path, sources_[wanting->source].top.options},
+                           kind == Status::Kind::kLink);
     if (state.stage == ProbeState::Stage::kFailed && role == Role::kPairIndex &&
         format.pair->is_foreign_index(path))
       return skip(name, kind, listing);
@@ -236,7 +237,7 @@ class Crawler {
   }
 
   const CrawlRoots& roots_;
-  const std::vector<SourceFilter>& filters_;
+  const std::vector<WalkRoot>& sources_;
   const StartProbe& start_probe_;
   ShardStore& store_;
   const Listings& listed_;
@@ -248,9 +249,9 @@ class Crawler {
 
 }  // namespace
 
-void crawl(const Job& job, const CrawlRoots& roots, const std::vector<SourceFilter>& filters,
+void crawl(const Job& job, const CrawlRoots& roots, const std::vector<WalkRoot>& sources,
            const StartProbe& start_probe, ShardStore& store, Listings& listings) {
-  Listings found = Crawler(job, roots, filters, start_probe, store, listings).run();
+  Listings found = Crawler(job, roots, sources, start_probe, store, listings).run();
   complete(job, store, found);
   listings.merge(found);
 }

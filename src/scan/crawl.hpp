@@ -10,16 +10,17 @@
 // folder, so it can list each folder once, whoever gets there. `Walk` gives the paths a meaning.
 namespace corpuscat {
 
-/// The globs and the probe options of one source in the recipe.
-struct SourceFilter {
-  const Filter* globs = nullptr;
-  u32 options = 0;  ///< This is a number from `Prober::number_of`.
+/// A folder that one source of the recipe names, and whose shards are wanted.
+struct WalkRoot {
+  Folder top;        ///< Its path is spelled as in the recipe.
+  std::string real;  ///< This is that path with every link resolved.
+  Filter filter;
 };
 
 /// The path under which one source reaches a folder. That source's globs are matched against it,
 /// and the crawl skips what no source takes.
 struct SourcePath {
-  u64 source = 0;    ///< This is an index into the crawl's filters.
+  u64 source = 0;    ///< This is an index into the crawl's `sources`.
   std::string path;  ///< This is relative to the source.
 
   void fields(auto& archive) { archive(source, path); }
@@ -33,7 +34,7 @@ using StartProbe = std::function<ProbeState(const ShardRef&, bool is_link)>;
 
 /// Collective. Lists the `roots` and the folders below them that are not yet in `listings`, and
 /// adds them to it. It starts the probe of each shard as soon as the shard's name is listed.
-void crawl(const Job& job, const CrawlRoots& roots, const std::vector<SourceFilter>& filters,
+void crawl(const Job& job, const CrawlRoots& roots, const std::vector<WalkRoot>& sources,
            const StartProbe& start_probe, ShardStore& store, Listings& listings);
 
 }  // namespace corpuscat

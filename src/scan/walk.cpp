@@ -24,11 +24,7 @@ void return_free_memory([[maybe_unused]] u64 entries) {
 Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const StartProbe& start_probe,
            IsPinned is_pinned, ShardStore& store)
     : job_(job), roots_(roots), is_pinned_(std::move(is_pinned)), store_(store) {
-  std::vector<SourceFilter> filters;
-  for (const WalkRoot& root : roots) {
-    unlisted_.push_back({filters.size(), "", root.real, {}});
-    filters.push_back({&root.filter, root.top.options});
-  }
+  for (u64 r = 0; r < roots.size(); ++r) unlisted_.push_back({r, "", roots[r].real, {}});
   // Links wait until all that needs fewer links is done, so a folder goes by its plainest name.
   while (!unlisted_.empty() || !past_links_.empty()) {
     const std::vector<Step> steps = std::exchange(unlisted_.empty() ? past_links_ : unlisted_, {});
@@ -36,7 +32,7 @@ Walk::Walk(const Job& job, const std::vector<WalkRoot>& roots, const StartProbe&
     for (const Step& step : steps) {
       if (!listings_.contains(step.real)) wanted[step.real].push_back({step.root, step.path});
     }
-    if (!wanted.empty()) crawl(job, wanted, filters, start_probe, store, listings_);
+    if (!wanted.empty()) crawl(job, wanted, roots, start_probe, store, listings_);
     // Reserve plenty: a vector that grows holds two copies at once, and untouched room is free.
     u64 entries = 0;
     for (const auto& [folder, listing] : listings_) entries += listing.entries.size();

@@ -7,13 +7,6 @@
 
 namespace corpuscat {
 
-/// A folder whose shards are wanted.
-struct WalkRoot {
-  Folder top;        ///< Its path is spelled as in the recipe.
-  std::string real;  ///< This is that path with every link resolved.
-  Filter filter;
-};
-
 /// Finds the shards below each root as a user would, following links. Every rank does the same on
 /// the same listings, so what it finds, and under which name, does not depend on who listed what.
 class Walk {
