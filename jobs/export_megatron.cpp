@@ -23,7 +23,8 @@ std::optional<Json> tokenizer_in(const Json& value) {
   return std::nullopt;
 }
 
-/// From a flag or, failing that, from what an earlier export or Megatron itself left in `folder`.
+/// Takes the value from a flag or, failing that, from what an earlier export or Megatron itself
+/// left in `folder`.
 Json find_tokenizer(const Flags& flags, const std::string& folder, const Journal& journal) {
   if (flags.has("tokenizer-json")) {
     const Json given = read_json_argument(flags.text("tokenizer-json"));

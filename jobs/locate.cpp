@@ -54,7 +54,7 @@ void warn_of_other_batches(const CatalogFile& catalog, const Steps& steps, u64 b
   }
 }
 
-/// Every value of a flag that takes numbers and ranges.
+/// Returns every value of a flag that takes numbers and ranges.
 std::vector<Range> ranges_of(const Flags& flags, const std::string& name, u64 limit) {
   std::vector<Range> ranges;
   flags.value(name, [&](std::string_view /*last*/) {
@@ -65,7 +65,7 @@ std::vector<Range> ranges_of(const Flags& flags, const std::string& name, u64 li
   return ranges;
 }
 
-/// In the order in which they are named.
+/// The samples come in the order in which they are named.
 std::vector<u64> samples_named(const Flags& flags, const std::optional<Steps>& steps, u64 size) {
   const bool by_step = flags.has("step");
   std::vector<u64> samples;
@@ -84,7 +84,7 @@ std::vector<u64> samples_named(const Flags& flags, const std::optional<Steps>& s
   return samples;
 }
 
-/// A list for --exclude-documents, with each document once.
+/// Returns a list for --exclude-documents, with each document once.
 std::string exclusion_list(const Locator& locator, const std::vector<u64>& samples,
                            const Locator::Wanted& wanted) {
   std::set<std::pair<std::string, u64>> documents;

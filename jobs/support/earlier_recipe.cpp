@@ -11,7 +11,7 @@
 namespace corpuscat {
 namespace {
 
-/// Whether the flags alone are enough for a build: they name data and the size of a sample.
+/// Returns whether the flags alone are enough for a build: they name data and the size of a sample.
 bool names_a_whole_recipe(const Flags& flags) {
   const auto data_flags = {"data",
                            "data-list",

@@ -5,8 +5,8 @@
 
 namespace corpuscat {
 
-/// The recipe of the parent or the reused catalog, made ready for `flags` to be laid over it.
-/// Nothing if there is neither, or if the flags stand for a whole new recipe.
+/// Returns the recipe of the parent or the reused catalog, made ready for `flags` to be laid over
+/// it. Returns nothing if there is neither, or if the flags stand for a whole new recipe.
 std::optional<Recipe> earlier_recipe(const Flags& flags, const Lineage& lineage, Journal& journal);
 
 }  // namespace corpuscat

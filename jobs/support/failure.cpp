@@ -14,8 +14,8 @@ namespace {
 struct Failure {
   std::vector<std::string> causes;
   int status = 1;
-  bool is_collective = false;  ///< every rank is known to have it
-  bool may_be_common = false;  ///< it is about the input, which all ranks have read
+  bool is_collective = false;  ///< Every rank is known to have this failure.
+  bool may_be_common = false;  ///< The failure is about the input, which all ranks have read.
 
   void print(const std::string& who) const {
     std::string text;
@@ -43,8 +43,9 @@ Failure current_failure() try { throw; } catch (const DataError& error) {
   return {{error.what()}};
 }
 
-/// Whether all ranks have failed. An error about the input usually strikes them within moments of
-/// each other. Rank 0 gives up first, so that a straggler does not make every rank speak.
+/// Returns whether all ranks have failed. An error about the input usually strikes them within
+/// moments of each other. Rank 0 gives up first, so that a slow rank does not make every rank print
+/// the error.
 bool is_everywhere(const Communicator& comm, const Failure& failure) {
   if (!failure.may_be_common) return false;
   return comm.all_have_failed(failure.is_collective ? INFINITY : (comm.is_root() ? 2 : 3));

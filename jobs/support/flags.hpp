@@ -24,29 +24,30 @@ class Flags {
   void group(const std::string& heading) { groups_.push_back(heading); }
   /// `names` may be "o,output". Without a `value_name` it is a switch.
   void add(const std::string& names, const char* value_name, const std::string& help);
-  /// A flag of which every value counts. Of any other the last does, with a warning.
+  /// Adds a flag of which every value counts. If any other flag is repeated, its last value counts,
+  /// with a warning.
   void add_repeatable(const std::string& name, const char* value_name, const std::string& help);
-  /// Another name for the flag `name`.
+  /// Adds another name for the flag `name`.
   void add_alias(const std::string& alias, const std::string& name, const char* value_name);
-  /// A flag that takes all words up to the next flag.
+  /// Adds a flag that takes all words up to the next flag.
   void add_list(const std::string& name, const char* value_name, const std::string& help);
 
   /// Returns false if help was asked for, and prints it if `speaks`.
   bool parse(const Words& words, bool speaks = true);
 
-  /// Those that `parse` has printed.
+  /// Returns the warnings that `parse` has printed.
   Words warnings() const;
 
   const Words& positional() const { return positional_; }
-  /// The one word that is no flag.
+  /// Returns the one word that is no flag.
   const std::string& only_positional(const char* what) const;
-  /// Every value of a flag, in order.
+  /// Returns every value of a flag, in order.
   const Words& all(const std::string& name) const;
   bool has(const std::string& name) const { return !all(name).empty(); }
-  /// A flag of one of these groups that was given, or nothing.
+  /// Returns a flag of one of these groups that was given, or nothing.
   std::string first_given(const Words& groups) const;
   bool is_on(const std::string& name) const { return value(name, parse_switch).value_or(false); }
-  /// The last value of a flag, through `parser`, which may throw BadValue.
+  /// Returns the last value of a flag, through `parser`, which may throw BadValue.
   template <class Parser>
   auto value(const std::string& name, const Parser& parser) const
       -> std::optional<decltype(parser(name))> {

@@ -36,8 +36,9 @@ std::string scratch_of(const Flags& flags) {
   return folder;
 }
 
-/// In the order in which to try them. Random access to a mapped file is slow across a network, and
-/// a file in RAM would defeat the cap, so the default is a disk of the node.
+/// Returns the folders to spill to, in the order in which to try them. Random access to a mapped
+/// file is slow across a network, and a file in RAM would defeat the cap, so the default is a disk
+/// of the node.
 Words spill_folders_of(const Flags& flags) {
   if (is_remote(flags.text("spill"))) throw UsageError("--spill must be on a file system");
   if (flags.has("spill")) return {absolute(flags.required("spill"))};
@@ -53,8 +54,9 @@ Words spill_folders_of(const Flags& flags) {
   return folders;
 }
 
-/// Collective. How many of `wanted` more threads this rank may start. The limit is the node's, so
-/// one rank tries it for all: trials at the same time would take threads from each other.
+/// Collective. Returns how many of `wanted` more threads this rank may start. The limit is the
+/// node's, so one rank tries it for all: trials at the same time would take threads from each
+/// other.
 u64 share_of_spare_threads(const Communicator& comm, u64 wanted) {
   const u64 node_wants = std::ranges::max(all_gather_one(comm, wanted)) * comm.local_size();
   const std::vector<u64> spare =
@@ -97,7 +99,8 @@ u64 threads_of(const Communicator& comm, const Flags& flags) {
 }
 
 u64 io_threads_within_limits(const Communicator& comm, u64 wanted) {
-  constexpr u64 kKeptFree = 16;  // for the draft, the checkpoint and MPI's later connections
+  // These are for the draft, the checkpoint and MPI's later connections.
+  constexpr u64 kKeptFree = 16;
   constexpr u64 kDescriptorsPerThread = 5;
   const u64 spare = spare_descriptors();
   const u64 by_files = (spare - least(spare, kKeptFree)) / kDescriptorsPerThread;

@@ -10,13 +10,15 @@ namespace corpuscat {
 /// Runs a command as one rank of a job. It adds the flags for the machine. Returns the exit status.
 int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work);
 
-/// Collective. The value of --threads, or else this rank's share of the cores that it may use.
+/// Collective. Returns the value of --threads, or else this rank's share of the cores that it may
+/// use.
 u64 threads_of(const Communicator& comm, const Flags& flags);
-/// `wanted`, or fewer if `ulimit -u` has no room for them, or `ulimit -n` none for their files.
+/// Returns `wanted`, or fewer if `ulimit -u` has no room for them, or `ulimit -n` none for their
+/// files.
 u64 io_threads_within_limits(const Communicator& comm, u64 wanted);
 
 void add_output_flags(Flags& flags);
-/// Throws UsageError if there is none, or if it is one of the inputs.
+/// Throws UsageError if no output is named, or if it is one of the inputs.
 Output output_of(const Flags& flags);
 
 /// Collective. Tells the time of each stage, and describes the catalog that was written.

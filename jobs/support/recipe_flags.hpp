@@ -6,13 +6,14 @@
 
 namespace corpuscat {
 
-/// The flags that say which data to take.
+/// Adds the flags that say which data to take.
 void add_data_flags(Flags& flags);
-/// The flags that say what to make of it.
+/// Adds the flags that say what to make of the data.
 void add_run_flags(Flags& flags);
 
-/// Collective. The recipe at `path`, or else the one that a catalog has `stored`, or else an empty
-/// one, with the flags laid over it and its data resolved. `trees` are more values of `--data`.
+/// Collective. Returns the recipe at `path`, or else the one that a catalog has `stored`, or else
+/// an empty one, with the flags laid over it and its data resolved. `trees` are more values of
+/// `--data`.
 Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, const Words& trees,
                    std::optional<Recipe> stored = {});
 

@@ -6,7 +6,8 @@
 
 namespace corpuscat {
 
-/// Where an output array goes. Any thread may put any range, and each element is put once.
+/// Receives the values of one output array. Any thread may put any range, and each element is put
+/// once.
 class ArraySink {
  public:
   virtual ~ArraySink() = default;

@@ -10,7 +10,7 @@ namespace corpuscat {
 /// One thing that is wrong with the input. `path` and `place` may be empty.
 struct Fault {
   std::string path;
-  std::string place;  ///< "line 3", "byte 34"
+  std::string place;  ///< For example, this is "line 3" or "byte 34".
   std::string cause;
 
   std::string message() const;
@@ -18,7 +18,7 @@ struct Fault {
   void fields(auto& archive) { archive(path, place, cause); }
 };
 
-/// Bad data or a failed check: exit status 1.
+/// Reports bad data or a failed check. The program then exits with status 1.
 class DataError : public std::runtime_error {
  public:
   explicit DataError(std::vector<Fault> faults);
@@ -29,7 +29,7 @@ class DataError : public std::runtime_error {
   std::vector<Fault> faults_;
 };
 
-/// Bad usage: exit status 2.
+/// Reports bad usage. The program then exits with status 2.
 class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -37,7 +37,7 @@ class UsageError : public std::runtime_error {
 
 void throw_if_any(std::vector<Fault> faults);
 
-/// The system's words for an `errno` value.
+/// Returns the system's message for an `errno` value.
 std::string system_reason(int code);
 
 }  // namespace corpuscat

@@ -8,10 +8,10 @@
 
 namespace corpuscat {
 
-/// XXH3, 64 bits, seed 0.
+/// Returns the 64-bit XXH3 hash, with the seed 0.
 u64 hash64(const void* data, u64 bytes);
 
-/// XXH3 of everything that was added, end to end.
+/// Computes the XXH3 hash of everything that is added, end to end.
 class Hasher {
  public:
   Hasher();

@@ -11,8 +11,8 @@
 
 namespace corpuscat {
 
-/// What a job tells its user on stderr: warnings, notes and the time that each stage took.
-/// Every rank keeps one, and only one rank speaks. For the main thread only.
+/// Tells the user, on stderr, of warnings, notes and the time that each stage took. Every rank has
+/// a journal, and only one rank's prints. Only the main thread may use it.
 class Journal {
  public:
   struct Stage {
@@ -24,7 +24,7 @@ class Journal {
 
   /// Prints the first few warnings of each `kind`; `close` counts the rest.
   void warn(const std::string& kind, std::string_view text);
-  /// Those that were printed so far.
+  /// Returns the warnings that were printed so far.
   const std::vector<std::string>& warnings() const { return printed_; }
   void note(std::string_view text) const;
   /// Charges the time since the last call to `label`.

@@ -20,8 +20,8 @@
 namespace corpuscat {
 namespace {
 
-/// The folders of this process's control groups for `controller`, in cgroup v1 and v2, with those
-/// of their ancestors: Slurm sets limits on the job's group, which lies above the task's.
+/// Returns the folders of this process's control groups for `controller`, in cgroup v1 and v2, with
+/// those of their ancestors: Slurm sets limits on the job's group, which lies above the task's.
 std::vector<std::string> control_groups(std::string_view controller) {
   std::vector<std::string> folders;
   std::ifstream groups("/proc/self/cgroup");
@@ -41,7 +41,7 @@ std::vector<std::string> control_groups(std::string_view controller) {
 }
 
 std::vector<u32> allowed_cpus() {
-  std::array<cpu_set_t, 16> mask{};  // One set holds only 1,024.
+  std::array<cpu_set_t, 16> mask{};  // One set holds only 1,024 processors.
   const bool is_known = sched_getaffinity(0, sizeof mask, mask.data()) == 0;
   const auto count = static_cast<u32>(is_known ? 8 * sizeof mask : sysconf(_SC_NPROCESSORS_ONLN));
   std::vector<u32> cpus;
@@ -131,7 +131,7 @@ u64 spare_threads(u64 wanted) {
   const std::lock_guard closed(gate);
   try {
     while (threads.size() < wanted) threads.emplace_back([&] { const std::lock_guard pass(gate); });
-  } catch (const std::system_error&) {  // That is all of them.
+  } catch (const std::system_error&) {  // The process can start no more.
   }
   return threads.size();
 }

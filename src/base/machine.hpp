@@ -11,14 +11,14 @@ namespace corpuscat {
 struct CpuLimits {
   /// A control group's limit on the CPU time of all its processes together.
   struct Quota {
-    u64 group = 0;  ///< the same for all of them
+    u64 group = 0;  ///< All processes of the group have the same number.
     u64 millicores = 0;
 
     bool operator==(const Quota&) const = default;
     void fields(auto& archive) { archive(group, millicores); }
   };
 
-  std::vector<u32> cpus;  ///< its affinity, in ascending order
+  std::vector<u32> cpus;  ///< This is the process's affinity, in ascending order.
   std::vector<Quota> quotas;
 
   void fields(auto& archive) { archive(cpus, quotas); }
@@ -26,27 +26,28 @@ struct CpuLimits {
 
 CpuLimits cpu_limits();
 
-/// The cores that a process with `mine` should use, if each processor and each quota is divided
-/// evenly among those of `node` that have it. `node` includes that process.
+/// Returns the cores that a process with `mine` should use, if each processor and each quota is
+/// divided evenly among those of `node` that have it. `node` includes that process.
 u64 share_of_cores(const CpuLimits& mine, const std::vector<CpuLimits>& node);
 
-/// The cores that this process should use, if `processes` in all have the same limits.
+/// Returns the cores that this process should use, if `processes` in all have the same limits.
 u64 default_threads(u64 processes);
 
-/// The node's RAM, or the limit of this process's control group if that is lower.
+/// Returns the node's RAM, or the limit of this process's control group if that is lower.
 u64 available_memory();
 
 /// Raises this process's limit on open files as far as it may, and returns how many more it can
 /// open.
 u64 spare_descriptors();
 
-/// The most threads that `ulimit -u` and the control groups allow, other processes' included.
+/// Returns the most threads that `ulimit -u` and the control groups allow, other processes'
+/// included.
 u64 thread_limit();
 
-/// How many of `wanted` more threads this process can start now.
+/// Returns how many of `wanted` more threads this process can start now.
 u64 spare_threads(u64 wanted);
 
-/// Whether `folder` is on a disk of this node, and neither in its RAM nor across a network.
+/// Returns whether `folder` is on a disk of this node, and neither in its RAM nor across a network.
 bool is_on_local_disk(const std::string& folder);
 
 std::string host_name();

@@ -25,7 +25,7 @@ class Pacer {
   u64 threads_;
   double wall_;
   double busy_;
-  double idle_ = 0;  ///< seconds that a core has lately gone unused
+  double idle_ = 0;  ///< This is how many seconds a core has lately gone unused.
 };
 
 }  // namespace corpuscat

@@ -8,8 +8,9 @@ namespace corpuscat {
 
 /// How many threads a loop may use. A plain number converts to a fixed count.
 struct Threads {
-  u64 cores;  ///< this many start at once
-  u64 limit;  ///< more start, up to this many, while tasks wait on storage and the cores idle
+  u64 cores;  ///< This many threads start at once.
+  /// More threads start, up to this many, while tasks wait on storage and the cores idle.
+  u64 limit;
 
   // NOLINTNEXTLINE(google-explicit-constructor)
   Threads(u64 fixed) : cores(fixed), limit(fixed) {}

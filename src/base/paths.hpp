@@ -5,23 +5,25 @@
 
 namespace corpuscat {
 
-/// Whether a path is `s3://BUCKET`, or lies below one. A bucket has no parent, as "/" has none.
+/// Returns whether a path is `s3://BUCKET`, or lies below one. A bucket has no parent, as "/" has
+/// none.
 inline bool is_remote(std::string_view path) { return path.starts_with("s3://"); }
 
-/// The bucket of a remote path, as a path, and "/" for any other.
+/// Returns the bucket of a remote path, as a path, and "/" for any other.
 std::string_view top_of(std::string_view path);
 
 /// Joins two paths with one slash. Either may be empty.
 std::string join(std::string_view folder, std::string_view name);
-/// All before the last slash: "/" for "/a", and nothing for "/" or "a".
+/// Returns all before the last slash: "/" for "/a", and nothing for "/" or "a".
 std::string_view parent_of(std::string_view path);
 std::string_view name_of(std::string_view path);
-/// Whether `path` is `folder` or lies below it.
+/// Returns whether `path` is `folder` or lies below it.
 bool is_within(std::string_view path, std::string_view folder);
-/// What follows `folder` and a slash in `path`, which must be within it.
+/// Returns what follows `folder` and a slash in `path`, which must be within it.
 std::string_view below(std::string_view path, std::string_view folder);
-/// An absolute path with no ".", ".." or trailing slash. A relative `path` starts at `base`, and
-/// that at the working directory. Links stay as they are, except those that a ".." leaves.
+/// Returns an absolute path with no ".", ".." or trailing slash. A relative `path` starts at
+/// `base`, and that at the working directory. Links stay as they are, except those that a ".."
+/// leaves.
 std::string absolute(std::string_view path, std::string_view base = "");
 
 }  // namespace corpuscat

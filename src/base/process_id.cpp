@@ -19,7 +19,8 @@ namespace {
 
 struct ProcessStatus {
   char state = 0;
-  u64 start = 0;  ///< in clock ticks since the boot. It tells apart two users of one pid.
+  /// This counts clock ticks since the boot. It tells apart two processes that had one pid.
+  u64 start = 0;
 };
 
 std::optional<ProcessStatus> status_of_process(pid_t pid) {
@@ -34,7 +35,8 @@ std::optional<ProcessStatus> status_of_process(pid_t pid) {
   return status;
 }
 
-/// The same for all processes that see the same pids. Without a fitting /proc, no other has it.
+/// Returns a value that is the same for all processes that see the same pids. Without a fitting
+/// /proc, no other process gets that value.
 u32 pid_space() {
   static const u32 space = [] {
     std::error_code error;

@@ -10,7 +10,8 @@ const std::string& own_process_id();
 
 enum class Liveness { kAlive, kDead, kUnknown };
 
-/// Of the process whose id begins `text`. Only one of this host and container can be known.
+/// Returns whether the process whose id begins `text` is alive. That can be known only for a
+/// process of this host and container.
 Liveness liveness_of(std::string_view text);
 
 }  // namespace corpuscat

@@ -17,11 +17,12 @@ class Progress {
   explicit Progress(bool speaks) : speaks_(speaks) {}
   ~Progress() { end(); }
 
-  /// Counts are this rank's, and are shown `ranks` times as large. With no `unit`, only time is.
+  /// The counts are this rank's, and are shown `ranks` times as large. With no `unit`, only the
+  /// time is shown.
   void begin(std::string label, std::string unit = "", u64 ranks = 1);
   void end();
 
-  // For any thread.
+  // Any thread may call these.
   void expect(u64 count) { total_.fetch_add(count, std::memory_order_relaxed); }
   void advance(u64 count) { done_.fetch_add(count, std::memory_order_relaxed); }
 

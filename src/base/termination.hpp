@@ -12,7 +12,7 @@ class OnTermination {
   explicit OnTermination(std::function<void()> action);
   OnTermination(const OnTermination&) = delete;
   OnTermination& operator=(const OnTermination&) = delete;
-  /// It does not return once the actions have begun.
+  /// The destructor does not return once the actions have begun.
   ~OnTermination();
 
  private:

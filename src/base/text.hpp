@@ -9,7 +9,7 @@
 
 namespace corpuscat {
 
-inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  ///< of UTF-8
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";  ///< This is UTF-8's.
 
 template <class... Parts>
 std::string cat(const Parts&... parts) {
@@ -25,27 +25,26 @@ std::string rounded(double value);
 
 std::string fixed(double value, int digits);
 
-/// Rows as a table, after an empty line. The first column is set to the left, the rest to the
-/// right.
+/// Lays rows out as a table, after an empty line. The first column is aligned left, the rest right.
 std::string aligned(const std::vector<std::vector<std::string>>& rows);
 
-/// "1 file", "2 files".
+/// Returns a count with its noun, such as "1 file" or "2 files".
 std::string counted(u64 value, std::string_view noun);
 /// Spells control characters as \xNN, so that a name cannot drive the terminal or forge a line.
 std::string printable(std::string_view text);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split_at(std::string_view text, char separator);
-/// Python's `repr` of a finite float.
+/// Returns Python's `repr` of a finite float.
 std::string float_repr(double value);
-/// `text` as one word of a POSIX shell.
+/// Quotes `text` as one word of a POSIX shell.
 std::string shell_word(std::string_view text);
-/// " (did you mean 'x'?)" for the known word nearest to `word`, or nothing if none is near.
+/// Returns " (did you mean 'x'?)" for the known word nearest to `word`, or nothing if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);
 /// Only the letters of ASCII change.
 std::string lower_case(std::string_view text);
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
 bool ends_in(std::string_view text, std::initializer_list<std::string_view> endings);
-/// The runs of letters in a name, in lower case: "Val_01.npy" has "val" and "npy".
+/// Returns the runs of letters in a name, in lower case: "Val_01.npy" has "val" and "npy".
 std::vector<std::string> words_in(std::string_view name);
 
 }  // namespace corpuscat

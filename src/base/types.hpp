@@ -23,12 +23,12 @@ CORPUSCAT_HOST_DEVICE constexpr u64 least(u64 a, u64 b) { return a < b ? a : b; 
 CORPUSCAT_HOST_DEVICE constexpr u64 most(u64 a, u64 b) { return a < b ? b : a; }
 CORPUSCAT_HOST_DEVICE constexpr u64 ceil_div(u64 a, u64 b) { return a / b + (a % b != 0 ? 1 : 0); }
 
-/// Zero if the whole is.
+/// Returns `part` divided by `whole`, or zero if `whole` is zero.
 constexpr double ratio(u64 part, u64 whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
-/// Bytes in the narrowest unsigned type that holds `value`.
+/// Returns the size in bytes of the narrowest unsigned type that holds `value`.
 constexpr u64 width_for(u64 value) {
   if (value <= UINT8_MAX) return 1;
   if (value <= UINT16_MAX) return 2;
@@ -56,7 +56,7 @@ struct Range {
   }
 };
 
-/// Share number `part` of `total` items, cut into `parts` nearly equal ranges.
+/// Cuts `total` items into `parts` nearly equal ranges, and returns range number `part`.
 inline Range share(u64 total, u64 part, u64 parts) {
   const u64 each = ceil_div(total, parts);
   return {least(total, each * part), least(total, each * (part + 1))};

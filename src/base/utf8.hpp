@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-// Apart from text.hpp, so that the reader and the GPU check build without this library.
+// This is not in text.hpp, so that the reader and the GPU check build without the UTF-8 library.
 namespace corpuscat {
 
 inline bool is_utf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }

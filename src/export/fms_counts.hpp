@@ -7,9 +7,9 @@
 
 namespace corpuscat {
 
-/// The count files that fms-fsdp reads for `datasets`, as text by path. A dataset is a folder,
-/// absolute or below a root; with none, each first-level folder is one. Throws DataError if the
-/// loader would lack a row or misread one.
+/// Returns the count files that fms-fsdp reads for `datasets`, as text by path. A dataset is a
+/// folder, absolute or below a root; with none, each first-level folder is one. Throws DataError if
+/// the loader would lack a row or misread one.
 std::map<std::string, std::string> fms_count_files(const CatalogFile& catalog,
                                                    const std::vector<std::string>& datasets,
                                                    Journal& journal);

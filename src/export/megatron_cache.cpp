@@ -89,7 +89,7 @@ std::string cache_stem(const Dataset& dataset, const std::string& description) {
 }
 
 u64 write_megatron_cache(const MegatronRun& run, const std::string& folder, u64 threads) {
-  // From the back, so that the blends, which are the largest, start first.
+  // The datasets are taken from the back, so that the blends, which are the largest, start first.
   const u64 count = run.datasets.size();
   std::vector<std::string> stems(count);
   parallel_for(count, threads, [&](u64 i) {

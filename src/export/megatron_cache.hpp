@@ -4,7 +4,7 @@
 
 namespace corpuscat {
 
-/// The start of the names of a dataset's cache files.
+/// Returns the start of the names of a dataset's cache files.
 std::string cache_stem(const MegatronRun::Dataset& dataset, const std::string& description);
 
 /// Writes every dataset's `.npy` and description files into `folder`. Returns how many.

@@ -60,7 +60,8 @@ void compare(const Json& theirs, const Json& ours, const std::string& field,
   }
 }
 
-/// How well one of the run's datasets stands for a description: same kind and split, then path.
+/// Scores how well one of the run's datasets matches a description: by kind and split, then by
+/// path.
 u64 likeness(const Json& theirs, const Json& ours) {
   const auto same = [&](const char* key) {
     return theirs.contains(key) && ours.contains(key) && theirs[key] == ours[key];

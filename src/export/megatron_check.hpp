@@ -11,14 +11,14 @@ struct Description {
   nlohmann::ordered_json identity;
 };
 
-/// The description file at `path`, or all in that folder, the newest first.
+/// Reads the description file at `path`, or all in that folder, the newest first.
 std::vector<Description> read_descriptions(const std::string& path);
 
-/// JSON that a user gave: the text itself, or a file's name.
+/// Reads JSON that a user gave, as the text itself or as a file's name.
 nlohmann::ordered_json read_json_argument(const std::string& argument);
 
-/// For each description that is none of the run's, the fields in which it differs from the
-/// nearest. A difference that many share is named once.
+/// For each description that is none of the run's, this returns the fields in which it differs from
+/// the nearest. A difference that many share is named once.
 std::vector<Fault> explain_misses(const MegatronRun& run,
                                   const std::vector<Description>& descriptions);
 

@@ -6,7 +6,7 @@
 
 namespace corpuscat {
 
-/// How the trainer will spell the prefixes. By default, as they were given to `build`.
+/// How the trainer will spell the prefixes. By default, they are as they were given to `build`.
 struct PathSpelling {
   bool absolute = false;
   std::string relative_to;
@@ -20,7 +20,7 @@ class MegatronRun {
   /// One dataset that Megatron would build and cache.
   struct Dataset {
     const SplitTable* split = nullptr;
-    std::optional<u64> source;  ///< none for the blend
+    std::optional<u64> source;  ///< The blend has no source.
     Json identity;
   };
 
@@ -29,12 +29,12 @@ class MegatronRun {
 
   const CatalogFile& catalog;
   FileTable files;
-  std::vector<SplitTable> splits;  ///< without named validation sets, which Megatron lacks
-  Json facts;                      ///< `location/megatron`
-  std::vector<std::string> paths;  ///< of each corpus
+  std::vector<SplitTable> splits;  ///< These leave out named validation sets, which Megatron lacks.
+  Json facts;                      ///< This is the catalog's `location/megatron`.
+  std::vector<std::string> paths;  ///< Each corpus has one.
   std::vector<Dataset> datasets;
 
-  /// The settings that the trainer must have, under the names of Megatron's config.
+  /// Returns the settings that the trainer must have, under the names of Megatron's config.
   Json settings() const;
 
  private:

@@ -4,8 +4,8 @@
 
 namespace corpuscat {
 
-/// An `index.json` for the catalog's Mosaic shards, corpus after corpus, to lie in `folder`.
-/// Throws DataError if there is none, or if their columns differ.
+/// Returns an `index.json` for the catalog's Mosaic shards, corpus after corpus, to lie in
+/// `folder`. Throws DataError if there is no such shard, or if their columns differ.
 std::string mosaic_index(const CatalogFile& catalog, const std::string& folder);
 
 }  // namespace corpuscat

@@ -21,12 +21,12 @@ namespace {
 
 constexpr u64 kPiece = u64{1} << 18;
 constexpr u64 kMostKept = u64{96} << 20;
-constexpr u64 kPartitionsPerRound = 512;  ///< of each rank
+constexpr u64 kPartitionsPerRound = 512;  ///< Each rank takes this many.
 constexpr std::string_view kSeparator = ", ";
 
 struct Survey {
   u64 shards = 0;
-  u64 bytes = 0;  ///< with a separator before each shard
+  u64 bytes = 0;  ///< This includes a separator before each shard.
   u64 identity = 0;
   std::string columns;
   std::vector<Fault> faults;
@@ -107,7 +107,7 @@ class Merger {
   }
 
  private:
-  /// Whether a shard belongs to another given partition, below the one that lists it.
+  /// Returns whether a shard belongs to another given partition, below the one that lists it.
   bool is_listed_below(std::string_view folder, const std::string& path) const {
     for (std::string_view part = parent_of(path); !part.empty() && part != "/";
          part = parent_of(part)) {
@@ -175,7 +175,8 @@ class Merger {
 
   void write(u64 number, const Survey& expected, u64 start, WriteBehind& file, StripeWriter& out) {
     const auto put = [&](std::string& piece) {
-      const u64 cut = start == 0 ? kSeparator.size() : 0;  // The first shard of all has none.
+      // No separator comes before the very first shard.
+      const u64 cut = start == 0 ? kSeparator.size() : 0;
       const u64 offset = kIndexStart.size() + start + cut - kSeparator.size();
       start += piece.size();
       out.write(offset, std::exchange(piece.erase(0, cut), file.buffer(0)));
@@ -192,7 +193,7 @@ class Merger {
   const Job& job_;
   const std::vector<std::string>& indices_;
   std::string folder_;
-  std::string base_;  ///< where the paths in the index start
+  std::string base_;  ///< The paths in the index are relative to this folder.
   std::string target_;
   std::unordered_set<std::string_view> folders_;
   std::vector<std::vector<std::string>> kept_;

@@ -10,7 +10,8 @@ namespace corpuscat {
 inline constexpr std::string_view kIndexStart = R"({"version": 2, "shards": [)";
 inline constexpr std::string_view kIndexEnd = "]}";
 
-/// What leads from the folder `from` to files in `to`, ready for a JSON string. Both are absolute.
+/// Returns the relative path from the folder `from` to files in `to`, escaped for a JSON string.
+/// Both are absolute.
 std::string basename_prefix(const std::string& from, const std::string& to);
 
 /// Collective. Writes `folder`/index.json from the `indices`, by absolute paths, and returns its

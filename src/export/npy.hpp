@@ -8,7 +8,7 @@
 
 namespace corpuscat {
 
-/// The header that `numpy.save` writes. `columns` is zero for a flat array.
+/// Returns the header that `numpy.save` writes. `columns` is zero for a flat array.
 std::string npy_header(bool is_signed, u64 width, u64 rows, u64 columns);
 
 /// Writes a `.npy` file and publishes it. `fill(rows, out)` gives the values of some rows.

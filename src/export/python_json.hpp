@@ -5,7 +5,7 @@
 
 namespace corpuscat {
 
-/// What Python's `json.dumps(value, indent=4)` gives, byte for byte.
+/// Returns what Python's `json.dumps(value, indent=4)` gives, byte for byte.
 std::string python_json(const nlohmann::ordered_json& value);
 
 }  // namespace corpuscat

@@ -16,7 +16,7 @@ constexpr u64 kMostWholeBytes = 8192;  // Up to here, one read of all costs less
 constexpr u64 kHeadTokens = 128;
 constexpr u64 kHeadTextBytes = 512;
 
-/// The sampled places among `tokens` tokens of `width` bytes, in order.
+/// Returns the sampled places among `tokens` tokens of `width` bytes, in order.
 std::vector<Range> windows_in(u64 tokens, u64 width) {
   if (tokens <= kMostWholeBytes / width) return {{0, tokens}};
   const u64 size = kWindowBytes / width;
@@ -48,9 +48,9 @@ ContentSample sample_scattered(const File& data, const Probed& probed, u64 token
   const auto lengths = probed.documents.lengths;
   ContentSampler sampler;
   std::array<char, kMostWholeBytes> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  Range held;                                // the bytes of the file that are in it
+  Range held;                                // These bytes of the file are in the buffer.
   u64 document = 0;
-  u64 before = 0;  // tokens
+  u64 before = 0;  // This counts tokens.
   for (Range window : windows_in(tokens, type == TokenType::kPerDocument ? 8 : width_of(type))) {
     while (!window.empty()) {
       while (before + lengths[document] <= window.begin) before += lengths[document++];
@@ -59,7 +59,8 @@ ContentSample sample_scattered(const File& data, const Probed& probed, u64 token
       const u64 count = least(window.end, before + lengths[document]) - window.begin;
       const u64 at = extent.offset + (window.begin - before) * width;
       if (at < held.begin || at + count * width > held.end) {
-        // Twice the rest of the window mostly takes in its other documents, and what parts them.
+        // Twice the rest of the window mostly covers its other documents, and the gaps between
+        // them.
         const u64 ahead = least(buffer.size(), 2 * window.size() * width);
         held = {at, most(at + count * width, least(at + ahead, data.status().size))};
         data.peek(at, buffer.data(), held.size());

@@ -66,14 +66,14 @@ class LineFinder {
   u64 at;
   std::pmr::vector<u64> starts;
   bool has_line_end = false;
-  bool has_failed = false;  ///< the line at the last of `starts` cannot be JSON
+  bool has_failed = false;  ///< The line at the last of `starts` cannot be JSON.
 
  private:
   u64 end_;
   bool is_in_line_;
-  bool is_own_line_ = false;  ///< the current line did not begin in the part before
+  bool is_own_line_ = false;  ///< The current line did not begin in the part before.
   u64 start_ = 0;
-  char first_ = 0;  ///< the line's first character that is not blank
+  char first_ = 0;  ///< This is the line's first character that is not blank.
   char last_ = 0;
 };
 
@@ -105,7 +105,7 @@ class LineVisitor {
   }
 
   const DocumentVisitor& visit_;
-  std::string unfinished_;  ///< the start of a line whose end is in a later piece
+  std::string unfinished_;  ///< This is the start of a line whose end is in a later piece.
 };
 
 class JsonlProbe {

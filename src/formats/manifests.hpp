@@ -12,15 +12,16 @@ namespace corpuscat {
 struct Manifest {
   /// What the manifest governs. Of that, the scan leaves out all that it does not list.
   enum class Scope : u8 {
-    kFoldersBeside,  ///< the folders in the manifest's own folder
-    kShardsBeside,   ///< the shards with `ending` in the manifest's own folder
-    kShardsBelow,    ///< the shards with `ending` at any depth, as in a table's partitions
-    kListedBelow,    ///< the shards that a `FolderIndex` lists in a folder below
+    kFoldersBeside,  ///< It governs the folders in its own folder.
+    kShardsBeside,   ///< It governs the shards with `ending` in its own folder.
+    /// It governs the shards with `ending` at any depth, as in a table's partitions.
+    kShardsBelow,
+    kListedBelow,  ///< It governs the shards that a `FolderIndex` lists in a folder below.
   };
 
   Scope scope = Scope::kFoldersBeside;
   std::string ending;
-  std::vector<std::string> paths;  ///< relative to the manifest's folder
+  std::vector<std::string> paths;  ///< These are relative to the manifest's folder.
   /// If the manifest cannot be followed, this says why, and the other members mean nothing.
   std::string warning;
 };

@@ -168,7 +168,7 @@ class MegatronProbe {
   }
 
   const File& index_;
-  std::string whole_;  ///< all of a small index, which one call reads
+  std::string whole_;  ///< This is all of a small index, which one call reads.
   const std::string& data_path_;
   ShardFacts facts_;
   Hasher hasher_;

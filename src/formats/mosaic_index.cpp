@@ -147,7 +147,7 @@ class IndexReader {
 
   const File& file_;
   std::string input_;
-  u64 offset_ = 0;  ///< of `input_` in the file
+  u64 offset_ = 0;  ///< This is where `input_` starts in the file.
   u64 used_ = 0;
   std::string output_;
   MosaicShard shard_;

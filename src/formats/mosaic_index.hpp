@@ -14,8 +14,8 @@ struct MosaicShard {
   /// Where in `text` the basenames of its files are, without their quotes.
   std::vector<Range> basenames;
   Range raw_basename;
-  std::string columns;  ///< equal for shards that fit together
-  u64 offset = 0;       ///< in the file
+  std::string columns;  ///< This is equal for shards that fit together.
+  u64 offset = 0;       ///< This is where the entry starts in the file.
 
   /// Returns the path of the shard's data file, relative to the index's folder.
   std::string path() const;

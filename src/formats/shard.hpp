@@ -46,9 +46,9 @@ enum class TokenType : u8 {
   kI16 = 130,
   kI32 = 132,
   kI64 = 136,
-  kPerDocument = 16,  ///< the top byte of each document's offset has its type
-  kBytes = 33,        ///< not tokens: lengths are in bytes
-  kText = 65,         ///< likewise, and the bytes are UTF-8
+  kPerDocument = 16,  ///< The top byte of each document's offset has its type.
+  kBytes = 33,        ///< Documents are not tokens, and their lengths are in bytes.
+  kText = 65,         ///< The same holds, and the bytes are UTF-8.
 };
 
 constexpr u64 width_of(TokenType type) { return static_cast<u64>(type) & 15; }
@@ -78,7 +78,7 @@ enum class Compression : u8 {
   kBzip2,
   kSnappy,
   kByRows,  ///< There are no extents. Arrow's library finds a document by its number.
-  kXz,      ///< of the whole file
+  kXz,      ///< This covers the whole file too.
 };
 
 /// The settings of the recipe that a probe needs where a file does not describe itself.
@@ -99,8 +99,10 @@ struct ShardOptions {
 /// Hashes of a few KB of a shard's content, by which it is known again under any name.
 /// docs/format.md defines them.
 struct ContentSample {
-  u64 whole = 0;  ///< of places from its first token to its last; zero if no sample was taken
-  u64 head = 0;   ///< of its first tokens, so appending keeps it; zero if those would tell nothing
+  /// This covers places from the first token to the last. It is zero if no sample was taken.
+  u64 whole = 0;
+  /// This covers the first tokens, so appending keeps it. It is zero if those would tell nothing.
+  u64 head = 0;
 };
 
 /// Columns that say which tokens count for the loss. A catalog serves none of them.
@@ -122,39 +124,39 @@ struct Oddity {
 
 /// What a probe learns of a shard as a whole.
 struct ShardFacts {
-  u64 bytes = 0;  ///< of the file that holds the documents
+  u64 bytes = 0;  ///< This is the size of the file that holds the documents.
   u64 documents = 0;
-  u64 tokens = 0;  ///< the sum of the lengths
+  u64 tokens = 0;  ///< This is the sum of the lengths.
   u64 fingerprint = 0;
-  u64 content_hash = 0;  ///< of the whole file, or zero if that was not read
+  u64 content_hash = 0;  ///< This covers the whole file. It is zero if that was not read.
   ContentSample sample;
 
-  u64 data_offset = 0;  ///< where a packed shard's first document starts
-  u64 groups = 0;       ///< Megatron's count of document boundaries, which only its cache needs
+  u64 data_offset = 0;  ///< This is where a packed shard's first document starts.
+  u64 groups = 0;       ///< This counts Megatron's document boundaries, for its cache alone.
   u32 longest = 0;
   Format format = Format::kMegatron;
   TokenType token_type = TokenType::kU8;
   Compression compression = Compression::kNone;
-  bool is_packed : 1 = true;  ///< each document starts where the one before ends
+  bool is_packed : 1 = true;  ///< Each document starts where the one before ends.
 
   // What looks wrong in a shard that can be read all the same. No catalog stores these.
   u8 oddity : 2 = Oddity::kNone;
-  bool has_foreign_id : 1 = false;  ///< a sampled id is negative, or past the vocabulary
-  bool lacks_eod : 1 = false;       ///< no sampled id ends a document
-  u8 label_column : 3 = 0;          ///< one more than its place in `kLabelColumns`, or zero
+  bool has_foreign_id : 1 = false;  ///< A sampled id is negative, or past the vocabulary.
+  bool lacks_eod : 1 = false;       ///< No sampled id ends a document.
+  u8 label_column : 3 = 0;          ///< This is 1 + its index in `kLabelColumns`, or zero.
 };
 
 /// What a probe learns of each document.
 struct ShardDocuments {
   std::span<u32> lengths;
-  std::span<u64> offsets;  ///< in bytes; empty if the shard is packed
+  std::span<u64> offsets;  ///< These are in bytes. A packed shard has none.
 };
 
 /// All that a format's probe returns.
 struct Probed {
   ShardFacts facts;
   ShardDocuments documents;
-  std::string column;  ///< the one that holds the documents, if the format has columns
+  std::string column;  ///< This one holds the documents, if the format has columns.
   /// If this is set, `documents` is empty, and this row of an earlier catalog has them.
   std::optional<u64> reused_row;
 };
@@ -189,8 +191,8 @@ using DocumentVisitor = std::function<void(std::string_view, TokenType)>;
 struct ProbeContext {
   const ShardOptions& options;
   DocumentStore& store;
-  u64 threads = 1;        ///< how many a probe may use on one huge file
-  EarlierSize sampled{};  ///< the content sample is taken as if the shard ended there
+  u64 threads = 1;        ///< A probe may use this many on one huge file.
+  EarlierSize sampled{};  ///< The content sample is taken as if the shard ended there.
 };
 
 }  // namespace corpuscat

@@ -4,8 +4,9 @@
 // descriptors are all made from it. docs/shards.md says how to add a line.
 //
 // A line has the number and the name that catalogs store, which must never change, then the value
-// of `Format`, and the descriptor. Variants of a format share a name and a descriptor. If two
-// descriptors know a file's name, the earlier one gets the file.
+// of `Format`, and the descriptor. Variants of a format share a name and a descriptor: in
+// kArrowBatches a record batch is a document, and in kArrowRows a row is. If two descriptors know a
+// file's name, the earlier one gets the file.
 // clang-format off
 #define CORPUSCAT_EACH_FORMAT(X)                     \
   X(1,  "megatron", kMegatron,     kMegatronFormat)  \

@@ -18,7 +18,7 @@ namespace {
 struct Member {
   std::string name;
   Range bytes;
-  std::string content;  ///< if it was asked for
+  std::string content;  ///< This is empty unless it was asked for.
 };
 
 /// Lets libarchive read a file that is already open.
@@ -113,7 +113,7 @@ class TarReader {
 
   Bytes bytes_;
   std::optional<Unpacker> unpacker_;
-  std::string_view piece_;  ///< the last that was read, which ends at `offset_`
+  std::string_view piece_;  ///< This is the last that was read, and it ends at `offset_`.
   u64 offset_ = 0;
   u64 members_end_ = 0;
   std::exception_ptr failure_;

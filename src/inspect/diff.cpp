@@ -41,7 +41,7 @@ class ShardPairs {
     join_other_rows();
   }
 
-  std::vector<u64> twins;  ///< as `first_parting` takes them
+  std::vector<u64> twins;  ///< `first_different_sample` says what these are.
 
   std::vector<std::string_view> added, removed, changed;
 

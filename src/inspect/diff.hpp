@@ -4,7 +4,7 @@
 
 namespace corpuscat {
 
-/// What `diff --json` prints.
+/// Returns what `diff --json` prints.
 nlohmann::ordered_json diff(const CatalogFile& before, const CatalogFile& after, u64 threads);
 
 std::string diff_text(const nlohmann::ordered_json& facts);

@@ -32,7 +32,8 @@ std::vector<Piece> Locator::pieces_of(u64 sample) const {
 std::set<u64> Locator::rows_named(const std::string& name) const {
   const std::string stem = name.ends_with(".idx") ? name.substr(0, name.size() - 4) : name;
   const std::string whole = absolute(stem);
-  std::array<std::map<std::string, std::set<u64>>, 3> matches;  // the best kind first
+  // The best kind of match comes first.
+  std::array<std::map<std::string, std::set<u64>>, 3> matches;
   for (u64 f = 0; f < files_.size(); ++f) {
     const std::string path = files_.full_path(f);
     for (const std::string ending : {"", ".bin"}) {

@@ -28,11 +28,12 @@ class Locator {
   }
   std::vector<Piece> pieces_of(u64 sample) const;
 
-  /// The rows of a shard, by its absolute path or the end of it. Throws DataError for none, or
-  /// several shards.
+  /// Returns the rows of a shard, given its absolute path or the end of it. Throws DataError if
+  /// that matches no shard, or several.
   std::set<u64> rows_named(const std::string& name) const;
 
-  /// The samples that hold any of what is wanted, in order. It must name rows.
+  /// Returns the samples that hold any of the queried documents, in order. The query must name
+  /// rows.
   std::vector<u64> samples_with(const Wanted& wanted, u64 threads) const;
 
  private:

@@ -4,9 +4,9 @@
 
 namespace corpuscat {
 
-/// The first sample of a split that has other tokens of other documents in the two catalogs, or
-/// that only one has. `twins[f]` is the same for all rows of one shard: first those of `before`,
-/// and then those of `after`.
+/// Returns the first sample of a split that is not made of the same pieces of the same documents in
+/// both catalogs, or that only one of them has. `shard_ids` has a number for each row of the file
+/// table of `before`, and then for each of `after`. All rows of one shard have the same number.
 std::optional<u64> first_parting(const CatalogFile& before, const CatalogFile& after,
                                  const std::string& split, const std::vector<u64>& twins,
                                  u64 threads);

@@ -19,7 +19,8 @@ Steps::Steps(u64 batch, u64 start, u64 increment, u64 samples) {
                : start + increment * static_cast<u64>(static_cast<double>(consumed) / each);
   };
   for (Stage stage{0, 0, size_after(0)}; stages_.emplace_back(stage).batch < batch;) {
-    Range steps{1, samples / stage.batch + 2};  // The first after which the size differs.
+    // This range holds the first step after which the batch size differs.
+    Range steps{1, samples / stage.batch + 2};
     while (!steps.empty()) {
       const u64 middle = steps.begin + steps.size() / 2;
       steps = size_after(stage.first_sample + middle * stage.batch) == stage.batch

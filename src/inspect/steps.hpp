@@ -10,8 +10,8 @@ namespace corpuscat {
 class Steps {
  public:
   explicit Steps(u64 batch) : stages_{{0, 0, batch}} {}
-  /// Megatron's `--rampup-batch-size START INCREMENT SAMPLES`. Throws UsageError if it would refuse
-  /// it.
+  /// Follows Megatron's `--rampup-batch-size START INCREMENT SAMPLES`. Throws UsageError if
+  /// Megatron would refuse those values.
   Steps(u64 batch, u64 start, u64 increment, u64 samples);
 
   Range samples_of(u64 step) const;

@@ -6,7 +6,7 @@
 
 namespace corpuscat {
 
-// Both are collective, and return all that is wrong, on every rank.
+// Both functions are collective, and return all that is wrong, on every rank.
 
 /// Checks the arrays whose names start with `prefix`. An empty one checks every byte of the file.
 std::vector<Fault> verify_catalog(const Job& job, const CatalogFile& catalog,

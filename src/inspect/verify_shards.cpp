@@ -36,7 +36,8 @@ class ShardChecker {
 
   const FileTable& files() const { return files_; }
 
-  /// The folders that hold its remote shards, so that no shard needs a request for its size.
+  /// Returns the folders that hold remote shards. Listing them saves a request for each shard's
+  /// size.
   std::vector<RemoteSource> remote_folders() const {
     std::set<std::string> folders;
     for (u64 f = 0; f < files_.size(); ++f) {

@@ -4,8 +4,8 @@
 
 namespace corpuscat {
 
-/// A corpus for each line of `prefix`, `weight prefix` or `weight prefix corpus`. Lines that name
-/// the same corpus stay apart until `resolve`. Throws DataError with every bad line.
+/// Returns a corpus for each line of `prefix`, `weight prefix` or `weight prefix corpus`. Lines
+/// that name the same corpus stay apart until `resolve`. Throws DataError with every bad line.
 std::vector<CorpusRecipe> read_data_list(const std::string& path);
 
 }  // namespace corpuscat

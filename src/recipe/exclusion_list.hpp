@@ -13,7 +13,8 @@ namespace corpuscat {
 void read_exclusion_list(const std::string& path,
                          const std::function<void(std::string_view, u64)>& visit);
 
-/// A line of such a list, with its line end. Throws DataError for a path that no line can hold.
+/// Returns a line of such a list, with its line end. Throws DataError for a path that no line can
+/// hold.
 std::string exclusion_line(const std::string& shard, u64 document);
 
 }  // namespace corpuscat

@@ -6,14 +6,14 @@
 // the working directory, even in a file.
 namespace corpuscat {
 
-/// The words of `--data-path`: prefixes, or a weight before each prefix.
+/// Parses the words of `--data-path`: prefixes, or a weight before each prefix.
 std::vector<CorpusRecipe> parse_data_path(const std::vector<std::string>& words,
                                           const Origin& origin);
 
-/// `--data-args-path`: those words, in a file.
+/// Reads the file of `--data-args-path`, which holds such words.
 std::vector<CorpusRecipe> read_data_args(const std::string& path);
 
-/// `--per-split-data-args-path`: a JSON object with those words for each split.
+/// Reads the file of `--per-split-data-args-path`: a JSON object with such words for each split.
 std::vector<Mixture> read_per_split_data_args(const std::string& path);
 
 struct Schedule {
@@ -22,7 +22,8 @@ struct Schedule {
   u64 eval_iters = 100;
   u64 eval_interval = 1000;
 
-  /// What Megatron asks of train, valid and test. Throws BadValue if that is past the limit.
+  /// Returns the sample counts that Megatron asks of train, valid and test. Throws BadValue if one
+  /// is past the limit.
   std::array<u64, 3> samples() const;
 };
 

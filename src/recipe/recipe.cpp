@@ -63,7 +63,8 @@ ShardOptions Recipe::options_of(const CorpusRecipe* corpus) const {
   if (const auto& name = own.token_type ? own.token_type : layout.token_type) {
     options.token_type = integer_type_named(*name);
   } else if (tokenizer.vocab_size > 0) {
-    options.token_type = integer_type(width_for(*tokenizer.vocab_size - 1), false);  // OLMo's rule
+    // This is OLMo's rule.
+    options.token_type = integer_type(width_for(*tokenizer.vocab_size - 1), false);
     options.is_type_inferred = true;
   }
   return options;

@@ -5,12 +5,12 @@
 
 namespace corpuscat {
 
-/// The data of flags, `given`, takes the place of the recipe's data for the same splits.
+/// Puts the data that flags have `given` in the place of the recipe's data for the same splits.
 void replace_data(Recipe& recipe, std::vector<Mixture> given);
 
-/// The same for a catalog's recipe, of which all else must stay. The weights of the corpora that
-/// are replaced go on under their names, unless `given` has weights. Throws DataError for a corpus
-/// whose other settings would be lost.
+/// Does the same for a catalog's recipe, of which all else must stay. A corpus that is replaced
+/// passes its weight on to the new one of its name, unless `given` has weights. Throws DataError
+/// for a corpus whose other settings would be lost.
 void replace_stored_data(Recipe& recipe, std::vector<Mixture> given, Journal& journal);
 
 }  // namespace corpuscat

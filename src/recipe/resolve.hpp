@@ -10,11 +10,11 @@ namespace corpuscat {
 /// the recipe's tokenizer holds what any corpus declared.
 void resolve_data(Recipe& recipe, Journal& journal);
 
-/// The same for what only a build needs: the sequence length, the budgets and the splits.
+/// Does the same for what only a build needs: the sequence length, the budgets and the splits.
 void resolve_run(Recipe& recipe);
 
-/// For each path, the shortest run of its last parts that no other path ends in. A path that is
-/// listed again gets "#2", "#3" and so on.
+/// Returns, for each path, the shortest run of its last parts that no other path ends in. A path
+/// that is listed again gets "#2", "#3" and so on.
 std::vector<std::string> short_names(const std::vector<std::string>& paths);
 
 }  // namespace corpuscat

@@ -13,8 +13,8 @@ inline constexpr u64 kMostTokens = u64{1} << 60;
 /// A single value that a recipe or a flag can set. The flag is the key, with '-' for '_'.
 struct Setting {
   const char* key;
-  const char* value_name;  ///< null for a switch
-  const char* help;        ///< null if its flag is listed under another heading
+  const char* value_name;  ///< This is null for a switch.
+  const char* help;        ///< This is null if the flag is listed under another heading.
 
   /// Throws BadValue.
   void (*apply)(Recipe& recipe, std::string_view text);

@@ -6,10 +6,11 @@
 
 namespace corpuscat {
 
-/// The fields that are known, or null if none is.
+/// Returns the fields that are known, or null if none is.
 nlohmann::ordered_json to_json(const Tokenizer& tokenizer);
 
-/// A resolved recipe, with absolute paths and its lists spelled out. It can be built as it is.
+/// Returns a resolved recipe, with absolute paths and its lists spelled out. It can be built as it
+/// is.
 nlohmann::ordered_json to_json(const Recipe& recipe);
 
 }  // namespace corpuscat

@@ -21,7 +21,7 @@ bool is_digits(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-/// The decimal digits of a whole number, worked out on the text so that nothing is rounded.
+/// Returns the decimal digits of a whole number, worked out on the text so that nothing is rounded.
 std::optional<std::string> whole_digits(std::string text) {
   std::erase(text, '_');
   if (text.starts_with('+')) text.erase(0, 1);

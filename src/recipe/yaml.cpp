@@ -221,7 +221,7 @@ class Reader {
              }}};
   }
 
-  /// A list file, or a map that names documents of one shard.
+  /// Reads the name of a list file, or a map that names documents of one shard.
   void read_exclusion(const Node& node) {
     const auto path_of = [&](const Node& value) {
       return absolute(expand_variables(text_of(value)), base_);
@@ -393,7 +393,8 @@ Recipe parse_recipe(const std::string& text, const std::string& path) {
   try {
     documents = YAML::LoadAll(without_leading_tabs(text));
   } catch (const YAML::Exception& error) {
-    const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;  // What its depth guard says.
+    // yaml-cpp's limit on depth gives this message.
+    const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;
     throw DataError(path, cat("line ", error.mark.line + 1),
                     too_deep ? "nested too deeply" : cat("not YAML: ", error.msg));
   }

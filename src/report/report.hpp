@@ -4,7 +4,7 @@
 
 namespace corpuscat {
 
-/// One HTML page about a catalog.
+/// Returns one HTML page about a catalog.
 std::string report_page(const CatalogFile& catalog, u64 threads);
 
 }  // namespace corpuscat

@@ -31,7 +31,7 @@ Statistics count_data(const FileTable& files, u64 threads) {
 std::vector<std::vector<u64>> mixture_over_run(const SplitTable& split,
                                                const std::vector<u64>& groups, u64 parts,
                                                u64 threads) {
-  std::vector<u64> starts = {0};  // of the segments, in tokens
+  std::vector<u64> starts = {0};  // These are where the segments start, in tokens.
   for (const SegmentTable& segment : split.segments)
     starts.push_back(starts.back() + segment.samples.size() * most(segment.seq_len, 1));
   std::vector<std::vector<u64>> counts(parts, std::vector<u64>(std::ranges::max(groups) + 1));

@@ -10,9 +10,9 @@ using Histogram = std::array<u64, 65>;
 struct Cuts {
   u64 documents = 0;
   u64 cut = 0;
-  u64 too_long = 0;  ///< of those: no sample could hold them
-  u64 padding = 0;   ///< tokens
-  u64 tokens = 0;    ///< with the padding
+  u64 too_long = 0;  ///< This counts the cut documents that no sample could hold.
+  u64 padding = 0;   ///< This counts tokens of padding.
+  u64 tokens = 0;    ///< This includes the padding.
   bool is_estimate = false;
 };
 
@@ -24,14 +24,14 @@ struct Statistics {
 
 Statistics count_data(const FileTable& files, u64 threads);
 
-/// For each of `parts` even stretches of a split's tokens, the tokens of each `group`. `groups[c]`
-/// is that of corpus c. Where a sample is a document, it counts as one token.
+/// Returns, for each of `parts` even stretches of a split's tokens, the tokens of each group.
+/// `groups[c]` is the group of corpus c. Where a sample is a document, it counts as one token.
 std::vector<std::vector<u64>> mixture_over_run(const SplitTable& split,
                                                const std::vector<u64>& groups, u64 parts,
                                                u64 threads);
 
-/// How packing treats the documents that start in a split's samples: in all, or in a million evenly
-/// spaced.
+/// Counts how packing treats the documents that start in a split's samples. It looks at all
+/// samples, or at a million that are evenly spaced.
 Cuts count_cuts(const CatalogFile& catalog, const FileTable& files, const SplitTable& split,
                 u64 threads);
 

@@ -57,8 +57,8 @@ class Conventions {
                                                      const Entry& entry);
 
   std::deque<List> lists_;
-  std::map<LeftOutReason, std::pair<std::string, u64>>
-      left_out_;  ///< Each has an example and a count.
+  /// Each reason has an example and a count.
+  std::map<LeftOutReason, std::pair<std::string, u64>> left_out_;
 };
 
 }  // namespace corpuscat

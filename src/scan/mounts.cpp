@@ -35,7 +35,7 @@ struct Contents {
 Contents contents_of(const std::string& folder) {
   constexpr u64 kMostSizes = 64;
   Contents contents;
-  std::map<u64, std::string> sampled;  // by the hash of the name
+  std::map<u64, std::string> sampled;  // The key is the hash of the name.
   contents.error =
       list_folder(folder, [&](std::string_view name, std::optional<Status::Kind> known) {
         if (name.starts_with('.')) return;

@@ -86,7 +86,7 @@ SourceKind look_at(const ResolvedSource& resolved) {
 }
 
 void choose_roots(ResolvedSources& sources) {
-  std::map<std::string_view, std::string_view> commons;  // by bucket
+  std::map<std::string_view, std::string_view> commons;  // The key is the bucket.
   for (ResolvedSource& resolved : sources.list) {
     const std::string_view path = resolved.source->path;
     const std::string_view folder = resolved.shard.empty() ? path : parent_of(path);

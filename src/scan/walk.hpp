@@ -21,8 +21,8 @@ class Walk {
   /// These still need `finish_probes`. The entry of a `FilePair` names its index.
   std::vector<Shard> shards;
   std::vector<Fault> faults;
-  std::vector<Fault>
-      missing;  ///< These are shards that a manifest lists, and the walk did not find.
+  /// These are shards that a manifest lists, and the walk did not find.
+  std::vector<Fault> missing;
   u64 strays = 0;
   u64 filtered = 0;  ///< This counts the files and folders that a glob left out.
   /// The next three are as in `Inventory`.
@@ -63,8 +63,8 @@ class Walk {
   Listings listings_;
   std::map<std::pair<u64, const Listing*>, std::pair<std::string, u64>> visits_;
   std::vector<std::pair<std::string, Format>> lone_data_;
-  std::vector<Link>
-      links_;  ///< These are the links to folders and the broken ones, as they were met.
+  /// These are the links to folders and the broken ones, as they were met.
+  std::vector<Link> links_;
   std::vector<Step> unlisted_;    ///< These wait for the next crawl.
   std::vector<Step> past_links_;  ///< These lie behind a link, and wait until `unlisted_` is empty.
 };

@@ -17,7 +17,7 @@ thread_local Guard* active_guard = nullptr;
 struct sigaction earlier_action;
 
 extern "C" void on_bus_error(int number, siginfo_t* info, void* context) {
-  const bool is_fault = info->si_code > 0;  // The rest were sent by a process.
+  const bool is_fault = info->si_code > 0;  // Other signals were sent by a process.
   if (Guard* guard = active_guard; guard != nullptr) {
     const auto offset = reinterpret_cast<std::uintptr_t>(info->si_addr) -
                         reinterpret_cast<std::uintptr_t>(guard->pages.data());

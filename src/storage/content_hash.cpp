@@ -6,7 +6,7 @@ namespace corpuscat {
 
 u64 content_hash(const File& file, u64 most_bytes) {
   const u64 size = least(file.status().size, most_bytes);
-  std::string buffer(least(size, u64{1} << 17), '\0');  // It stays in the cache.
+  std::string buffer(least(size, u64{1} << 17), '\0');  // This size stays in the CPU's cache.
   Hasher hasher;
   for (u64 at = 0; at < size; at += buffer.size()) {
     buffer.resize(least(buffer.size(), size - at));

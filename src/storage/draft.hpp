@@ -33,7 +33,7 @@ class Draft {
   std::string target_;
   std::string path_;
   File file_;
-  int lock_;  ///< holds the lock past the close
+  int lock_;  ///< This descriptor holds the lock after the file is closed.
   bool published_ = false;
 };
 

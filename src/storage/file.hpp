@@ -14,25 +14,25 @@ namespace corpuscat {
 struct Status {
   enum class Kind : u8 { kFile, kFolder, kLink, kOther };
 
-  int error = 0;  ///< an `errno` value; if it is set, nothing else is
+  int error = 0;  ///< This is an `errno` value. If it is set, the file's facts are not.
   Kind kind = Kind::kOther;
   u64 size = 0;
   bool has_other_names = false;
-  bool is_public = true;  ///< everyone may read it
-  /// Its times are whole seconds, as on Lustre and on mounts of object stores.
+  bool is_public = true;  ///< Everyone may read the file.
+  /// The file's times are whole seconds, as on Lustre and on mounts of object stores.
   bool has_coarse_times = false;
-  /// The same for all names of one file, on every node: its size and the time of its last write.
-  /// Other files may share it.
+  /// This stands for the file's size and the time of its last write. It is the same for all names
+  /// of one file, on every node, but other files may share it.
   u64 identity = 0;
-  /// A hash of its times and its device and inode numbers. Only values that one process got may be
-  /// compared: those numbers differ between nodes, and on FUSE between mounts.
+  /// This is a hash of the file's times and its device and inode numbers. Only values that one
+  /// process got may be compared: those numbers differ between nodes, and on FUSE between mounts.
   u64 inode = 0;
-  /// At one path, it changes whenever the content may have, unless the times are coarse.
+  /// At one path, this changes whenever the content may have, unless the times are coarse.
   u64 stamp = 0;
-  std::string etag;     ///< of a remote file
-  std::string failure;  ///< what a server said, with the error EREMOTEIO
+  std::string etag;     ///< Only a remote file has one.
+  std::string failure;  ///< This is what a server said, if `error` is EREMOTEIO.
 
-  /// The words for `error`.
+  /// Returns the message for `error`.
   std::string reason() const;
 };
 
@@ -43,14 +43,14 @@ Status status_of(const std::string& path, bool follow_links = true);
 /// Throws DataError unless this process may read the file. It does not open it.
 void require_readable(const std::string& path, const Status& status);
 
-/// The path with every link resolved, or nothing, with `errno` set.
+/// Returns the path with every link resolved, or nothing, with `errno` set.
 std::string real_path(const std::string& path);
 
 /// An open regular file, or a remote one for reading. Every failure is a DataError that names it.
 class File {
  public:
   static File open(std::string path);
-  /// Nothing if the path is a symbolic link or remote, or cannot be opened.
+  /// Returns nothing if the path is a symbolic link or remote, or cannot be opened.
   static std::optional<File> open_unless_link(std::string path);
   /// Opens a file that exists, for writing.
   static File reopen(std::string path);
@@ -62,16 +62,17 @@ class File {
   ~File();
 
   const std::string& path() const { return path_; }
-  /// As it was when the file was opened.
+  /// Returns the status that the file had when it was opened.
   const Status& status() const { return status_; }
   int descriptor() const { return descriptor_; }
   bool is_remote() const { return remote_ != nullptr; }
-  /// Whether it was written to since it was opened. A remote file fails its next read instead.
+  /// Returns whether the file was written to since it was opened. A remote file fails its next read
+  /// instead.
   bool has_changed() const;
 
   /// Reads exactly `bytes` bytes.
   void read(u64 offset, void* into, u64 bytes) const;
-  /// The same for a few bytes whose neighbours are not wanted: a remote file fetches no more.
+  /// Reads a few bytes whose neighbours are not wanted, so that a remote file fetches no more.
   void peek(u64 offset, void* into, u64 bytes) const;
   std::string read_all() const;
   void write(u64 offset, const void* data, u64 bytes) const;

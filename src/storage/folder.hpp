@@ -14,7 +14,7 @@ namespace corpuscat {
 int list_folder(const std::string& path,
                 const std::function<void(std::string_view, std::optional<Status::Kind>)>& visit);
 
-/// Bytes that can still be written in `folder`, if the file system says.
+/// Returns how many bytes can still be written in `folder`, if the file system says.
 std::optional<u64> free_space(const std::string& folder);
 
 }  // namespace corpuscat

@@ -19,23 +19,23 @@ struct Object {
   void fields(auto& archive) { archive(name, size, etag); }
 };
 
-/// Names are those within `folder`.
+/// Asks for one page of a listing. `prefix` and `after` are relative to `folder`.
 struct PageRequest {
   std::string folder;
   std::string prefix;
   std::string after;
-  std::string token;  ///< from the page before
+  std::string token;  ///< This comes from the page before.
   u64 most = 1000;
 
   void fields(auto& archive) { archive(folder, prefix, after, token, most); }
 };
 
 struct Page {
-  std::vector<Object> objects;  ///< in no order
-  std::string token;            ///< empty on the last page
+  std::vector<Object> objects;  ///< These are in no order.
+  std::string token;            ///< This is empty on the last page.
 };
 
-/// What serves `s3://` paths. Thread-safe. Every failure is a DataError, after any retries.
+/// Serves `s3://` paths. It is thread-safe. Every failure is a DataError, after any retries.
 class ObjectStore {
  public:
   virtual ~ObjectStore() = default;
@@ -60,7 +60,7 @@ class ObjectStore {
 /// Call it before any thread starts. `store` must live to the end.
 void use_object_store(ObjectStore* store);
 
-/// Throws DataError, which names `path`, if this program has none.
+/// Throws DataError, which names `path`, if this program has no object store.
 ObjectStore& store_of(const std::string& path);
 
 }  // namespace corpuscat

@@ -20,7 +20,7 @@ class RemoteFile {
 
   /// The bytes must lie in the object.
   void read(u64 offset, std::span<char> into);
-  /// The same, but a request asks for just these bytes, unless the object is small.
+  /// Does the same, but a request asks for just these bytes, unless the object is small.
   void peek(u64 offset, std::span<char> into);
 
  private:
@@ -38,7 +38,8 @@ class RemoteFile {
   ObjectStore& store_;
   std::mutex mutex_;
   std::vector<Fault> faults_;
-  std::deque<std::shared_ptr<const Window>> windows_;  ///< one for each thread or place being read
+  /// There is one window for each thread or place that is being read.
+  std::deque<std::shared_ptr<const Window>> windows_;
 };
 
 }  // namespace corpuscat

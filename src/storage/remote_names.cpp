@@ -14,7 +14,7 @@ namespace {
 
 struct Folder {
   std::set<std::string, std::less<>> prefixes;
-  std::vector<Object> objects;  ///< by name
+  std::vector<Object> objects;  ///< These are sorted by name.
 
   bool covers(std::string_view name) const {
     for (u64 size = 0; size <= name.size(); ++size) {

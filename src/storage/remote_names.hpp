@@ -7,7 +7,8 @@
 
 namespace corpuscat {
 
-// Names, sizes and ETags of remote files. What a job has listed is answered without a request.
+// These functions give the names, sizes and ETags of remote files. They make no request for what
+// the job has already listed.
 
 /// Part of what lies in `folder` under names that start with `prefix`.
 struct RemoteListing {
@@ -23,10 +24,10 @@ struct RemoteListing {
 void remember_listings(std::vector<RemoteListing> parts);
 void forget_listings();
 
-/// Whether a listing that is remembered found anything in `folder`.
+/// Returns whether a listing that is remembered found anything in `folder`.
 bool is_listed_folder(const std::string& folder);
 
-// As `status_of` and `list_folder`.
+// These do for a remote path what `status_of` and `list_folder` do.
 Status remote_status(const std::string& path);
 int list_remote(const std::string& folder, const std::function<void(const Object&)>& visit);
 

@@ -18,11 +18,11 @@ class WriteBehind {
   /// With `flushes`, another thread keeps flushing, so that a last flush finds little to do.
   WriteBehind(const File& file, bool flushes);
 
-  /// A buffer to fill, which an earlier write may have used.
+  /// Returns a buffer to fill, which an earlier write may have used.
   std::string buffer(u64 size);
   /// Waits only if many writes are waiting. After a failure, writes are dropped.
   void write(u64 offset, std::string bytes);
-  /// The same, but only what falls in `part` of the file is written.
+  /// Does the same, but writes only what falls in `part` of the file.
   void write(u64 offset, std::string bytes, Range part);
   /// Waits for all writes, and stops flushing. Throws DataError if anything failed.
   void drain();
@@ -43,7 +43,7 @@ class WriteBehind {
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Write> waiting_;  ///< the first is being written
+  std::deque<Write> waiting_;  ///< The first of these is being written.
   std::vector<std::string> spare_;
   std::vector<Fault> faults_;
   u64 unflushed_ = 0;

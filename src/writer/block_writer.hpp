@@ -22,9 +22,10 @@ class BlockWriter {
   BlockWriter(const Job& job, const File& file, u64 file_bytes, std::vector<ArrayPlace> arrays,
               bool flushes, u64 stripe);
 
-  /// As `ArraySink::put_values`. It does not throw: ranks must stay in step until `finish`.
+  /// Works as `ArraySink::put_values` does. It does not throw, as ranks must stay in step until
+  /// `finish`.
   void put(u64 array, u64 first, const void* values, u64 width, u64 count);
-  /// The same for bytes that lie in none of the arrays. Each must come from exactly one rank.
+  /// Does the same for bytes that lie in none of the arrays. Each must come from exactly one rank.
   void put_between(u64 offset, std::string bytes) { stripes_.write(offset, std::move(bytes)); }
 
   /// Collective, after the last `put`. Completes the blocks that ranks share, and returns every
@@ -41,7 +42,7 @@ class BlockWriter {
     u64 missing = 0;
   };
 
-  /// The block's bytes in the file.
+  /// Returns where a block lies in the file.
   Range extent_of(u64 block) const;
   void add_part(u64 block, u64 at, std::string_view bytes);
   void write_block(u64 block, std::string bytes);

@@ -124,7 +124,7 @@ void CatalogWriter::add_strings(const std::string& name, u64 count,
 }
 
 u64 CatalogWriter::planned_bytes() const {
-  u64 pages = 24;  // The manifest, the checksums, the directory and HDF5's groups.
+  u64 pages = 24;  // These are for the manifest, the checksums, the directory and HDF5's groups.
   for (const ArrayPlace& array : arrays_) pages += ceil_div(array.bytes(), kPageBytes) + 1;
   return pages * kPageBytes;
 }

@@ -24,25 +24,25 @@ class CatalogWriter {
   /// `stripe` is as for `StripeWriter`.
   void open(std::string path, bool durable, u64 stripe);
 
-  /// An array of the narrowest type that holds `largest`, to be filled after `lay_out`.
+  /// Declares an array of the narrowest type that holds `largest`, to be filled after `lay_out`.
   ArraySink& declare(std::string name, u64 count, u64 largest);
-  /// Arrays that every rank knows. They are read in `lay_out`.
+  /// These add arrays that every rank knows. Their values are read in `lay_out`.
   void add_table(std::string name, u64 count, const std::function<u64(u64)>& value_at);
   void add_doubles(std::string name, std::vector<double> values);
   void add_text(std::string name, std::string text);
-  /// Strings end to end in `name`, and where each starts in `name_start`. `append` adds one to a
-  /// text.
+  /// Adds strings, end to end in `name`, and where each starts in `name_start`. `append` appends
+  /// the string of a given number to a text.
   void add_strings(const std::string& name, u64 count,
                    const std::function<void(u64, std::string&)>& append);
 
-  /// About the size of a catalog of the arrays so far.
+  /// Estimates the size of a catalog that has the arrays declared so far.
   u64 planned_bytes() const;
 
-  /// Collective.
+  /// Collective. Places the arrays in the file, after which they can be filled.
   void lay_out(nlohmann::ordered_json manifest);
   /// Collective. Waits for all writes, and returns the snapshot id.
   std::string seal();
-  /// Collective.
+  /// Collective. Gives the finished catalog its name.
   void publish() { draft_->publish(durable_, blocks_->written()); }
 
  private:

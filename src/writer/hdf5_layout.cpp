@@ -45,7 +45,7 @@ class Handle {
   hid_t id_;
 };
 
-/// A creation list that records no time, which would make two builds differ.
+/// Returns a creation list that records no time, which would make two builds differ.
 hid_t timeless(hid_t kind) {
   Handle list(H5Pcreate(kind));
   checked(H5Pset_obj_track_times(list, false));

@@ -9,7 +9,7 @@
 namespace corpuscat {
 namespace {
 
-constexpr u64 kLargestPage = u64{64} << 10;  // Arm and POWER nodes often have these.
+constexpr u64 kLargestPage = u64{64} << 10;  // Arm and POWER nodes often have such pages.
 
 struct Chunk {
   u64 offset = 0;

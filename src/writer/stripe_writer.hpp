@@ -17,19 +17,19 @@ class StripeWriter {
   /// With one rank, a `stripe` of zero holds nothing back.
   StripeWriter(const Communicator& comm, WriteBehind& file, u64 file_bytes, u64 stripe);
 
-  /// Thread-safe. The parts of incomplete stripes wait in memory.
+  /// This is thread-safe. The parts of incomplete stripes wait in memory.
   void write(u64 offset, std::string bytes);
   /// Collective. Brings the waiting parts of each stripe to one rank, which writes it if it is
   /// complete. Call it after the last write, and earlier to free memory.
   void exchange();
-  /// Whether no part is waiting on this rank.
+  /// Returns whether no part is waiting on this rank.
   bool is_done() const { return held_.empty(); }
-  /// What this rank was given, if the ranks span nodes.
+  /// Returns what this rank was given to write, if the ranks span nodes.
   const std::vector<Written>& written() const { return written_; }
 
  private:
   struct Held {
-    std::map<u64, std::string> parts;  ///< by offset
+    std::map<u64, std::string> parts;  ///< The key is the offset.
     u64 bytes = 0;
   };
 

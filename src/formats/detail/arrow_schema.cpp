@@ -70,7 +70,7 @@ void pass_over(const FlatTable& field, u64 depth, ArrowColumn& column) {
     pass_over(field.table_at(kChildren, i), depth + 1, column);
 }
 
-/// The field that gives the type of the values. A dictionary's field does that itself.
+/// Returns the field that gives the type of the values. A dictionary's field does that itself.
 FlatTable values_of(const FlatTable& field) {
   const bool is_runs = field.number<u8>(kTypeCode) == kRunEndEncoded;
   return is_runs && field.table_count(kChildren) == 2 ? field.table_at(kChildren, 1) : field;
@@ -80,7 +80,7 @@ bool is_among(u8 type, std::initializer_list<Type> types) {
   return std::ranges::find(types, type) != types.end();
 }
 
-/// The field of the integers, if `field` holds lists of them in any spelling.
+/// Returns the field of the integers, if `field` holds lists of them in any spelling.
 std::optional<FlatTable> integers_of(const FlatTable& field) {
   const FlatTable list = values_of(field);
   if (!is_among(list.number<u8>(kTypeCode),

@@ -9,12 +9,13 @@ namespace corpuscat {
 struct ArrowColumn {
   std::string name;
   u64 number = 0;
-  u8 label_column = 0;  ///< as in `ShardFacts`
+  u8 label_column = 0;  ///< This is as in `ShardFacts`.
   TokenType type = TokenType::kText;
   /// Its values are views, dictionary entries or runs. The members below then do not apply.
   bool is_encoded = false;
-  bool is_flat = false;  ///< the whole batch is one document
-  u64 offset_width = 0;  ///< of a list or string; zero if the list has a fixed size
+  bool is_flat = false;  ///< The whole batch is one document.
+  /// This is the width of a list's or a string's offsets, or zero if the list has a fixed size.
+  u64 offset_width = 0;
   u64 fixed_size = 0;
 
   /// These count the nodes, buffers and views that a record batch has before this column's.

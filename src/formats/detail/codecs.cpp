@@ -7,7 +7,7 @@
 #include <snappy.h>
 #define ZLIB_CONST
 #include <zlib.h>
-#define ZSTD_STATIC_LINKING_ONLY  // for an allocator of our own
+#define ZSTD_STATIC_LINKING_ONLY  // This allows a custom allocator.
 #include <zstd.h>
 
 #include <unordered_map>
@@ -94,7 +94,7 @@ class Lender {
     auto& self = *static_cast<Lender*>(lender);
     try {
       return self.sizes_.emplace(self.memory_->allocate(bytes), bytes).first->first;
-    } catch (...) {  // It must not pass through C.
+    } catch (...) {  // An exception must not pass through C.
       self.failure_ = std::current_exception();
       return nullptr;
     }

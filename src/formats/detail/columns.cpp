@@ -29,7 +29,7 @@ bool accompanies_tokens(const Column& column) {
          });
 }
 
-/// Whether a name says that its column tells of the documents, and does not hold them.
+/// Returns whether a name says that its column describes the documents, and does not hold them.
 bool is_metadata(const Column& column) {
   const std::vector<std::string> words = words_in(column.name);
   if (words.empty()) return false;
@@ -79,7 +79,7 @@ class Chooser {
     return ColumnChoice{*i, columns_[*i].kind != Kind::kText};
   }
 
-  /// The only column that could hold the documents, unless a name speaks against it.
+  /// Returns the only column that could hold the documents, unless a name suggests otherwise.
   ColumnChoice by_type() const {
     for (const Kind kind : {Kind::kTokens, Kind::kText, Kind::kBytes, Kind::kIntegers}) {
       const auto i = only([&](const Column& column) {

@@ -6,10 +6,10 @@ namespace corpuscat {
 
 struct Column {
   enum class Kind : u8 {
-    kTokens,    ///< a list or array of integers
-    kBytes,     ///< of MDS, which may be tokens of a type that is not recorded
-    kIntegers,  ///< of Arrow: a number for each row, or else a document in each record batch
-    kNumber,    ///< one for each row
+    kTokens,    ///< A row has a list or an array of integers.
+    kBytes,     ///< A row of MDS has bytes, which may be tokens of a type that is not recorded.
+    kIntegers,  ///< Arrow has a number for each row, or else a document in each record batch.
+    kNumber,    ///< A row has one number.
     kText,
     kOther,
   };
@@ -21,7 +21,7 @@ struct Column {
 struct ColumnChoice {
   u64 number = 0;
   bool is_tokens = false;
-  u8 label_column = 0;  ///< as in `ShardFacts`
+  u8 label_column = 0;  ///< This is as in `ShardFacts`.
 };
 
 /// Returns whether a column's name says that its integers are tokens.

@@ -20,7 +20,7 @@ class UnpackedBytes {
     }
   }
 
-  /// Valid until the next call.
+  /// The result is valid until the next call.
   std::string_view at(u64 offset, u64 count) {
     while (offset + count > first_ + held_.size()) {
       const u64 passed = least(offset - first_, held_.size());
@@ -40,7 +40,7 @@ class UnpackedBytes {
   const File& file_;
   std::optional<Unpacker> unpacker_;
   std::string held_;
-  u64 first_ = 0;  ///< the offset of `held_`
+  u64 first_ = 0;  ///< This is the offset of `held_`.
 };
 
 void visit_in(auto bytes, const Probed& probed, const DocumentVisitor& visit) {

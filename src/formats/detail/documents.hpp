@@ -6,7 +6,7 @@
 namespace corpuscat {
 
 struct Extent {
-  u64 offset = 0;  ///< in the file, or in what it unpacks to
+  u64 offset = 0;  ///< This counts bytes of the file, or of what it unpacks to.
   TokenType type = TokenType::kU8;
 };
 

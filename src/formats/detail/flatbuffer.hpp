@@ -40,7 +40,7 @@ class FlatTable {
     return {bytes_, follow(place_of(field))};
   }
 
-  /// The bytes of a vector whose elements are `width` wide. A string has the width 1.
+  /// Returns the bytes of a vector whose elements are `width` wide. A string has the width 1.
   std::string_view vector(u64 field, u64 width) const {
     if (!has(field)) return {};
     const u64 start = follow(place_of(field));

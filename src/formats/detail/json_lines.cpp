@@ -29,7 +29,7 @@ std::string made_strict(std::string_view line) {
   return text;
 }
 
-/// Where `line` stops being one JSON value, if it does.
+/// Returns where `line` stops being one JSON value, if it does.
 std::optional<u64> first_error_in(std::string_view line) {
   if (nlohmann::json::accept(line)) return std::nullopt;
   try {

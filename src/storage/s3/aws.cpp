@@ -14,8 +14,8 @@
 namespace corpuscat {
 namespace {
 
-/// What `convert(input, output)` writes, which is at most three bytes for each byte, and padding.
-/// Nothing if it refuses the text.
+/// Returns what `convert(input, output)` writes, which is at most three bytes for each byte, and
+/// padding. Returns nothing if `convert` refuses the text.
 std::optional<std::string> converted(std::string_view text, auto convert) {
   aws_byte_buf output{};
   aws_byte_buf_init(&output, aws_default_allocator(), 3 * text.size() + 8);

@@ -22,7 +22,7 @@ void start_aws_libraries();
 /// Throws DataError, with the library's own reason, unless the call `succeeded`.
 void check_aws(bool succeeded, const char* what);
 
-/// Percent-encoding as a signature needs it. A path keeps its slashes.
+/// Percent-encodes a text as a signature needs it. A path keeps its slashes.
 std::string encoded_path(std::string_view text);
 std::string encoded_parameter(std::string_view text);
 

@@ -17,18 +17,19 @@ namespace {
 
 enum class Verdict : u8 {
   kSuccess,
-  kPassing,     ///< another attempt may succeed
-  kExpired,     ///< new credentials are needed, and may be on their way
-  kUnknownKey,  ///< lasting, unless the credentials have been replaced
+  kPassing,     ///< Another attempt may succeed.
+  kExpired,     ///< New credentials are needed, and may be on their way.
+  kUnknownKey,  ///< This is permanent, unless the credentials have been replaced.
   kLasting,
 };
 
-/// A short word of an error's XML. The rest is never shown, as it may repeat a key or a token.
+/// Returns a short word of an error's XML. The rest is never shown, as it may repeat a key or a
+/// token.
 std::string error_field(const S3Response& response, const char* name) {
   return std::string(response.xml.child("Error").child_value(name)).substr(0, 60);
 }
 
-/// The bucket's region, if the reply says that it is not ours.
+/// Returns the bucket's region, if the reply says that the request was meant for another.
 std::string other_region(const S3Response& response, const S3Settings& settings) {
   std::string region = response.header("x-amz-bucket-region");
   if (region.empty()) region = error_field(response, "Region");

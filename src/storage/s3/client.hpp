@@ -12,19 +12,19 @@ namespace corpuscat {
 
 struct S3Request {
   std::string method;
-  std::string path;  ///< s3://BUCKET/KEY
+  std::string path;  ///< This has the form s3://BUCKET/KEY.
   std::vector<std::pair<std::string, std::string>> query;
   std::vector<std::pair<std::string, std::string>> headers;
   std::string_view body;
   std::span<char> into;
-  std::string shown;               ///< the path that errors name, if it is another
-  const char* xml_root = nullptr;  ///< a success has a document with this root
-  bool needs_etag = false;         ///< a success has that header
+  std::string shown;               ///< Errors name this path, if it is set.
+  const char* xml_root = nullptr;  ///< A successful reply has a document with this root.
+  bool needs_etag = false;         ///< A successful reply has an ETag header.
   bool accepts_404 = false;
 };
 
 struct S3Response : HttpResponse {
-  pugi::xml_document xml;  ///< the body, if it is a whole document
+  pugi::xml_document xml;  ///< This is the body, if that is a whole document.
 };
 
 /// Signs requests, retries them, and puts their failures into words. Thread-safe.
@@ -43,8 +43,8 @@ class S3Client {
   CredentialCache credentials_;
   Http http_;
   std::mutex mutex_;
-  std::map<std::string, Route> routes_;  ///< by bucket
-  std::string final_failure_;            ///< the first that spent all attempts
+  std::map<std::string, Route> routes_;  ///< The key is the bucket.
+  std::string final_failure_;            ///< This is the first failure that used up all attempts.
   std::atomic<bool> has_given_up_ = false;
   std::atomic<bool> has_seen_expiry_ = false;
 };

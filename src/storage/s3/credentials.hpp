@@ -20,7 +20,7 @@ class CredentialCache {
  public:
   explicit CredentialCache(const S3Settings& settings) : settings_(settings) {}
 
-  /// Null if there are none.
+  /// Returns null if there are no credentials.
   Credentials current();
 
   /// Asks the source again, unless another thread has done so since `current` gave `refused`.
@@ -28,7 +28,7 @@ class CredentialCache {
   bool renew(const Credentials& refused);
 
  private:
-  /// In the order in which they are asked.
+  /// The sources of credentials are asked in this order.
   enum Source : u8 { kEnvironment, kProfile, kWebIdentity, kContainer, kInstance };
 
   void look_up();

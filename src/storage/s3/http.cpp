@@ -66,8 +66,9 @@ size_t take_body(char* data, size_t /*one*/, size_t size, void* state) {
   return size;
 }
 
-/// The kernel's count. libcurl's own stands still while megabytes of a part drain from the socket's
-/// buffer over a slow link, and while a TLS record is incomplete.
+/// Returns the kernel's count of the bytes that have moved. libcurl's own count stands still while
+/// megabytes of a part drain from the socket's buffer over a slow link, and while a TLS record is
+/// incomplete.
 u64 bytes_on_wire(const Sockets& sockets) {
   u64 bytes = 0;
   for (const curl_socket_t socket : sockets) {

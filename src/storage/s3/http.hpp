@@ -13,19 +13,19 @@ namespace corpuscat {
 struct HttpRequest {
   std::string method;
   const Route& route;
-  std::string target;  ///< the path and the query, encoded
+  std::string target;  ///< This is the path and the query, encoded.
   std::vector<std::pair<std::string, std::string>> headers;
   std::string_view body;
-  std::span<char> into;  ///< takes the body that comes with status 206, unless it is empty
+  std::span<char> into;  ///< Unless it is empty, this takes the body that comes with status 206.
 };
 
 struct HttpResponse {
   u64 status = 0;
-  std::string failure;                         ///< why there is no whole response
-  bool is_hopeless = false;                    ///< the failure would come again
-  std::map<std::string, std::string> headers;  ///< by lower-case name
+  std::string failure;                         ///< This says why there is no whole response.
+  bool is_hopeless = false;                    ///< The failure would come again.
+  std::map<std::string, std::string> headers;  ///< The names are in lower case.
   std::string body;
-  u64 received = 0;  ///< of `into`
+  u64 received = 0;  ///< This counts the bytes that were put in `into`.
 
   std::string header(const std::string& name) const {
     return headers.contains(name) ? headers.at(name) : "";

@@ -22,12 +22,12 @@ namespace {
 
 struct Url {
   std::string scheme;
-  std::string host;  ///< an IPv6 address has its brackets
+  std::string host;  ///< An IPv6 address has its brackets.
   std::string port;
-  std::string path;  ///< with no slash at the end
+  std::string path;  ///< This has no slash at the end.
 };
 
-/// Nothing if the text is not a URL, or has a login or a query.
+/// Returns nothing if the text is not a URL, or has a login or a query.
 std::optional<Url> parse_url(const std::string& text) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
   if (text.find_first_of("@?#") != std::string::npos || text.find("://") == std::string::npos ||
@@ -48,7 +48,7 @@ std::string without_brackets(const std::string& host) {
   return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
 }
 
-/// The 4 or 16 bytes of an IP address, or none for any other text.
+/// Returns the 4 or 16 bytes of an IP address, or none for any other text.
 std::vector<u8> address_of(const std::string& host) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
   std::vector<u8> bytes(is_ipv6 ? 16 : 4);
@@ -73,7 +73,8 @@ std::string aws_endpoint(const S3Settings& settings) {
              settings.uses_dualstack ? ".dualstack." : ".", settings.region, ".", domain);
 }
 
-/// Whether the bucket may lead a host name. No certificate covers a bucket with a dot in its name.
+/// Returns whether the bucket may lead a host name. No certificate covers a bucket with a dot in
+/// its name.
 bool fits_in_host(const std::string& bucket, const Url& endpoint) {
   const auto is_label = [](std::string_view label) {
     return !label.empty() && !label.starts_with('-') && !label.ends_with('-') &&

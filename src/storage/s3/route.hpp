@@ -10,10 +10,11 @@ namespace corpuscat {
 /// rules, and tests/integration/test_s3_settings.py holds the two equal.
 struct Route {
   std::string scheme;
-  std::string host;         ///< with the port, unless it is the scheme's own
-  std::string path;         ///< the endpoint's own path, and the bucket if the host lacks it
-  std::string proxy;        ///< SCHEME://HOST:PORT, or empty
-  std::string proxy_login;  ///< USER:PASSWORD, percent-encoded, or empty
+  std::string host;  ///< This has the port, unless that is the scheme's default.
+  /// This is the endpoint's own path, and then the bucket if the host lacks it.
+  std::string path;
+  std::string proxy;        ///< This is SCHEME://HOST:PORT, or empty.
+  std::string proxy_login;  ///< This is USER:PASSWORD, percent-encoded, or empty.
 };
 
 /// Throws DataError for a bad endpoint or proxy. No message repeats a password.

@@ -13,10 +13,11 @@ struct S3Settings {
 
   std::string profile;
   std::string region;
-  std::string endpoint;  ///< empty for AWS
+  std::string endpoint;  ///< This is empty for AWS itself.
   std::string addressing_style;
   std::string ca_bundle;
-  std::string key_source;  ///< the key by which the profile names a process or a role, if it does
+  /// This is the key by which the profile names a process or a role, if it does.
+  std::string key_source;
   bool uses_fips = false;
   bool uses_dualstack = false;
   bool is_anonymous = false;

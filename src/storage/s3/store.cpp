@@ -22,7 +22,7 @@ std::string unquoted(std::string etag) {
   return etag;
 }
 
-/// Empty where OpenSSL offers no MD5, as in FIPS mode.
+/// Returns an empty string where OpenSSL offers no MD5, as in FIPS mode.
 std::string md5_of(std::string_view bytes) {
   std::string digest(16, '\0');
   const bool is_done = EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<u8*>(digest.data()),
@@ -39,7 +39,7 @@ S3Request checked_put(const std::string& path, std::string_view bytes) {
   return request;
 }
 
-/// The ETag that S3 gives an object of these parts.
+/// Returns the ETag that S3 gives an object of these parts.
 std::string etag_of_parts(const std::vector<std::string>& etags) {
   std::string digests;
   for (const std::string& etag : etags) digests += bytes_of_hex(etag).value_or("");
@@ -183,7 +183,8 @@ class S3Store final : public ObjectStore {
 }  // namespace
 
 ObjectStore& s3_store() {
-  static auto* const store = new S3Store;  // Never destroyed: AWS's threads run until the exit.
+  // It is never destroyed, as AWS's threads run until the exit.
+  static auto* const store = new S3Store;
   return *store;
 }
 

@@ -4,7 +4,7 @@
 
 namespace corpuscat {
 
-/// S3. It reads its settings at the first request.
+/// Returns the store for S3, which reads its settings at the first request.
 ObjectStore& s3_store();
 
 }  // namespace corpuscat
