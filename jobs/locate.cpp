@@ -86,11 +86,11 @@ std::vector<u64> samples_named(const Flags& flags, const std::optional<Steps>& s
 
 /// Returns a list for --exclude-documents, with each document once.
 std::string exclusion_list(const Locator& locator, const std::vector<u64>& samples,
-                           const Locator::Wanted& wanted) {
+                           const Locator::Query& query) {
   std::set<std::pair<std::string, u64>> documents;
   for (const u64 sample : samples) {
     for (const Piece& piece : locator.pieces_of(sample)) {
-      if (wanted.has(piece))
+      if (query.has(piece))
         documents.emplace(locator.files().full_path(piece.file), piece.document);
     }
   }
@@ -147,13 +147,13 @@ int run_locate(const Words& words) {
   if (steps && flags.text("split", "train") == "train")
     warn_of_other_batches(catalog, *steps, *flags.count("global-batch", kBatches));
   const FileTable& files = locator.files();
-  Locator::Wanted wanted{{}, ranges_of(flags, "document", UINT64_MAX)};
-  for (const std::string& name : flags.all("file")) wanted.rows.merge(locator.rows_named(name));
-  const std::vector<u64> samples = wanted.rows.empty()
+  Locator::Query query{{}, ranges_of(flags, "document", UINT64_MAX)};
+  for (const std::string& name : flags.all("file")) query.rows.merge(locator.rows_named(name));
+  const std::vector<u64> samples = query.rows.empty()
                                        ? samples_named(flags, steps, locator.size())
-                                       : locator.samples_with(wanted, default_threads(1));
+                                       : locator.samples_with(query, default_threads(1));
   if (flags.is_on("exclusions")) {
-    std::cout << exclusion_list(locator, samples, wanted);
+    std::cout << exclusion_list(locator, samples, query);
     return 0;
   }
   const Json texts = !flags.has("tokenizer")
@@ -172,7 +172,7 @@ int run_locate(const Words& words) {
     const std::vector<Piece> pieces = locator.pieces_of(samples[i]);
     for (u64 p = 0; p < pieces.size(); ++p) {
       const Piece& piece = pieces[p];
-      if (!wanted.has(piece)) continue;
+      if (!query.has(piece)) continue;
       Json& own =
           sample["pieces"].emplace_back(Json{{"path", files.path[piece.file]},
                                              {"root", files.root_of(piece.file)},

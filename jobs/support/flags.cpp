@@ -91,7 +91,7 @@ Words Flags::spell_out(const Words& words) const {
   return result;
 }
 
-bool Flags::parse(const Words& words, bool speaks) {
+bool Flags::parse(const Words& words, bool prints) {
   const Words spelled = spell_out(words);
   std::vector<const char*> pointers;
   for (const std::string& word : spelled) pointers.push_back(word.c_str());
@@ -110,9 +110,9 @@ bool Flags::parse(const Words& words, bool speaks) {
   } catch (const std::exception& error) {  // Its own types differ from version to version.
     throw UsageError(error.what());
   }
-  for (const std::string& warning : speaks ? warnings() : Words())
+  for (const std::string& warning : prints ? warnings() : Words())
     std::cerr << cat("corpuscat: warning: ", printable(warning), "\n");
-  if (has("help") && speaks) std::cout << options_->help(groups_);
+  if (has("help") && prints) std::cout << options_->help(groups_);
   return !has("help");
 }
 

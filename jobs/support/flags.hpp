@@ -32,8 +32,8 @@ class Flags {
   /// Adds a flag that takes all words up to the next flag.
   void add_list(const std::string& name, const char* value_name, const std::string& help);
 
-  /// Returns false if help was asked for, and prints it if `speaks`.
-  bool parse(const Words& words, bool speaks = true);
+  /// Returns false if help was asked for, and prints it if `prints`.
+  bool parse(const Words& words, bool prints = true);
 
   /// Returns the warnings that `parse` has printed.
   Words warnings() const;

@@ -20,7 +20,7 @@ class Journal {
     double seconds = 0;
   };
 
-  explicit Journal(bool speaks) : progress(speaks) {}
+  explicit Journal(bool prints) : progress(prints) {}
 
   /// Prints the first few warnings of each `kind`; `close` counts the rest.
   void warn(const std::string& kind, std::string_view text);

@@ -38,7 +38,7 @@ void Progress::begin(std::string label, std::string unit, u64 ranks) {
   ranks_ = ranks;
   total_ = done_ = 0;
   start_ = std::chrono::steady_clock::now();
-  if (speaks_) ticker_ = start_ticker();
+  if (prints_) ticker_ = start_ticker();
 }
 
 void Progress::end() {
@@ -49,7 +49,7 @@ void Progress::end() {
 
 void Progress::print(const std::string& line) const {
   const std::lock_guard lock(mutex_);
-  if (speaks_) std::cerr << (is_terminal() ? redrawn("") : "") + line;
+  if (prints_) std::cerr << (is_terminal() ? redrawn("") : "") + line;
 }
 
 std::jthread Progress::start_ticker() const {

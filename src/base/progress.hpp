@@ -14,7 +14,7 @@ namespace corpuscat {
 /// seconds, or as CORPUSCAT_PROGRESS_SECONDS says.
 class Progress {
  public:
-  explicit Progress(bool speaks) : speaks_(speaks) {}
+  explicit Progress(bool prints) : prints_(prints) {}
   ~Progress() { end(); }
 
   /// The counts are this rank's, and are shown `ranks` times as large. With no `unit`, only the
@@ -33,7 +33,7 @@ class Progress {
   std::jthread start_ticker() const;
   std::string status(bool has_bar) const;
 
-  bool speaks_;
+  bool prints_;
   std::string label_;
   std::string unit_;
   u64 ranks_ = 1;

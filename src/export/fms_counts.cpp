@@ -71,14 +71,14 @@ void check_keys(const std::string& dataset, const Shards& rows, const FileTable&
   for (const auto& [row, file] : rows) {
     const size_t at = row.find(mark);
     if (at == std::string::npos || at + mark.size() >= row.size()) continue;
-    const auto victim = rows.find(cat(mark, "/", row.substr(at + mark.size() + 1)));
-    if (victim == rows.end() || victim->first >= row) continue;  // The later row wins.
-    if (files.first_document.range(victim->second).size() ==
+    const auto overwritten = rows.find(cat(mark, "/", row.substr(at + mark.size() + 1)));
+    if (overwritten == rows.end() || overwritten->first >= row) continue;  // The later row wins.
+    if (files.first_document.range(overwritten->second).size() ==
         files.first_document.range(file).size())
       continue;
     faults.push_back(
         {files.full_path(file), "",
-         cat("fms-fsdp would take its count for that of ", files.full_path(victim->second),
+         cat("fms-fsdp would take its count for that of ", files.full_path(overwritten->second),
              "; rename a folder, or export the datasets apart")});
   }
 }

@@ -24,7 +24,7 @@ constexpr u64 kMostKept = u64{96} << 20;
 constexpr u64 kPartitionsPerRound = 512;  ///< Each rank takes this many.
 constexpr std::string_view kSeparator = ", ";
 
-struct Survey {
+struct PartitionSummary {
   u64 shards = 0;
   u64 bytes = 0;  ///< This includes a separator before each shard.
   u64 identity = 0;
@@ -67,17 +67,17 @@ class Merger {
     Job few = job_;
     if (std::ranges::none_of(indices_, is_remote))
       few.io_threads = least(job_.io_threads, 8 * job_.threads);
-    const std::vector<Survey> surveys =
-        spread(few, indices_.size(), [&](u64 i) { return survey(i); });
+    const std::vector<PartitionSummary> summaries =
+        spread(few, indices_.size(), [&](u64 i) { return summarize(i); });
     fail_together(job_.comm, [&] {
-      check(surveys);
+      check(summaries);
       std::error_code error;
       if (job_.comm.is_root() && !is_remote(folder_))
         std::filesystem::create_directories(folder_, error);
     });
     std::vector<u64> starts = {0};
     u64 shards = 0;
-    for (const Survey& one : surveys) {
+    for (const PartitionSummary& one : summaries) {
       starts.push_back(starts.back() + one.bytes);
       shards += one.shards;
     }
@@ -95,7 +95,8 @@ class Merger {
       fail_together(job_.comm, [&] {
         parallel_for(least(round, indices_.size() - first), few.io_threads, [&](u64 k) {
           const u64 i = first + k;
-          if (i % job_.comm.size() == job_.comm.rank()) write(i, surveys[i], starts[i], file, out);
+          if (i % job_.comm.size() == job_.comm.rank())
+            write(i, summaries[i], starts[i], file, out);
         });
       });
       out.exchange();
@@ -117,11 +118,11 @@ class Merger {
   }
 
   /// Passes the partition's part of the output to `take`, in pieces.
-  Survey rewrite(u64 number, const std::function<void(std::string&)>& take) const {
+  PartitionSummary rewrite(u64 number, const std::function<void(std::string&)>& take) const {
     const std::string folder(parent_of(indices_[number]));
     const std::string prefix = basename_prefix(base_, folder);
     const File file = File::open(indices_[number]);
-    Survey result{.identity = file.status().identity};
+    PartitionSummary result{.identity = file.status().identity};
     std::string piece;
     const auto pass_on = [&] {
       result.bytes += piece.size();
@@ -145,7 +146,7 @@ class Merger {
     return result;
   }
 
-  Survey survey(u64 number) {
+  PartitionSummary summarize(u64 number) {
     try {
       if (indices_[number] == target_)
         throw DataError(target_, "", "the merged index would replace this partition's own");
@@ -159,21 +160,22 @@ class Merger {
     }
   }
 
-  void check(const std::vector<Survey>& surveys) const {
+  void check(const std::vector<PartitionSummary>& summaries) const {
     std::vector<Fault> faults;
     const auto first =
-        std::ranges::find_if(surveys, [](const Survey& one) { return one.shards > 0; });
-    for (u64 i = 0; i < surveys.size(); ++i) {
-      faults.insert(faults.end(), surveys[i].faults.begin(), surveys[i].faults.end());
-      if (surveys[i].shards == 0 || surveys[i].columns == first->columns) continue;
+        std::ranges::find_if(summaries, [](const PartitionSummary& one) { return one.shards > 0; });
+    for (u64 i = 0; i < summaries.size(); ++i) {
+      faults.insert(faults.end(), summaries[i].faults.begin(), summaries[i].faults.end());
+      if (summaries[i].shards == 0 || summaries[i].columns == first->columns) continue;
       faults.push_back({indices_[i], "",
-                        cat("it has the columns ", surveys[i].columns, ", but ",
-                            indices_[first - surveys.begin()], " has ", first->columns)});
+                        cat("it has the columns ", summaries[i].columns, ", but ",
+                            indices_[first - summaries.begin()], " has ", first->columns)});
     }
     throw_if_any(std::move(faults));
   }
 
-  void write(u64 number, const Survey& expected, u64 start, WriteBehind& file, StripeWriter& out) {
+  void write(u64 number, const PartitionSummary& expected, u64 start, WriteBehind& file,
+             StripeWriter& out) {
     const auto put = [&](std::string& piece) {
       // No separator comes before the very first shard.
       const u64 cut = start == 0 ? kSeparator.size() : 0;
@@ -184,7 +186,7 @@ class Merger {
     if (!kept_[number].empty())
       return void(std::ranges::for_each(std::exchange(kept_[number], {}), put));
     if (expected.shards == 0) return;
-    const Survey again = rewrite(number, put);
+    const PartitionSummary again = rewrite(number, put);
     if (again.identity != expected.identity || again.bytes != expected.bytes) {
       throw DataError(indices_[number], "", "it changed during the merge");
     }

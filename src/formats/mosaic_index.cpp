@@ -26,7 +26,7 @@ void read_file_key(JsonCopier& json, MosaicShard& shard) {
     shard.basenames.push_back({start, json.flush() - 1});
   }
   if (shard.basenames.size() != before + 1)
-    throw JsonCopier::Bad{"the file that ends here needs one basename"};
+    throw JsonCopier::SyntaxError{"the file that ends here needs one basename"};
 }
 
 void read_shard(JsonCopier& json, const std::string& output, MosaicShard& shard) {
@@ -49,7 +49,8 @@ void read_shard(JsonCopier& json, const std::string& output, MosaicShard& shard)
       json.value();
     }
   }
-  if (shard.raw_basename.empty()) throw JsonCopier::Bad{"the shard that ends here has no raw_data"};
+  if (shard.raw_basename.empty())
+    throw JsonCopier::SyntaxError{"the shard that ends here has no raw_data"};
   shard.columns.clear();
   for (const Range part : columns) shard.columns.append(output, part.begin, part.size());
 }
@@ -62,7 +63,7 @@ class IndexReader {
     if (file_.status().size == 0) throw DataError(file_.path(), "byte 0", "the index is empty");
     bool is_object = false;
     step([&](JsonCopier& json) {
-      if (json.peek() == '\0') throw JsonCopier::Short();
+      if (json.peek() == '\0') throw JsonCopier::Incomplete();
       if ((is_object = json.peek() == '{')) json.expect('{', "");
     });
     bool has_shards = false;
@@ -120,9 +121,9 @@ class IndexReader {
           used_ += json.consumed();
           return;
         }
-      } catch (const JsonCopier::Bad& bad) {
+      } catch (const JsonCopier::SyntaxError& bad) {
         fail(json.consumed(), cat("not a valid index: ", bad.cause));
-      } catch (const JsonCopier::Short&) {
+      } catch (const JsonCopier::Incomplete&) {
         if (input_.size() - used_ > kLongestValue) fail(0, "a value is past the limit of 16 MiB");
       }
       if (!refill()) fail(input_.size(), "truncated: the index ends too soon");
@@ -188,9 +189,9 @@ MosaicShard parse_mosaic_shard(const std::string& origin, const std::string& tex
   JsonCopier json(text, spelled);
   try {
     read_shard(json, spelled, shard);
-  } catch (const JsonCopier::Bad& bad) {
+  } catch (const JsonCopier::SyntaxError& bad) {
     throw DataError(origin, "", cat("a Mosaic shard's entry is damaged: ", bad.cause));
-  } catch (const JsonCopier::Short&) {
+  } catch (const JsonCopier::Incomplete&) {
     throw DataError(origin, "", "a Mosaic shard's entry is cut short");
   }
   json.flush();

@@ -8,7 +8,7 @@
 #include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "catalog/tables.hpp"
-#include "inspect/parting.hpp"
+#include "inspect/first_different_sample.hpp"
 #include "recipe/recipe_changes.hpp"
 
 namespace corpuscat {
@@ -27,8 +27,8 @@ bool has_same_content(const FileTable& a, u64 f, const FileTable& b, u64 g) {
 class ShardPairs {
  public:
   ShardPairs(const FileTable& a, const FileTable& b)
-      : twins(a.size() + b.size()), a_(a), b_(b), is_paired_(twins.size()) {
-    std::iota(twins.begin(), twins.end(), 0);
+      : shard_ids(a.size() + b.size()), a_(a), b_(b), is_paired_(shard_ids.size()) {
+    std::iota(shard_ids.begin(), shard_ids.end(), 0);
     pair_by([](const FileTable& files, u64 f) { return files.full_path(f); });
     pair_by([](const FileTable& files, u64 f) { return std::string(files.path[f]); });
     for (u64 f = 0; f < a.size(); ++f) {
@@ -41,7 +41,7 @@ class ShardPairs {
     join_other_rows();
   }
 
-  std::vector<u64> twins;  ///< `first_different_sample` says what these are.
+  std::vector<u64> shard_ids;  ///< `first_different_sample` says what these are.
 
   std::vector<std::string_view> added, removed, changed;
 
@@ -59,7 +59,7 @@ class ShardPairs {
       found->second.pop_back();
       is_paired_[f] = is_paired_[a_.size() + g] = true;
       if (has_same_content(a_, f, b_, g)) {
-        twins[a_.size() + g] = f;
+        shard_ids[a_.size() + g] = f;
       } else {
         changed.push_back(b_.path[g]);
       }
@@ -74,9 +74,9 @@ class ShardPairs {
     }
     for (u64 g = 0; g < b_.sample.size(); ++g) {
       const auto found = by_sample.find(b_.sample[g]);
-      if (twins[a_.size() + g] >= a_.size() && found != by_sample.end() &&
+      if (shard_ids[a_.size() + g] >= a_.size() && found != by_sample.end() &&
           has_same_content(a_, found->second, b_, g))
-        twins[a_.size() + g] = found->second;
+        shard_ids[a_.size() + g] = found->second;
     }
   }
 
@@ -84,14 +84,15 @@ class ShardPairs {
   void join_other_rows() {
     std::unordered_map<std::string, u64> known;
     for (const bool counts : {true, false}) {
-      for (u64 row = 0; row < twins.size(); ++row) {
+      for (u64 row = 0; row < shard_ids.size(); ++row) {
         const FileTable& files = row < a_.size() ? a_ : b_;
         const u64 f = row < a_.size() ? row : row - a_.size();
         if (files.counts(f) != counts) continue;
-        const u64 twin =
-            known.try_emplace(std::to_string(files.fingerprint[f]) + files.full_path(f), twins[row])
-                .first->second;
-        if (!counts) twins[row] = twin;
+        const u64 twin = known
+                             .try_emplace(std::to_string(files.fingerprint[f]) + files.full_path(f),
+                                          shard_ids[row])
+                             .first->second;
+        if (!counts) shard_ids[row] = twin;
       }
     }
   }
@@ -150,18 +151,18 @@ Json diff(const CatalogFile& before, const CatalogFile& after, u64 threads) {
   names.update(fresh);
   for (const auto& entry : names.items()) {
     const std::string& name = entry.key();
-    std::optional<u64> parting;
+    std::optional<u64> first_difference;
     if (!is_same)
-      parting = old.contains(name) && fresh.contains(name)
-                    ? first_parting(before, after, name, pairs.twins, threads)
-                    : 0;
+      first_difference = old.contains(name) && fresh.contains(name)
+                             ? first_different_sample(before, after, name, pairs.shard_ids, threads)
+                             : 0;
     const auto samples = [&](const Json& side) {
       return side.contains(name) ? side[name]["samples"] : Json(0);
     };
     facts["splits"][name] = {
         {"before", samples(old)},
         {"after", samples(fresh)},
-        {"first_difference", parting ? Json(*parting) : Json()},
+        {"first_difference", first_difference ? Json(*first_difference) : Json()},
         {"corpora", mixture_of(old.value(name, Json()), fresh.value(name, Json()))}};
   }
   return facts;

@@ -9,7 +9,7 @@
 
 namespace corpuscat {
 
-bool Locator::Wanted::has(const Piece& piece) const {
+bool Locator::Query::has(const Piece& piece) const {
   const auto holds = [&](Range range) { return piece.document - range.begin < range.size(); };
   return (rows.empty() || rows.contains(piece.file)) &&
          (documents.empty() || std::ranges::any_of(documents, holds));
@@ -76,16 +76,16 @@ void Locator::mark(u64 number, Range documents, std::vector<bool>& marks) const 
   }
 }
 
-std::vector<u64> Locator::samples_with(const Wanted& wanted, u64 threads) const {
+std::vector<u64> Locator::samples_with(const Query& query, u64 threads) const {
   std::vector<std::vector<bool>> marks(split_.corpus.size());
-  for (const u64 file : wanted.rows) {
+  for (const u64 file : query.rows) {
     const u64 corpus = files_.corpus_of(file);
     const u64 count = files_.documents_in(file);
     const u64 number = split_.corpus.lower_bound(corpus);
     const u64 first =
         files_.first_document[file] - files_.first_document[files_.corpus_first_file[corpus]];
     for (const Range range :
-         wanted.documents.empty() ? std::vector{Range{0, count}} : wanted.documents) {
+         query.documents.empty() ? std::vector{Range{0, count}} : query.documents) {
       if (range.end > count)
         throw DataError(files_.full_path(file), "",
                         cat("it has ", counted(count, "document"), ", counted from 0"));
@@ -99,7 +99,7 @@ std::vector<u64> Locator::samples_with(const Wanted& wanted, u64 threads) const 
     for (u64 i = part.begin; i < part.end; ++i) {
       const auto& own = marks.at(split_.corpus_index[i]);
       if (own.empty() || !own.at(split_.corpus_sample[i])) continue;
-      const auto holds = [&](const Piece& piece) { return wanted.has(piece); };
+      const auto holds = [&](const Piece& piece) { return query.has(piece); };
       if (std::ranges::any_of(pieces_of(i), holds)) found[thread].push_back(i);
     }
   });

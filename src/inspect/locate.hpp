@@ -10,7 +10,7 @@ namespace corpuscat {
 class Locator {
  public:
   /// Some rows of the file table, and some documents of each. An empty member stands for all.
-  struct Wanted {
+  struct Query {
     std::set<u64> rows;
     std::vector<Range> documents;
 
@@ -34,7 +34,7 @@ class Locator {
 
   /// Returns the samples that hold any of the queried documents, in order. The query must name
   /// rows.
-  std::vector<u64> samples_with(const Wanted& wanted, u64 threads) const;
+  std::vector<u64> samples_with(const Query& query, u64 threads) const;
 
  private:
   /// Marks the samples that a corpus supplies whose rows may reach one of `documents`.

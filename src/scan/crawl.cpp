@@ -154,10 +154,10 @@ class Crawler {
     // `Walk` asks for such a folder if it is data after all.
     if (may_be_no_data(name) || roots_.contains(below.folder) || listed_.contains(below.folder))
       return;
-    for (const SourcePath& reach : task.sources) {
-      std::string path = join(reach.path, name);
-      if (sources_[reach.source].filter.takes_folder(path))
-        below.sources.push_back({reach.source, std::move(path)});
+    for (const SourcePath& source_path : task.sources) {
+      std::string path = join(source_path.path, name);
+      if (sources_[source_path.source].filter.takes_folder(path))
+        below.sources.push_back({source_path.source, std::move(path)});
     }
     if (!below.sources.empty()) queue_.push(std::move(below), true);
   }
@@ -191,9 +191,9 @@ class Crawler {
     if (role == Role::kStray) return skip(name, kind, listing);
     const FormatDescriptor& format = *known_as.format;
     if (role == Role::kFolderIndex) return read_index(path, format, listing);
-    const auto wanting = std::ranges::find_if(task.sources, [&](const SourcePath& reach) {
-      const Filter& filter = sources_[reach.source].filter;
-      return filter.is_empty() || filter.takes_shard(join(reach.path, name));
+    const auto wanting = std::ranges::find_if(task.sources, [&](const SourcePath& source_path) {
+      const Filter& filter = sources_[source_path.source].filter;
+      return filter.is_empty() || filter.takes_shard(join(source_path.path, name));
     });
     const ProbeState state =
         wanting == task.sources.end()

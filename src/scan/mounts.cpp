@@ -20,21 +20,21 @@ namespace {
 constexpr u64 kMostPaths = 1024;
 
 /// What one rank sees in a folder. Logs and drafts come and go, so other files do not count.
-struct Contents {
+struct FolderSummary {
   u64 names = 0;
   u64 hash = 0;  ///< This covers the names, and the sizes of some files.
   i64 error = 0;
 
-  bool operator==(const Contents&) const = default;
+  bool operator==(const FolderSummary&) const = default;
   std::string text() const {
     if (error == 0) return "sees " + counted(names, "name");
     return cat("cannot list it (", system_reason(static_cast<int>(error)), ")");
   }
 };
 
-Contents contents_of(const std::string& folder) {
+FolderSummary contents_of(const std::string& folder) {
   constexpr u64 kMostSizes = 64;
-  Contents contents;
+  FolderSummary contents;
   std::map<u64, std::string> sampled;  // The key is the hash of the name.
   contents.error =
       list_folder(folder, [&](std::string_view name, std::optional<Status::Kind> known) {
@@ -132,7 +132,8 @@ void compare_folders(const Job& job, const std::set<std::string>& folders) {
   compare_ranks(
       job, least(by_depth.size(), kMostPaths),
       [&](u64 i) { return contents_of(by_depth[i].second); },
-      [&](const std::vector<Disagreement<Contents>>& found, const std::vector<std::string>& names) {
+      [&](const std::vector<Disagreement<FolderSummary>>& found,
+          const std::vector<std::string>& names) {
         std::vector<Fault> faults;
         for (const auto& [path, rank, first, other] : found) {
           faults.push_back(

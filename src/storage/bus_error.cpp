@@ -10,7 +10,7 @@ namespace {
 
 struct Guard {
   std::string_view pages;
-  sigjmp_buf way_out;
+  sigjmp_buf jump_buffer;
 };
 
 thread_local Guard* active_guard = nullptr;
@@ -21,7 +21,7 @@ extern "C" void on_bus_error(int number, siginfo_t* info, void* context) {
   if (Guard* guard = active_guard; guard != nullptr) {
     const auto offset = reinterpret_cast<std::uintptr_t>(info->si_addr) -
                         reinterpret_cast<std::uintptr_t>(guard->pages.data());
-    if (is_fault && offset < guard->pages.size()) siglongjmp(guard->way_out, 1);
+    if (is_fault && offset < guard->pages.size()) siglongjmp(guard->jump_buffer, 1);
   }
   if ((earlier_action.sa_flags & SA_SIGINFO) != 0)
     return earlier_action.sa_sigaction(number, info, context);
@@ -45,7 +45,7 @@ bool run_guarded(std::string_view pages, void (*work)(const void*), const void* 
   [[maybe_unused]] static const bool is_installed = install_handler();
   Guard guard;  // NOLINT(cppcoreguidelines-pro-type-member-init): sigsetjmp fills it
   guard.pages = pages;
-  if (sigsetjmp(guard.way_out, 0) != 0) {
+  if (sigsetjmp(guard.jump_buffer, 0) != 0) {
     active_guard = nullptr;
     return false;
   }

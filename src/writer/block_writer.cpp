@@ -87,7 +87,7 @@ void BlockWriter::put(u64 array, u64 first, const void* values, u64 width, u64 c
 void BlockWriter::add_part(u64 block, u64 at, std::string_view bytes) {
   std::unique_lock lock(mutex_);
   const auto [place, is_new] = partials_.try_emplace(block);
-  Partial& partial = place->second;
+  PartialBlock& partial = place->second;
   if (is_new) {
     partial.missing = extent_of(block).size();
     partial.bytes = file_.buffer(partial.missing);

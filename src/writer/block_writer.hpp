@@ -36,7 +36,7 @@ class BlockWriter {
   const std::vector<Written>& written() const { return stripes_.written(); }
 
  private:
-  struct Partial {
+  struct PartialBlock {
     std::string bytes;
     std::vector<Range> filled;
     u64 missing = 0;
@@ -57,7 +57,7 @@ class BlockWriter {
   std::atomic<u64> written_ = 0;
 
   std::mutex mutex_;
-  std::map<u64, Partial> partials_;
+  std::map<u64, PartialBlock> partials_;
 };
 
 }  // namespace corpuscat

@@ -46,7 +46,7 @@ void StripeWriter::hold(u64 offset, std::string bytes) {
   const u64 start = offset / stripe_ * stripe_;
   const u64 size = least(stripe_, file_bytes_ - start);
   std::unique_lock lock(mutex_);
-  Held& held = held_[offset / stripe_];
+  PendingStripe& held = held_[offset / stripe_];
   held.bytes += bytes.size();
   held.parts[offset] = std::move(bytes);
   if (held.bytes != size) return;

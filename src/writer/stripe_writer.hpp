@@ -28,7 +28,7 @@ class StripeWriter {
   const std::vector<Written>& written() const { return written_; }
 
  private:
-  struct Held {
+  struct PendingStripe {
     std::map<u64, std::string> parts;  ///< The key is the offset.
     u64 bytes = 0;
   };
@@ -41,7 +41,7 @@ class StripeWriter {
   u64 file_bytes_;
   u64 stripe_;
   std::mutex mutex_;
-  std::map<u64, Held> held_;
+  std::map<u64, PendingStripe> held_;
   std::vector<Written> written_;
 };
 

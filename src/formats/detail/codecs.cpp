@@ -86,12 +86,12 @@ class Bzip2 final : public Codec {
 };
 
 /// Lends a C library its memory, so that a large window counts against the job's cap.
-class Lender {
+class CodecAllocator {
  public:
-  explicit Lender(std::pmr::memory_resource* memory) : memory_(memory) {}
+  explicit CodecAllocator(std::pmr::memory_resource* memory) : memory_(memory) {}
 
-  static void* allocate(void* lender, size_t bytes) {
-    auto& self = *static_cast<Lender*>(lender);
+  static void* allocate(void* allocator, size_t bytes) {
+    auto& self = *static_cast<CodecAllocator*>(allocator);
     try {
       return self.sizes_.emplace(self.memory_->allocate(bytes), bytes).first->first;
     } catch (...) {  // An exception must not pass through C.
@@ -99,8 +99,8 @@ class Lender {
       return nullptr;
     }
   }
-  static void free(void* lender, void* block) {
-    auto& self = *static_cast<Lender*>(lender);
+  static void free(void* allocator, void* block) {
+    auto& self = *static_cast<CodecAllocator*>(allocator);
     if (block != nullptr) self.memory_->deallocate(block, self.sizes_.extract(block).mapped());
   }
   /// Throws what an allocation threw.
@@ -116,8 +116,8 @@ class Lender {
 
 class Xz final : public Codec {
  public:
-  explicit Xz(std::pmr::memory_resource* memory) : lender_(memory) {
-    stream_.allocator = &allocator_;
+  explicit Xz(std::pmr::memory_resource* memory) : allocator_(memory) {
+    stream_.allocator = &callbacks_;
     start();
   }
   ~Xz() override { lzma_end(&stream_); }
@@ -129,7 +129,7 @@ class Xz final : public Codec {
     stream_.next_out = reinterpret_cast<u8*>(out.data());
     stream_.avail_out = out.size();
     const lzma_ret status = lzma_code(&stream_, LZMA_RUN);
-    lender_.check();
+    allocator_.check();
     in.remove_prefix(in.size() - stream_.avail_in);
     out = out.last(stream_.avail_out);
     is_between_members = status == LZMA_STREAM_END;
@@ -141,20 +141,21 @@ class Xz final : public Codec {
     if (lzma_stream_decoder(&stream_, u64{1} << 31, 0) != LZMA_OK) throw std::bad_alloc();
   }
 
-  Lender lender_;
-  lzma_allocator allocator_{[](void* lender, size_t count, size_t bytes) {
-                              return Lender::allocate(lender, count * bytes);
+  CodecAllocator allocator_;
+  lzma_allocator callbacks_{[](void* allocator, size_t count, size_t bytes) {
+                              return CodecAllocator::allocate(allocator, count * bytes);
                             },
-                            Lender::free, &lender_};
+                            CodecAllocator::free, &allocator_};
   lzma_stream stream_{};
 };
 
 class Zstd final : public Codec {
  public:
   explicit Zstd(std::pmr::memory_resource* memory)
-      : lender_(memory),
-        context_(ZSTD_createDCtx_advanced({Lender::allocate, Lender::free, &lender_})) {
-    lender_.check();
+      : allocator_(memory),
+        context_(ZSTD_createDCtx_advanced(
+            {CodecAllocator::allocate, CodecAllocator::free, &allocator_})) {
+    allocator_.check();
     ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, 31);  // as `zstd --long=31` writes
   }
   ~Zstd() override { ZSTD_freeDCtx(context_); }
@@ -163,7 +164,7 @@ class Zstd final : public Codec {
     ZSTD_inBuffer from{in.data(), in.size(), 0};
     ZSTD_outBuffer to{out.data(), out.size(), 0};
     const size_t status = ZSTD_decompressStream(context_, &to, &from);
-    lender_.check();
+    allocator_.check();
     in.remove_prefix(from.pos);
     out = out.subspan(to.pos);
     is_between_members = status == 0;
@@ -171,7 +172,7 @@ class Zstd final : public Codec {
   }
 
  private:
-  Lender lender_;
+  CodecAllocator allocator_;
   ZSTD_DCtx* context_;
 };
 

@@ -45,9 +45,9 @@ bool is_metadata(const Column& column) {
                                   "domain", "title",   "name",   "signature"});
 }
 
-class Chooser {
+class ColumnChooser {
  public:
-  Chooser(const std::string& path, std::span<const Column> columns)
+  ColumnChooser(const std::string& path, std::span<const Column> columns)
       : path_(path), columns_(columns) {}
 
   ColumnChoice by_option(const ShardOptions& options) const {
@@ -156,7 +156,7 @@ bool is_named_like_tokens(std::string_view name) {
 
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
                            const ShardOptions& options) {
-  const Chooser chooser(path, columns);
+  const ColumnChooser chooser(path, columns);
   std::optional<ColumnChoice> choice = options.token_column || options.text_column
                                            ? chooser.by_option(options)
                                            : chooser.by_usual_name();

@@ -25,8 +25,8 @@ std::string escaped(u32 unit) {
 }  // namespace
 
 void JsonCopier::fail(const char* cause) const {
-  if (at_ >= end_) throw Short();
-  throw Bad{cause};
+  if (at_ >= end_) throw Incomplete();
+  throw SyntaxError{cause};
 }
 
 u64 JsonCopier::flush() {
@@ -63,7 +63,7 @@ void JsonCopier::space_after_mark() {
 
 bool JsonCopier::has_next(char close, bool is_first) {
   if (peek() == close) return ++at_, false;
-  if (is_first) return at_ == end_ ? throw Short() : true;
+  if (is_first) return at_ == end_ ? throw Incomplete() : true;
   expect(',', "expected a comma or a closing bracket");
   space_after_mark();
   return true;
@@ -101,7 +101,7 @@ void JsonCopier::escape() {
 
 void JsonCopier::non_ascii() {
   const char* stop = std::find_if(at_ + 1, end_, [](u8 byte) { return byte < 0x80; });
-  if (stop == end_) throw Short();
+  if (stop == end_) throw Incomplete();
   const std::string_view run(at_, stop);
   if (!is_utf8(run)) fail("the text is not UTF-8");
   std::string spelled;
@@ -119,7 +119,7 @@ void JsonCopier::number() {
   *at_ == '0' ? void(++at_) : digits();
   if (*at_ == '.') ++at_, digits();
   if (*at_ == 'e' || *at_ == 'E') at_ += at_[1] == '+' || at_[1] == '-' ? 2 : 1, digits();
-  if (at_ == end_) throw Short();
+  if (at_ == end_) throw Incomplete();
 }
 
 void JsonCopier::word(std::string_view text) {

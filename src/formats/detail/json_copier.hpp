@@ -12,8 +12,8 @@ namespace corpuscat {
 class JsonCopier {
  public:
   /// This is thrown if the input ends inside a value. The caller may try again with more input.
-  struct Short {};
-  struct Bad {
+  struct Incomplete {};
+  struct SyntaxError {
     const char* cause;
   };
 

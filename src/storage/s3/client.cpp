@@ -15,12 +15,12 @@
 namespace corpuscat {
 namespace {
 
-enum class Verdict : u8 {
+enum class Outcome : u8 {
   kSuccess,
-  kPassing,     ///< Another attempt may succeed.
+  kTransient,   ///< Another attempt may succeed.
   kExpired,     ///< New credentials are needed, and may be on their way.
   kUnknownKey,  ///< This is permanent, unless the credentials have been replaced.
-  kLasting,
+  kPermanent,
 };
 
 /// Returns a short word of an error's XML. The rest is never shown, as it may repeat a key or a
@@ -47,7 +47,7 @@ void check_success(const S3Request& request, S3Response& response) {
     } else if (has_etag && response.body.size() > request.into.size() &&
                !response.xml.child("Error")) {
       response.failure = kTooLong;
-      response.is_hopeless = true;
+      response.is_permanent = true;
       return;
     }
   }
@@ -61,36 +61,36 @@ void check_success(const S3Request& request, S3Response& response) {
   }
 }
 
-Verdict verdict_on(const S3Request& request, const S3Response& response,
+Outcome outcome_of(const S3Request& request, const S3Response& response,
                    const S3Settings& settings) {
   if (!response.failure.empty())
-    return response.is_hopeless ? Verdict::kLasting : Verdict::kPassing;
+    return response.is_permanent ? Outcome::kPermanent : Outcome::kTransient;
   const u64 status = response.status;
   if ((status / 100 == 2 && !response.xml.child("Error")) || (status == 404 && request.accepts_404))
-    return Verdict::kSuccess;
+    return Outcome::kSuccess;
   const std::string code = error_field(response, "Code");
   // The reply to a HEAD has no body, so its status must stand for the code.
   const bool is_mute = request.method == "HEAD" && other_region(response, settings).empty();
   if (is_one_of(code, {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"}) ||
       (is_mute && status == 400))
-    return Verdict::kExpired;
+    return Outcome::kExpired;
   if (is_one_of(code, {"InvalidAccessKeyId", "InvalidToken", "InvalidTokenId",
                        "SignatureDoesNotMatch"}) ||
       (is_mute && status == 403))
-    return Verdict::kUnknownKey;
-  const bool is_passing =
+    return Outcome::kUnknownKey;
+  const bool is_transient =
       status / 100 == 2 || (status >= 500 && status != 501) || status == 408 || status == 429 ||
       is_one_of(code, {"RequestTimeout", "SlowDown", "InternalError", "OperationAborted",
                        "BadDigest", "XAmzContentSHA256Mismatch", "IncompleteBody"});
-  return is_passing ? Verdict::kPassing : Verdict::kLasting;
+  return is_transient ? Outcome::kTransient : Outcome::kPermanent;
 }
 
-std::string cause_of(const S3Response& response, Verdict verdict, const S3Settings& settings,
+std::string cause_of(const S3Response& response, Outcome outcome, const S3Settings& settings,
                      bool was_signed) {
   if (!response.failure.empty()) return response.failure;
   const std::string code = error_field(response, "Code");
   std::string status = cat("HTTP ", response.status, code.empty() ? "" : " ", code);
-  if (verdict == Verdict::kExpired && was_signed)
+  if (outcome == Outcome::kExpired && was_signed)
     return cat("the credentials ", code.empty() ? "may " : "",
                "have expired, and were not renewed (", status, ")");
   if (const std::string region = other_region(response, settings); !region.empty())
@@ -171,19 +171,19 @@ S3Response S3Client::send(const S3Request& request) {
   for (u64 attempts = 1;;) {
     const Credentials credentials = credentials_.current();
     S3Response response = attempt(request, credentials);
-    const Verdict verdict = verdict_on(request, response, settings_);
-    if (verdict == Verdict::kSuccess) return response;
+    const Outcome outcome = outcome_of(request, response, settings_);
+    if (outcome == Outcome::kSuccess) return response;
 
-    const bool is_expired = credentials && verdict == Verdict::kExpired;
-    const bool is_stale = is_expired || (credentials && verdict == Verdict::kUnknownKey);
+    const bool is_expired = credentials && outcome == Outcome::kExpired;
+    const bool is_stale = is_expired || (credentials && outcome == Outcome::kUnknownKey);
     if (is_expired) has_seen_expiry_ = true;
     // The first try with new credentials does not count as an attempt.
     if (is_stale && credentials_.renew(credentials) && !std::exchange(has_renewed, true)) continue;
 
-    std::string cause = cause_of(response, verdict, settings_, credentials != nullptr);
+    std::string cause = cause_of(response, outcome, settings_, credentials != nullptr);
     // A login tool may write the id, the secret and the token one by one, so keys that do not fit
     // together are waited for like those that expired.
-    if ((is_stale && has_seen_expiry_) || verdict == Verdict::kPassing) {
+    if ((is_stale && has_seen_expiry_) || outcome == Outcome::kTransient) {
       if (attempts < settings_.attempts && !has_given_up_) {
         back_off(attempts++);
         continue;

@@ -136,9 +136,9 @@ void describe_failure(CURLcode code, const char* reason, Transfer& transfer) {
   } else if (code != CURLE_OK) {
     response.failure = reason[0] != '\0' ? reason : curl_easy_strerror(code);
   }
-  response.is_hopeless = response.status == 407 || code == CURLE_WRITE_ERROR ||
-                         code == CURLE_URL_MALFORMAT || code == CURLE_PEER_FAILED_VERIFICATION ||
-                         code == CURLE_SSL_CACERT_BADFILE;
+  response.is_permanent = response.status == 407 || code == CURLE_WRITE_ERROR ||
+                          code == CURLE_URL_MALFORMAT || code == CURLE_PEER_FAILED_VERIFICATION ||
+                          code == CURLE_SSL_CACERT_BADFILE;
 }
 
 }  // namespace

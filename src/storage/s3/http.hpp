@@ -22,7 +22,7 @@ struct HttpRequest {
 struct HttpResponse {
   u64 status = 0;
   std::string failure;                         ///< This says why there is no whole response.
-  bool is_hopeless = false;                    ///< The failure would come again.
+  bool is_permanent = false;                   ///< The failure would come again.
   std::map<std::string, std::string> headers;  ///< The names are in lower case.
   std::string body;
   u64 received = 0;  ///< This counts the bytes that were put in `into`.

@@ -1,4 +1,4 @@
-#include "inspect/parting.hpp"
+#include "inspect/first_different_sample.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -9,8 +9,8 @@
 namespace corpuscat {
 namespace {
 
-struct Side {
-  Side(const CatalogFile& file, const std::string& name)
+struct ComparedSplit {
+  ComparedSplit(const CatalogFile& file, const std::string& name)
       : catalog(file), files(file), split(split_table(file, name)), extra(file.extra_tokens()) {}
 
   u64 read(u64 sample, std::vector<Piece>& pieces) const {
@@ -34,18 +34,18 @@ u64 shared_with_ancestor(const CatalogFile& child, const CatalogFile& other) {
 
 }  // namespace
 
-std::optional<u64> first_parting(const CatalogFile& before, const CatalogFile& after,
-                                 const std::string& split, const std::vector<u64>& twins,
-                                 u64 threads) {
+std::optional<u64> first_different_sample(const CatalogFile& before, const CatalogFile& after,
+                                          const std::string& split,
+                                          const std::vector<u64>& shard_ids, u64 threads) {
   constexpr u64 kBatch = 4096;
-  const Side a(before, split);
-  const Side b(after, split);
+  const ComparedSplit a(before, split);
+  const ComparedSplit b(after, split);
   const u64 known = split == "train" ? most(shared_with_ancestor(after, before),
                                             shared_with_ancestor(before, after))
                                      : 0;
   const u64 shared = least(a.split.corpus_index.size(), b.split.corpus_index.size());
   const auto same = [&](const Piece& x, const Piece& y) {
-    return twins[x.file] == twins[a.files.size() + y.file] && x.document == y.document &&
+    return shard_ids[x.file] == shard_ids[a.files.size() + y.file] && x.document == y.document &&
            x.tokens.begin == y.tokens.begin && x.tokens.end == y.tokens.end;
   };
   std::atomic<u64> first = shared;
