@@ -24,17 +24,21 @@ const FormatDescriptor* find_descriptor(Format format) {
   return nullptr;
 }
 
-std::span<const FormatDescriptor* const> all_formats() {
-  static const std::vector<const FormatDescriptor*> descriptors = [] {
-    std::vector<const FormatDescriptor*> distinct;
-    for (const FormatName& line : kFormatNames) {
-      const FormatDescriptor* descriptor = find_descriptor(line.format);
-      if (std::ranges::count(distinct, descriptor) == 0) distinct.push_back(descriptor);
-    }
-    return distinct;
-  }();
-  return descriptors;
-}
+namespace {
+
+/// Each descriptor is here once, in the order of the table.
+const std::vector<const FormatDescriptor*> kDescriptors = [] {
+  std::vector<const FormatDescriptor*> distinct;
+  for (const FormatName& line : kFormatNames) {
+    const FormatDescriptor* descriptor = find_descriptor(line.format);
+    if (std::ranges::count(distinct, descriptor) == 0) distinct.push_back(descriptor);
+  }
+  return distinct;
+}();
+
+}  // namespace
+
+std::span<const FormatDescriptor* const> all_formats() { return kDescriptors; }
 
 Format FormatDescriptor::first_format() const {
   for (const FormatName& line : kFormatNames) {
