@@ -14,14 +14,15 @@ namespace corpuscat {
 /// seconds, or as CORPUSCAT_PROGRESS_SECONDS says.
 class Progress {
  public:
-  explicit Progress(bool speaks) : speaks_(speaks) {}
+  explicit Progress(bool prints) : prints_(prints) {}
   ~Progress() { end(); }
 
-  /// Counts are this rank's, and are shown `ranks` times as large. With no `unit`, only time is.
+  /// The counts are this rank's, and are shown `ranks` times as large. With no `unit`, only the
+  /// time is shown.
   void begin(std::string label, std::string unit = "", u64 ranks = 1);
   void end();
 
-  // For any thread.
+  // Any thread may call these.
   void expect(u64 count) { total_.fetch_add(count, std::memory_order_relaxed); }
   void advance(u64 count) { done_.fetch_add(count, std::memory_order_relaxed); }
 
@@ -32,7 +33,7 @@ class Progress {
   std::jthread start_ticker() const;
   std::string status(bool has_bar) const;
 
-  bool speaks_;
+  bool prints_;
   std::string label_;
   std::string unit_;
   u64 ranks_ = 1;

@@ -168,7 +168,7 @@ class MegatronProbe {
   }
 
   const File& index_;
-  std::string whole_;  ///< all of a small index, which one call reads
+  std::string whole_;  ///< This is all of a small index, which one call reads.
   const std::string& data_path_;
   ShardFacts facts_;
   Hasher hasher_;
@@ -205,7 +205,6 @@ Probed probe_megatron(const ShardFiles& files, const ProbeContext& context) {
 }  // namespace
 
 extern const FormatDescriptor kMegatronFormat = {
-    .formats = {Format::kMegatron},
     .role_of = megatron_role,
     .probe = probe_megatron,
     .read = read_extents,

@@ -29,7 +29,7 @@ bool accompanies_tokens(const Column& column) {
          });
 }
 
-/// Whether a name says that its column tells of the documents, and does not hold them.
+/// Returns whether a name says that its column describes the documents, and does not hold them.
 bool is_metadata(const Column& column) {
   const std::vector<std::string> words = words_in(column.name);
   if (words.empty()) return false;
@@ -45,9 +45,9 @@ bool is_metadata(const Column& column) {
                                   "domain", "title",   "name",   "signature"});
 }
 
-class Chooser {
+class ColumnChooser {
  public:
-  Chooser(const std::string& path, std::span<const Column> columns)
+  ColumnChooser(const std::string& path, std::span<const Column> columns)
       : path_(path), columns_(columns) {}
 
   ColumnChoice by_option(const ShardOptions& options) const {
@@ -79,7 +79,7 @@ class Chooser {
     return ColumnChoice{*i, columns_[*i].kind != Kind::kText};
   }
 
-  /// The only column that could hold the documents, unless a name speaks against it.
+  /// Returns the only column that could hold the documents, unless a name suggests otherwise.
   ColumnChoice by_type() const {
     for (const Kind kind : {Kind::kTokens, Kind::kText, Kind::kBytes, Kind::kIntegers}) {
       const auto i = only([&](const Column& column) {
@@ -156,7 +156,7 @@ bool is_named_like_tokens(std::string_view name) {
 
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
                            const ShardOptions& options) {
-  const Chooser chooser(path, columns);
+  const ColumnChooser chooser(path, columns);
   std::optional<ColumnChoice> choice = options.token_column || options.text_column
                                            ? chooser.by_option(options)
                                            : chooser.by_usual_name();

@@ -14,6 +14,7 @@
 #include <set>
 #include <utility>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 
 namespace corpuscat {
@@ -65,8 +66,9 @@ size_t take_body(char* data, size_t /*one*/, size_t size, void* state) {
   return size;
 }
 
-/// The kernel's count. libcurl's own stands still while megabytes of a part drain from the socket's
-/// buffer over a slow link, and while a TLS record is incomplete.
+/// Returns the kernel's count of the bytes that have moved. libcurl's own count stands still while
+/// megabytes of a part drain from the socket's buffer over a slow link, and while a TLS record is
+/// incomplete.
 u64 bytes_on_wire(const Sockets& sockets) {
   u64 bytes = 0;
   for (const curl_socket_t socket : sockets) {
@@ -108,8 +110,8 @@ void choose_certificates(CURL* curl, const S3Settings& settings) {
       curl_easy_setopt(curl, option, path.empty() ? nullptr : path.c_str());
   };
   const bool is_named = !settings.ca_bundle.empty();
-  const std::string file = is_named ? settings.ca_bundle : first_variable({"SSL_CERT_FILE"});
-  const std::string folder = is_named ? "" : first_variable({"SSL_CERT_DIR"});
+  const std::string file = is_named ? settings.ca_bundle : environment_variable("SSL_CERT_FILE");
+  const std::string folder = is_named ? "" : environment_variable("SSL_CERT_DIR");
   if (is_named || !folder.empty()) set(CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH, folder);
   std::error_code error;
   if (is_named || std::filesystem::exists(file, error))
@@ -134,9 +136,9 @@ void describe_failure(CURLcode code, const char* reason, Transfer& transfer) {
   } else if (code != CURLE_OK) {
     response.failure = reason[0] != '\0' ? reason : curl_easy_strerror(code);
   }
-  response.is_hopeless = response.status == 407 || code == CURLE_WRITE_ERROR ||
-                         code == CURLE_URL_MALFORMAT || code == CURLE_PEER_FAILED_VERIFICATION ||
-                         code == CURLE_SSL_CACERT_BADFILE;
+  response.is_permanent = response.status == 407 || code == CURLE_WRITE_ERROR ||
+                          code == CURLE_URL_MALFORMAT || code == CURLE_PEER_FAILED_VERIFICATION ||
+                          code == CURLE_SSL_CACERT_BADFILE;
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <string>
 
 #include "base/types.hpp"
@@ -14,10 +13,11 @@ struct S3Settings {
 
   std::string profile;
   std::string region;
-  std::string endpoint;  ///< empty for AWS
+  std::string endpoint;  ///< This is empty for AWS itself.
   std::string addressing_style;
   std::string ca_bundle;
-  std::string key_source;  ///< the key by which the profile names a process or a role, if it does
+  /// This is the key by which the profile names a process or a role, if it does.
+  std::string key_source;
   bool uses_fips = false;
   bool uses_dualstack = false;
   bool is_anonymous = false;
@@ -25,8 +25,5 @@ struct S3Settings {
   u64 attempts = 10;
   double timeout_seconds = 30;
 };
-
-/// The first of these environment variables that is set and not empty, or an empty string.
-std::string first_variable(std::initializer_list<const char*> names);
 
 }  // namespace corpuscat
