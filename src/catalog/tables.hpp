@@ -106,6 +106,8 @@ class PieceCursor {
     const u64 at = left_.begin++;
     return Range{segment_.piece_start[at], segment_.piece_start[at] + segment_.piece_length[at]};
   }
+  /// The number in the segment of the first piece that is still to come.
+  u64 piece() const { return left_.begin; }
   /// Calls `Array::page_out` for the pieces so far.
   void page_out() const;
 

@@ -16,9 +16,12 @@ RowSet::RowSet(const LastWindow& window) : RowSet(window.rows) {
     Bijection(window.key, window.rows.size()).map(at, count, window.rows.begin, rows.data());
     for (u64 i = 0; i < count; ++i) insert(rows[i]);
   }
-  u32 count = 0;
-  for (const u64 word : words_)
-    counts_.push_back(std::exchange(count, count + std::popcount(word)));
+  count();
+}
+
+void RowSet::count() {
+  u32 sum = 0;
+  for (const u64 word : words_) counts_.push_back(std::exchange(sum, sum + std::popcount(word)));
 }
 
 u64 RowSet::find(u64 row, u64 flip) const {
@@ -35,6 +38,7 @@ Range RowSet::run_from(u64 row) const {
 }
 
 u64 RowSet::rows_before(u64 row) const {
+  if (row < optional_.begin) return row;
   const u64 at = row - optional_.begin;
   return optional_.begin + counts_[at / 64] +
          std::popcount(words_[at / 64] & ((u64{1} << at % 64) - 1));

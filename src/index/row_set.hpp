@@ -31,8 +31,9 @@ class RowSet {
   }
   /// The first run of consecutive rows from `row` on. It is empty if there is none.
   Range run_from(u64 row) const;
-  /// How many rows of the set come before one of its optional rows. It needs the second
-  /// constructor.
+  /// Prepares `rows_before`, once all rows are inserted.
+  void count();
+  /// How many rows of the set come before one of its own.
   u64 rows_before(u64 row) const;
 
  private:

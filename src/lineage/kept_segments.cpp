@@ -47,25 +47,29 @@ std::vector<u64> count_by_corpus(const Job& job, const SplitTable& split, Range 
 
 }  // namespace
 
-KeptSegments::KeptSegments(const Parent& parent, const Inventory& inventory,
+KeptSegments::KeptSegments(const Job& job, const Parent& parent, const Inventory& inventory,
                            const SplitRequest& request)
     : split_(*parent.split(request.name)),
       corpora_(request.corpora.size()),
       size_(&split_ == &parent.train() ? parent.kept() : split_.segments.size()),
       samples_{0, &split_ == &parent.train() ? parent.at_sample() : split_.corpus_index.size()},
-      renumbering_(parent, inventory, request) {}
+      renumbering_(parent, inventory, request) {
+  if (size_ == 0) return;
+  const SegmentTable& last = split_.segments[size_ - 1];
+  if (last.samples.end == samples_.end) return;
+  drawn_ = count_by_corpus(job, split_, last.samples.clip(samples_));
+  if (last.storage.is_trimmed) cut_.emplace(job, last, drawn_);
+}
 
-std::vector<Segment> KeptSegments::counts(const Job& job) const {
+std::vector<Segment> KeptSegments::counts() const {
   std::vector<Segment> segments;
   for (const SegmentTable& stored : std::span(split_.segments).first(size_)) {
     Segment& segment = segments.emplace_back(stored.counts(split_.corpus.size()));
     segment.weights.resize(corpora_);
     segment.streams.resize(corpora_);
-    const Range samples = stored.samples.clip(samples_);
-    if (samples.end == stored.samples.end) continue;
-    const std::vector<u64> drawn = count_by_corpus(job, split_, samples);
-    for (u64 c = 0; c < drawn.size(); ++c) segment.streams[c].samples = drawn[c];
   }
+  for (u64 c = 0; c < drawn_.size(); ++c) segments.back().streams[c].samples = drawn_[c];
+  if (cut_) cut_->count(segments.back().streams);
   return segments;
 }
 
@@ -83,11 +87,8 @@ void KeptSegments::copy_order(const Job& job, const SegmentTable& segment, Array
   });
 }
 
-void KeptSegments::copy(const Job& job, u64 number, const SegmentSinks& sinks) const {
-  const SegmentTable& segment = split_.segments[number];
-  const Range samples = segment.samples.clip(samples_);
-  copy_range(job, split_.corpus_index, samples, sinks.corpus_index);
-  copy_range(job, split_.corpus_sample, samples, sinks.corpus_sample);
+void KeptSegments::copy_whole(const Job& job, const SegmentTable& segment,
+                              const SegmentSinks& sinks) const {
   copy_order(job, segment, sinks.packing.documents);
   copy_array(job, segment.row_position, sinks.packing.row_positions);
   copy_array(job, segment.row_offset, sinks.packing.row_offsets);
@@ -96,6 +97,18 @@ void KeptSegments::copy(const Job& job, u64 number, const SegmentSinks& sinks) c
   if (sinks.piece_lengths != nullptr) copy_array(job, segment.piece_length, *sinks.piece_lengths);
   if (sinks.piece_positions != nullptr)
     copy_array(job, segment.piece_position, *sinks.piece_positions);
+}
+
+void KeptSegments::copy(const Job& job, u64 number, const SegmentSinks& sinks) const {
+  const SegmentTable& segment = split_.segments[number];
+  const Range samples = segment.samples.clip(samples_);
+  copy_range(job, split_.corpus_index, samples, sinks.corpus_index);
+  copy_range(job, split_.corpus_sample, samples, sinks.corpus_sample);
+  if (cut_ && number + 1 == size_) {
+    cut_->copy(job, renumbering_, sinks);
+  } else {
+    copy_whole(job, segment, sinks);
+  }
   if (sinks.start) {
     renumbering_.read_bitmap(job, segment.members).write(job.comm, sinks.start->members);
     renumbering_.read_unread(job, segment).write(sinks.start->unread);

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "cluster/job.hpp"
-#include "index/segment_sinks.hpp"
-#include "lineage/renumbering.hpp"
+#include "lineage/cut_segment.hpp"
 
 namespace corpuscat {
 
@@ -10,18 +8,21 @@ namespace corpuscat {
 /// other split, all.
 class KeptSegments {
  public:
-  /// The request's corpora must begin with the parent's, and each with the shards that it had.
-  /// `parent` and `inventory` must outlive this object.
-  KeptSegments(const Parent& parent, const Inventory& inventory, const SplitRequest& request);
+  /// Collective. The request's corpora must begin with the parent's, and each with the shards that
+  /// it had. `parent` and `inventory` must outlive this object.
+  KeptSegments(const Job& job, const Parent& parent, const Inventory& inventory,
+               const SplitRequest& request);
 
   u64 size() const { return size_; }
   const Renumbering& renumbering() const { return renumbering_; }
-  /// Collective. The segments, with only the samples that are kept. A new corpus has zeros.
-  std::vector<Segment> counts(const Job& job) const;
-  /// Collective. Copies the arrays of one segment whole, but of its blend only the kept samples.
+  /// The segments, with only the samples that are kept. A new corpus has zeros.
+  std::vector<Segment> counts() const;
+  /// Collective. Copies the arrays of one segment. One that is not trimmed stays whole, as its
+  /// order is all that tells a later run what is unread.
   void copy(const Job& job, u64 number, const SegmentSinks& sinks) const;
 
  private:
+  void copy_whole(const Job& job, const SegmentTable& segment, const SegmentSinks& sinks) const;
   void copy_order(const Job& job, const SegmentTable& segment, ArraySink& sink) const;
 
   const SplitTable& split_;
@@ -29,6 +30,8 @@ class KeptSegments {
   u64 size_;
   Range samples_;
   Renumbering renumbering_;
+  std::vector<u64> drawn_;  ///< If the last segment is cut, each corpus keeps this many samples.
+  std::optional<CutSegment> cut_;  ///< That segment is here if it is trimmed.
 };
 
 }  // namespace corpuscat

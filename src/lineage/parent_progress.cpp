@@ -35,6 +35,7 @@ void count_best_fit_positions(const SegmentTable& segment, u64 stream, StreamCou
 CurrentEpoch current_epoch(const Parent& parent, u64 number, const Segment& kept, u64 stream) {
   const SegmentTable& segment = parent.train().segments[number];
   StreamCounts counts = kept.streams[stream];
+  counts.positions = segment.first_position.range(stream).size();  // The cut may keep fewer.
   if (counts.positions == 0 && counts.samples == 0) return {};
   if (!kept.storage.is_trimmed && kept.is_best_fit) {
     count_best_fit_positions(segment, stream, counts);

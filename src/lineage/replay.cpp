@@ -1,24 +1,9 @@
 #include "lineage/replay.hpp"
 
 #include "base/text.hpp"
-#include "index/row_set.hpp"
 
 namespace corpuscat {
 namespace {
-
-/// The rows of a stored stream that its first `samples` samples serve.
-RowSet served_rows(const SegmentTable& segment, u64 stream, u64 samples) {
-  if (segment.seq_len == 0) return RowSet(Range{samples, samples});
-  // In native order, no row is served further than a window from its own number.
-  const u64 rows = segment.first_row.range(stream).size();
-  const u64 reach = segment.is_megatron_order ? most(rows, samples) : kShuffleWindow;
-  RowSet served(Range{samples - least(samples, reach), samples + reach}.clip({0, rows}));
-  const u64 first = segment.first_shuffled[stream];
-  const Range read{first + samples - least(samples, 2 * reach), first + samples};
-  for (u64 s = read.begin; s < read.end; ++s) served.insert(segment.shuffle[s]);
-  segment.shuffle.page_out(read);
-  return served;
-}
 
 /// Walks along the positions of a stored stream, and says which tokens of each were read.
 class RowWalker {
@@ -167,6 +152,20 @@ class StoredStream {
 };
 
 }  // namespace
+
+RowSet served_rows(const SegmentTable& segment, u64 stream, u64 samples) {
+  if (segment.seq_len == 0) return RowSet(Range{samples, samples});
+  // In native order, no row is served further than a window from its own number.
+  const u64 rows = segment.first_row.range(stream).size();
+  const u64 reach = segment.is_megatron_order ? most(rows, samples) : kShuffleWindow;
+  RowSet served(Range{samples - least(samples, reach), samples + reach}.clip({0, rows}));
+  const u64 first = segment.first_shuffled[stream];
+  const Range read{first + samples - least(samples, 2 * reach), first + samples};
+  for (u64 s = read.begin; s < read.end; ++s) served.insert(segment.shuffle[s]);
+  segment.shuffle.page_out(read);
+  served.count();
+  return served;
+}
 
 Replay::Replay(const Job& job, const Device& device, const Parent& parent,
                const Inventory& inventory, const Renumbering& renumbering)

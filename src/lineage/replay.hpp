@@ -1,9 +1,13 @@
 #pragma once
 
+#include "index/row_set.hpp"
 #include "index/waves.hpp"
 #include "lineage/renumbering.hpp"
 
 namespace corpuscat {
+
+/// The rows of a stored stream that its first `samples` samples serve.
+RowSet served_rows(const SegmentTable& segment, u64 stream, u64 samples);
 
 /// Goes through the segments of a parent's train split again, on all ranks, to find which tokens
 /// their samples have read. A sample's extra token does not count as read.

@@ -58,8 +58,8 @@ class NativeSplits {
                         cat("the ", request.name, " split keeps its parent's samples, so the ",
                             with_commas(*request.samples), " that are asked of it have no effect"));
     request.samples = requested;
-    KeptSegments kept(lineage_.parent(), inventory_, request);
-    splits_.plans.push_back({request, kept.counts(job_)});
+    KeptSegments kept(job_, lineage_.parent(), inventory_, request);
+    splits_.plans.push_back({request, kept.counts()});
     splits_.orders.emplace_back().keep(std::move(kept));
   }
 
@@ -86,9 +86,9 @@ class NativeSplits {
     const Parent& parent = lineage_.parent();
     const SplitDocuments documents = documents_of(request);
     ResumePoint resume = find_resume_point(parent, recipe_, job_.journal);
-    KeptSegments kept(parent, inventory_, request);
+    KeptSegments kept(job_, parent, inventory_, request);
     SplitPlanner planner(recipe_, inventory_, request, documents.sizes(),
-                         {kept.counts(job_), std::move(resume)}, job_.journal);
+                         {kept.counts(), std::move(resume)}, job_.journal);
     DistributedBitmap members = documents.members();
     ReadingProgress progress = progress_at_cut(
         job_, parent, inventory_, members,

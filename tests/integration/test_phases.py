@@ -73,7 +73,7 @@ def test_phases(seed):
         == Path("out.h5").read_bytes()
     )
 
-    # The first phase is the plain run, which the kernels order.
+    # The first phase is the plain run, which is written without being held.
     first = {key: value for key, value in recipe.items() if key != "phases"} | phases[0]
     assert marked.served(build("plain.h5", first)) == samples[: phases[0]["samples"]]
 

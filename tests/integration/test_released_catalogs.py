@@ -62,12 +62,24 @@ def test_it_opens_rebuilds_and_continues(name):
     assert cli.build("again.h5", "--from", "new.h5").read_bytes() == Path("new.h5").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["plain", "best-fit", "phased", "megatron"])
+@pytest.mark.parametrize("name", ["plain", "best-fit", "megatron"])
 def test_reuse_adds_samples_and_keeps_the_id(name):
     old = FOLDER / f"{name}.h5"
     new = cli.build("new.h5", "--reuse", old, "--root", "data")
     assert cli.info(new)["snapshot_id"] == cli.info(old)["snapshot_id"]
     assert corpuscat.open(new).array("location/sample").all()
+
+
+def test_its_phases_give_the_same_samples_when_they_are_trimmed():
+    trimmed = cli.build("trimmed.h5", "--reuse", FOLDER / "phased.h5", "--root", "data")
+    assert "trimmed-segments" in corpuscat.open(trimmed).manifest["features"]
+    assert corpuscat.open(trimmed).array("location/sample").all()
+    for split in DIGESTS["phased"]:
+        assert [one.tolist() for one in corpuscat.open(trimmed)[split]] == served("phased", split)
+    for cut in range(1, len(served("phased")), 7):
+        go_on("phased", cut, "--seed", 5)
+        cli.build("other.h5", "--continue", trimmed, "--at-sample", cut, "--seed", 5)
+        assert marked.served("other.h5") == marked.served("new.h5")
 
 
 @pytest.mark.parametrize("change", ["rename", "append"])
