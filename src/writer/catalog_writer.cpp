@@ -133,7 +133,10 @@ std::vector<std::pair<u64, std::string>> CatalogWriter::place_arrays() {
   // HDF5 works in a sparse file of its own. Were the draft read here, this node would cache zeros
   // where other nodes are about to write, and might serve them or write them back.
   const Draft sketch(draft_->local_target());
-  lay_out_hdf5(sketch.path(), path_, arrays_);
+  // Reopening may move arrays, so it is only for catalogs that no earlier release has written.
+  const auto features = manifest_.value("features", std::vector<std::string>());
+  lay_out_hdf5(sketch.path(), path_, arrays_,
+               std::ranges::count(features, "trimmed-segments") != 0);
   const File layout = File::open(sketch.path());
   directory_offset_ = ceil_div(layout.status().size, kPageBytes) * kPageBytes;
   std::vector<std::pair<u64, std::string>> gaps;

@@ -73,13 +73,13 @@ void add_attribute(hid_t file, const ArrayPlace& shape, const void* value) {
   checked(H5Awrite(attribute, type, value));
 }
 
-void add_arrays(hid_t file, std::span<ArrayPlace> arrays) {
+/// `groups` are those that the file has so far.
+void add_arrays(hid_t file, std::span<ArrayPlace> arrays, std::set<std::string>& groups) {
   const Handle group_list(timeless(H5P_GROUP_CREATE));
   const Handle array_list(timeless(H5P_DATASET_CREATE));
   checked(H5Pset_layout(array_list, H5D_CONTIGUOUS));
   checked(H5Pset_alloc_time(array_list, H5D_ALLOC_TIME_EARLY));
   checked(H5Pset_fill_time(array_list, H5D_FILL_TIME_NEVER));
-  std::set<std::string> groups;
   for (ArrayPlace& array : arrays) {
     for (size_t slash = 0; (slash = array.name.find('/', slash + 1)) != std::string::npos;) {
       const auto [group, is_new] = groups.insert(array.name.substr(0, slash));
@@ -99,7 +99,8 @@ void add_arrays(hid_t file, std::span<ArrayPlace> arrays) {
 }  // namespace
 
 void lay_out_hdf5(const std::string& path, const std::string& shown_as,
-                  std::span<ArrayPlace> arrays) {
+                  std::span<ArrayPlace> arrays, bool reopens) {
+  constexpr u64 kArraysPerOpening = 256;
   H5dont_atexit();  // After a failed close, HDF5's clean-up at exit crashes.
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   errno = 0;
@@ -114,8 +115,15 @@ void lay_out_hdf5(const std::string& path, const std::string& shown_as,
     Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, Handle(timeless(H5P_FILE_CREATE)), access));
     add_attribute(file, {"format", "text", 9}, "corpuscat");
     add_attribute(file, {"format_version", "u4", 1}, &kFormatVersion);
-    add_arrays(file, arrays);
+    std::set<std::string> groups;
+    const u64 step = reopens ? least(kArraysPerOpening, arrays.size()) : arrays.size();
+    add_arrays(file, arrays.first(step), groups);
     checked(H5Fclose(file.release()));
+    for (u64 at = step; at < arrays.size(); at += step) {
+      Handle again(H5Fopen(path.c_str(), H5F_ACC_RDWR, access));
+      add_arrays(again, arrays.subspan(at, least(step, arrays.size() - at)), groups);
+      checked(H5Fclose(again.release()));
+    }
   } catch (const Hdf5Failure& failure) {
     throw DataError(shown_as, "", cat("cannot write: ", failure.what()));
   }
