@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "lineage/stored_recipe.hpp"
+#include "plan/schedule.hpp"
 
 namespace corpuscat {
 
@@ -29,10 +30,7 @@ const SplitTable* Parent::split(const std::string& name) const {
 }
 
 u64 Parent::tokens_in(Range samples) const {
-  u64 tokens = 0;
-  for (const SegmentTable& segment : train().segments)
-    tokens += segment.samples.clip(samples).size() * segment.seq_len;
-  return tokens;
+  return corpuscat::tokens_in(train().segments, samples);
 }
 
 bool Parent::splits_by_range() const {

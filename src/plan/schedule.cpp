@@ -16,13 +16,6 @@ PhaseSchedule::PhaseSchedule(const Recipe& recipe, ResumePoint resume, Journal& 
       position_(resume_.phase_start),
       starts_(resume_.finished_starts) {}
 
-u64 PhaseSchedule::parent_tokens_in(Range samples) const {
-  u64 tokens = 0;
-  for (const ResumePoint::ParentSegment& segment : resume_.parent_segments)
-    tokens += segment.samples.clip(samples).size() * segment.seq_len;
-  return tokens;
-}
-
 u64 PhaseSchedule::end_of(const Phase& phase, u64 budget) const {
   if (!phase.tokens) return position_ + budget;
   const u64 cut = resume_.cut;
@@ -48,7 +41,8 @@ u64 PhaseSchedule::take(const Phase& phase, u64 budget, bool is_last) {
   } else if (old_end) {
     // Epochs of other data would be another length, and move all that follows.
     const u64 by_data = end - least(end, cut);
-    const u64 left = phase.seq_len ? ceil_div(parent_tokens_in({cut, *old_end}), *phase.seq_len)
+    const u64 left = phase.seq_len ? ceil_div(tokens_in(resume_.parent_segments, {cut, *old_end}),
+                                              *phase.seq_len)
                                    : *old_end - cut;
     end = cut + left;
     if (most(left, by_data) - least(left, by_data) > left / 100 + recipe_.in_whole_batches(1))

@@ -5,6 +5,14 @@
 
 namespace corpuscat {
 
+/// The tokens of some `samples` of consecutive segments, as a budget counts them.
+u64 tokens_in(const auto& segments, Range samples) {
+  u64 tokens = 0;
+  for (const auto& segment : segments)
+    tokens += segment.samples.clip(samples).size() * segment.seq_len;
+  return tokens;
+}
+
 /// Where a continued run stands among the phases of its recipe. The default is that of a new run.
 struct ResumePoint {
   struct ParentSegment {
@@ -49,7 +57,6 @@ class PhaseSchedule {
  private:
   /// Where a phase that begins at `position_` would end by its budget.
   u64 end_of(const Phase& phase, u64 budget) const;
-  u64 parent_tokens_in(Range samples) const;
 
   const Recipe& recipe_;
   ResumePoint resume_;
