@@ -50,48 +50,71 @@ class OpenBins {
   std::vector<u64> summary_;
 };
 
-/// Cuts whole bins off the front of each part, and sorts the longest first, stably.
-std::vector<Part> cut_and_sort(std::span<const Part> parts, u32 capacity) {
-  std::vector<u64> places(capacity + 2);  // by room left
-  for (const Part& part : parts) {
-    places[1] += part.length / capacity;
-    if (part.length % capacity != 0) ++places[capacity - part.length % capacity + 1];
+/// The pieces that some parts give, the longest first. Sorting their numbers, and not the pieces
+/// themselves, keeps a window within the processor's cache.
+struct SortedPieces {
+  /// Cuts whole bins off the front of each part, and sorts what is left of them, stably.
+  SortedPieces(std::span<const Part> parts, u32 capacity) : ends(capacity + 1) {
+    const auto room_beside = [capacity](u32 length) {
+      return capacity - (length < capacity ? length : length % capacity);
+    };
+    for (const Part& part : parts) {
+      for (u32 at = 0; part.length - at >= capacity; at += capacity)
+        full.push_back({part.document, part.start + at, capacity});
+      ++ends[room_beside(part.length)];
+    }
+    std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), u32{0});
+    rests.resize(parts.size());
+    for (u32 i = 0; i < parts.size(); ++i) rests[ends[room_beside(parts[i].length)]++] = i;
+    rests.resize(ends[capacity - 1]);  // Nothing is left of the others.
   }
-  std::partial_sum(places.begin(), places.end(), places.begin());
-  std::vector<Part> sorted(places.back());
-  for (Part part : parts) {
-    for (; part.length >= capacity; part.start += capacity, part.length -= capacity)
-      sorted[places[0]++] = {part.document, part.start, capacity};
-    if (part.length != 0) sorted[places[capacity - part.length]++] = part;
+
+  std::vector<Part> full;  ///< Each of these fills a bin.
+  std::vector<u32> rests;  ///< The other pieces are the ends of the parts with these numbers.
+  std::vector<u32> ends;   ///< The rests that leave so much room in an empty bin end here.
+};
+
+/// Returns the bin of each rest, and adds the number of pieces in each of their bins to `sizes`.
+std::vector<u32> choose_bins(const SortedPieces& pieces, u32 capacity, std::vector<u32>& sizes) {
+  std::vector<u32> bin_of(pieces.rests.size());
+  OpenBins open(capacity);
+  for (u32 length = capacity - 1, i = 0; i < bin_of.size(); --length) {
+    for (const u32 end = pieces.ends[capacity - length]; i < end;) {
+      u32 room = open.tightest(length);
+      const u32 bin = room != 0 ? open.take(room) : static_cast<u32>(sizes.size());
+      if (room == 0) {
+        sizes.push_back(0);
+        room = capacity;
+      }
+      // The bin stays the tightest for as long as it holds another piece of this length.
+      for (; room >= length && i < end; room -= length, ++sizes[bin]) bin_of[i++] = bin;
+      if (room != 0) open.put(bin, room);
+    }
   }
-  return sorted;
+  return bin_of;
 }
 
 }  // namespace
 
 Bins pack_best_fit(std::span<const Part> parts, u32 capacity, u64 key) {
-  const std::vector<Part> sorted = cut_and_sort(parts, capacity);
-  std::vector<u32> bin_of(sorted.size());
-  std::vector<u64> sizes;
-  OpenBins open(capacity);
-  for (u64 i = 0; i < sorted.size(); ++i) {
-    u32 room = open.tightest(sorted[i].length);
-    bin_of[i] = room != 0 ? open.take(room) : static_cast<u32>(sizes.size());
-    if (room == 0) sizes.push_back(0);
-    ++sizes[bin_of[i]];
-    room = (room != 0 ? room : capacity) - sorted[i].length;
-    if (room != 0) open.put(bin_of[i], room);
-  }
+  const SortedPieces pieces(parts, capacity);
+  std::vector<u32> sizes(pieces.full.size(), 1);
+  const std::vector<u32> bin_of = choose_bins(pieces, capacity, sizes);
 
-  Bins bins{std::vector<Part>(sorted.size()), std::vector<u64>(sizes.size())};
+  Bins bins{std::vector<Part>(pieces.full.size() + bin_of.size()), std::vector<u64>(sizes.size())};
   if (sizes.empty()) return bins;
   Bijection(key, sizes.size()).map(0, sizes.size(), 0, bins.starts.data());
-  u64 filled = 0;
+  u32 filled = 0;
   for (u64& row : bins.starts) {  // Each bin's size gives way to where its next part goes.
-    const u64 size = std::exchange(sizes[row], filled);
+    const u32 size = std::exchange(sizes[row], filled);
     row = std::exchange(filled, filled + size);
   }
-  for (u64 i = 0; i < sorted.size(); ++i) bins.parts[sizes[bin_of[i]]++] = sorted[i];
+  for (u64 bin = 0; bin < pieces.full.size(); ++bin) bins.parts[sizes[bin]] = pieces.full[bin];
+  for (u64 i = 0; i < bin_of.size(); ++i) {
+    Part part = parts[pieces.rests[i]];
+    const u32 cut = part.length < capacity ? 0 : part.length / capacity * capacity;
+    bins.parts[sizes[bin_of[i]]++] = {part.document, part.start + cut, part.length - cut};
+  }
   return bins;
 }
 
