@@ -29,6 +29,9 @@ std::string read_bytes(const std::string& path, u64 limit) {
       std::fclose);
   if (!file) throw DataError(path, "", cat("cannot open: ", system_reason(errno)));
   std::string bytes;
+  std::error_code unknown;  // A pipe has no size.
+  if (const u64 size = std::filesystem::file_size(path, unknown); size <= limit)
+    bytes.reserve(size);
   std::array<char, 1 << 16> block{};
   while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
     const std::string_view fresh(block.data(), count);
@@ -46,23 +49,25 @@ std::string read_bytes(const std::string& path, u64 limit) {
 }  // namespace
 
 std::string read_text_file(const std::string& path, u64 limit) {
-  const std::string bytes = read_bytes(path, limit);
-  std::string text;
-  text.reserve(bytes.size());
-  for (size_t i = bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0; i < bytes.size();
-       ++i) {
-    if (bytes[i] != '\r') {
-      text += bytes[i];
-    } else if (bytes[i + 1] != '\n') {
-      text += '\n';
+  std::string text = read_bytes(path, limit);
+  const size_t zero = text.find('\0');
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  // A list may be huge, so its line ends are changed in place.
+  size_t kept = least(text.size(), text.find('\r'));
+  for (size_t i = kept; i < text.size(); ++i) {
+    if (text[i] != '\r') {
+      text[kept++] = text[i];
+    } else if (text[i + 1] != '\n') {
+      text[kept++] = '\n';
     }
   }
+  text.resize(kept);
   const auto invalid = utf8::find_invalid(text.begin(), text.end());
   if (invalid != text.end()) {
     throw DataError(path, cat("line ", 1 + std::count(text.begin(), invalid, '\n')),
                     "the text is not UTF-8; if it is UTF-16 or in a code page, save it as UTF-8");
   }
-  if (const size_t zero = bytes.find('\0'); zero != std::string::npos) {
+  if (zero != std::string::npos) {
     throw DataError(path, cat("byte ", zero),
                     "a zero byte: this is not a text file; if it is UTF-16, save it as UTF-8");
   }

@@ -50,11 +50,16 @@ std::optional<std::string> whole_digits(std::string text) {
 }  // namespace
 
 u64 parse_count(std::string_view text, Range allowed) {
+  u64 value = 0;
+  // A list of exclusions has millions of counts, nearly all in plain digits.
+  const auto plain = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (plain.ec == std::errc() && plain.ptr == text.data() + text.size() && value >= allowed.begin &&
+      value < allowed.end)
+    return value;
   const auto digits = whole_digits(lowered(trim(text)));
   if (!digits) {
     throw BadValue(cat("'", text, "' is not a count such as 4096, 1.5e9, 300B or 2T"));
   }
-  u64 value = 0;
   const auto status = std::from_chars(digits->data(), digits->data() + digits->size(), value).ec;
   if (status != std::errc() || value < allowed.begin || value >= allowed.end) {
     throw BadValue(cat("'", text, "' is outside the limits of ", with_commas(allowed.begin), " to ",
