@@ -12,7 +12,8 @@ SegmentOrderer::SegmentOrderer(const Job& job, const Device& device,
       corpora_(std::move(corpora)),
       members_(members),
       progress_(std::move(progress)),
-      epoch_bins_(corpora_.size()) {}
+      epoch_bins_(corpora_.size()),
+      waves_(job, device) {}
 
 PartList& SegmentOrderer::member_list() {
   if (member_list_) return *member_list_;
@@ -29,7 +30,7 @@ const SegmentPacker& SegmentOrderer::begin(const SegmentRules& rules) {
   packer_.reset();
   source_.emplace(
       job_, device_, lengths_, corpora_, progress_, [this]() -> PartList& { return member_list(); },
-      rules);
+      waves_, rules);
   packer_ = rules.is_best_fit ? best_fit_packer(*source_, epoch_bins_) : concat_packer(*source_);
   job_.journal.lap("pack");
   return *packer_;

@@ -34,6 +34,7 @@ class SegmentOrderer {
   ReadingProgress progress_;
   std::optional<PartList> member_list_;  ///< This is made when a whole epoch is first needed.
   std::vector<EpochBins> epoch_bins_;
+  Waves waves_;  ///< Its buffers serve one segment after another.
   std::optional<SegmentSource> source_;
   std::unique_ptr<SegmentPacker> packer_;
 };

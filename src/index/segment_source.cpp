@@ -11,7 +11,8 @@ std::vector<Range> documents_of(std::span<const CorpusSource> corpora) {
 SegmentSource::SegmentSource(const Job& job, const Device& device,
                              const DistributedArray<u32>& lengths,
                              std::span<const CorpusSource> corpora, const ReadingProgress& progress,
-                             std::function<PartList&()> members, const SegmentRules& rules)
+                             std::function<PartList&()> members, Waves& waves,
+                             const SegmentRules& rules)
     : job_(job),
       device_(device),
       corpora_(corpora),
@@ -20,7 +21,7 @@ SegmentSource::SegmentSource(const Job& job, const Device& device,
       rest_(job, device, lengths, documents_of(corpora), progress.unread.whole,
             progress.unread.parts, rules.seq_len != 0),
       members_(std::move(members)),
-      waves_(job, device) {
+      waves_(waves) {
   for (u64 c = 0; c < corpora.size(); ++c) {
     const u64 rest = rest_.places(c).size();
     counts_.push_back({.documents = corpora[c].epoch.documents,

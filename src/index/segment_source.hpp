@@ -30,7 +30,7 @@ class SegmentSource {
   /// references must outlive the source, and `progress` must stay unchanged while it is used.
   SegmentSource(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
                 std::span<const CorpusSource> corpora, const ReadingProgress& progress,
-                std::function<PartList&()> members, const SegmentRules& rules);
+                std::function<PartList&()> members, Waves& waves, const SegmentRules& rules);
 
   const Job& job() const { return job_; }
   const SegmentRules& rules() const { return rules_; }
@@ -51,7 +51,7 @@ class SegmentSource {
   PartList rest_;
   std::function<PartList&()> members_;
   std::vector<StreamCounts> counts_;
-  Waves waves_;
+  Waves& waves_;
 };
 
 /// The documents of each corpus.

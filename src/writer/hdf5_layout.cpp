@@ -100,7 +100,7 @@ void add_arrays(hid_t file, std::span<ArrayPlace> arrays, std::set<std::string>&
 
 void lay_out_hdf5(const std::string& path, const std::string& shown_as,
                   std::span<ArrayPlace> arrays, bool reopens) {
-  constexpr u64 kArraysPerOpening = 256;
+  constexpr u64 kArraysPerOpening = 96;
   H5dont_atexit();  // After a failed close, HDF5's clean-up at exit crashes.
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   errno = 0;
