@@ -15,6 +15,7 @@ namespace {
 
 /// A process may have only so many mappings, so vectors below this size never spill.
 constexpr u64 kSmallVector = u64{1} << 16;
+constexpr u64 kHugePage = u64{2} << 20;
 
 /// Maps a new file without a name in `folder`. Returns MAP_FAILED and sets `error` if it cannot.
 void* map_new_file(const std::string& folder, u64 bytes, int& error) {
@@ -37,7 +38,6 @@ void* map_new_file(const std::string& folder, u64 bytes, int& error) {
 }  // namespace
 
 Allocation allocate_pages(u64 bytes) {
-  constexpr u64 kHugePage = u64{2} << 20;
   if (bytes < kHugePage / 2) {
     return {::operator new(bytes), [](void* block) { ::operator delete(block); }};
   }
@@ -48,14 +48,20 @@ Allocation allocate_pages(u64 bytes) {
   return {block, [size](void* mapped) { munmap(mapped, size); }};
 }
 
-void drop_file_pages(std::span<const std::byte> bytes) {
+void drop_file_pages(std::span<const std::byte> bytes, std::span<const std::byte> mapped) {
   if (bytes.empty()) return;
-  const u64 lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
-  madvise(const_cast<std::byte*>(bytes.data()) - lead, bytes.size() + lead, MADV_DONTNEED);
+  // A fault may map all of the huge page around it, and so bring back pages that were dropped.
+  const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+  const auto first = reinterpret_cast<std::uintptr_t>(mapped.data());
+  const Range around = Range{address / kHugePage * kHugePage,
+                             ceil_div(address + bytes.size(), kHugePage) * kHugePage}
+                           .clip({first - first % sysconf(_SC_PAGESIZE), first + mapped.size()});
+  madvise(const_cast<std::byte*>(bytes.data()) - (address - around.begin), around.size(),
+          MADV_DONTNEED);
 }
 
-Allocation Memory::allocate(u64 bytes) {
-  if (in_ram_.fetch_add(bytes) + bytes > cap_ && bytes != 0) {
+Allocation Memory::allocate(u64 bytes, u64 headroom) {
+  if (in_ram_.fetch_add(bytes) + bytes + headroom > cap_ && bytes != 0) {
     in_ram_ -= bytes;
     return spill(bytes);
   }
@@ -92,12 +98,14 @@ void Memory::do_deallocate(void* block, size_t bytes, size_t /*alignment*/) {
 void Memory::page_out(std::span<const std::byte> bytes) {
   if (spilled_ == 0) return;
   const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+  std::span<const std::byte> mapped;
   {
     const std::lock_guard lock(files_mutex_);
     auto file = files_.upper_bound(address);
     if (file == files_.begin() || address - (--file)->first >= file->second) return;
+    mapped = {bytes.data() - (address - file->first), file->second};
   }
-  drop_file_pages(bytes);
+  drop_file_pages(bytes, mapped);
 }
 
 Allocation Memory::spill(u64 bytes) {

@@ -15,9 +15,9 @@ namespace corpuscat {
 /// RAM, on huge pages where the system has them: random reads of large arrays depend on that.
 Allocation allocate_pages(u64 bytes);
 
-/// Stops counting the pages of `bytes` as this process's. They must lie in a mapping of a file,
-/// from which they come back when they are next used.
-void drop_file_pages(std::span<const std::byte> bytes);
+/// Stops counting the pages of `bytes` as this process's. They must lie in `mapped`, which is all
+/// or part of a mapping of a file. They come back from that file when they are next used.
+void drop_file_pages(std::span<const std::byte> bytes, std::span<const std::byte> mapped);
 
 /// Hands out the arrays that grow with the dataset: RAM up to a cap, then mapped scratch files.
 /// Thread-safe. It must outlive what it hands out.
@@ -30,8 +30,9 @@ class Memory : public std::pmr::memory_resource {
     if (spill_folders_.empty()) spill_folders_ = {scratch_};
   }
 
-  /// Throws DataError if it must spill, and no folder has room.
-  Allocation allocate(u64 bytes);
+  /// Spills unless `headroom` bytes stay free under the cap. Throws DataError if it must spill, and
+  /// no folder has room.
+  Allocation allocate(u64 bytes, u64 headroom = 0);
   /// RAM even past the cap. It counts, so that other arrays spill sooner.
   Allocation keep(u64 bytes);
   /// If `bytes` were spilled, takes them out of RAM until they are next used. They keep their

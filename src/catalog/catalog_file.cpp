@@ -37,7 +37,9 @@ std::string_view Array::slice(Range range) const {
 }
 
 void Array::page_out(Range range) const {
-  if (remote_ == nullptr && !range.empty()) drop_file_pages(std::as_bytes(std::span(slice(range))));
+  if (remote_ == nullptr && !range.empty())
+    drop_file_pages(std::as_bytes(std::span(slice(range))),
+                    std::as_bytes(std::span(slice({0, size_}))));
 }
 
 CatalogFile::CatalogFile(std::string path) : path_(std::move(path)), mapping_(File::open(path_)) {

@@ -21,8 +21,9 @@ HeldOrder::Column HeldOrder::keep(const std::vector<u64>& values) {
     const u64 aligned = ceil_div(size, sizeof(u64)) * sizeof(u64);
     if (aligned > room_.size()) {
       const u64 block = most(aligned, least(most(allocated_, 1024), kLargestBlock));
-      room_ = {static_cast<std::byte*>(blocks_.emplace_back(job_.memory.allocate(block)).get()),
-               block};
+      // An order is written and read once, front to back, so it spills before other arrays must.
+      blocks_.push_back(job_.memory.allocate(block, job_.memory.cap() / 8));
+      room_ = {static_cast<std::byte*>(blocks_.back().get()), block};
       allocated_ += block;
     }
     bytes = std::exchange(room_, room_.subspan(aligned)).data();

@@ -27,6 +27,8 @@ std::vector<Fault> verify_catalog(const Job& job, const CatalogFile& catalog,
         catalog.read({begin, least(begin + kChecksumBlockBytes, array.offset + array.bytes())});
     if (hash64(bytes.data(), bytes.size()) != stored[block])
       catalog.damaged(cat("byte ", begin), cat("a block of ", array.name, " fails its checksum"));
+    const u64 first = (begin - array.offset) / array.width();
+    catalog.array(array.name).page_out({first, first + bytes.size() / array.width()});
   };
   const auto check_id = [&] {
     const std::string id = snapshot_id_of(

@@ -42,11 +42,13 @@ void stored_lengths(const FileTable& files, u64 file, u64 first, std::span<u32> 
         reinterpret_cast<const T*>(files.document_end.slice({start, start + into.size()}).data());
     for (u64 i = 1; i < into.size(); ++i) into[i] = static_cast<u32>(ends[i] - ends[i - 1]);
   });
+  files.document_end.page_out({start, start + into.size()});
 }
 
 void stored_offsets(const FileTable& files, u64 file, u64 first, std::span<u64> into) {
   const u64 start = files.first_extent[file] + first;
   for (u64 i = 0; i < into.size(); ++i) into[i] = files.extent_offset[start + i];
+  files.extent_offset.page_out({start, start + into.size()});
 }
 
 }  // namespace corpuscat
