@@ -97,7 +97,9 @@ def segments(work):
         yield against_plain(tree, title, limit, *words, **keys)
         one, four = (tree.build("other", *words, ranks=n, **keys).peak for n in (1, 4))
         note = f"these are MB, not seconds; a share of {four / one:.2f}"
-        yield Row(f"{title}: memory of one rank, against one of four", one / 1e6, four / 1e6, 2, note)
+        yield Row(
+            f"{title}: memory of one rank, against one of four", one / 1e6, four / 1e6, 2, note
+        )
     one, ten = tree.build("plain").size, tree.build("other", phases=tree.phases(10)).size
     note = f"these are MB, not seconds; {ten / one:.2f} times the size"
     yield Row("the catalog of ten phases, against 1.5 of one", 1.5 * one / 1e6, ten / 1e6, 1, note)
@@ -111,7 +113,9 @@ def many_phases(work):
     tree = Tree(work, 200_000)
     for each in 1, tree.samples // 1000:
         tenth, whole = (
-            statistics.median(tree.build("other", phases=tree.phases(n, each)).wall for _ in range(3))
+            statistics.median(
+                tree.build("other", phases=tree.phases(n, each)).wall for _ in range(3)
+            )
             for n in (100, 1000)
         )
         title = f"1,000 phases of {each} samples, on 200,000 documents"
@@ -126,6 +130,8 @@ def large_continuation(work):
         cost = tree.build("other", *tree.continuing(share), "--memory", "4G")
         assert cost.peak < 4 * 2**30, f"{cost.peak:,} bytes are past the memory cap"
         note = f"peak {cost.peak / 1e6:.0f} MB; the plain build's {plain.peak / 1e6:.0f} MB"
-        title = f"500 M documents, continued at {share:.0%} under --memory 4G, against the plain build"
+        title = (
+            f"500 M documents, continued at {share:.0%} under --memory 4G, against the plain build"
+        )
         yield Row(title, plain.wall, cost.wall, None, note)
     shutil.rmtree(tree.folder)

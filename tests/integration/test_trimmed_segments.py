@@ -10,7 +10,7 @@ import pytest
 import corpuscat
 from support import cli, marked
 from support.effort import how_many
-from support.shards import write_shard
+from support.shards import write_shard, write_sparse
 
 PACKINGS = ["concat", "best-fit", "none"]
 
@@ -83,7 +83,9 @@ def test_a_chain_of_continuations_drops_what_it_never_served(packing):
 def test_a_segment_that_was_cut_is_continued_as_if_it_were_whole(seed):
     rng = np.random.default_rng(seed)
     pools = marked.pools(marked.tree(rng))
-    phases = [{"samples": int(n), "seq_len": int(rng.integers(1, 50))} for n in rng.integers(2, 300, 3)]
+    phases = [
+        {"samples": int(n), "seq_len": int(rng.integers(1, 50))} for n in rng.integers(2, 300, 3)
+    ]
     options = {"packing": PACKINGS[seed % 3], "shuffle_block": 2 * (seed % 2), "seed": seed}
     whole = build("whole.h5", phases=phases, **options)
     samples = marked.served(whole)
@@ -96,6 +98,19 @@ def test_a_segment_that_was_cut_is_continued_as_if_it_were_whole(seed):
         direct = marked.served(go_on("direct.h5", whole, early, "--seed", 99))
         assert marked.served(go_on("twice.h5", cut, early, "--seed", 99, ranks=ranks)) == direct
         marked.follow(direct, {name: marked.Epochs(pool) for name, pool in pools.items()})
+
+
+@pytest.mark.unsanitized
+def test_the_parent_is_not_held_in_memory():
+    def peak(parent):
+        words = "--continue", parent, "--at-sample", 1000, "--samples", 2000, "--threads", 2
+        result = cli.run("build", *words, "-o", "new.h5", through=["time", "-f", "%M"])
+        return 1024 * int(result.stderr.split()[-1])
+
+    write_sparse("data/a/0", np.full(1_000_000, 16))
+    short, long = build("short.h5", samples=1_000_000), build("long.h5", samples=12_000_000)
+    more = long.stat().st_size - short.stat().st_size
+    assert peak(long) - peak(short) < more / 3
 
 
 def test_many_phases_open_in_hdf5_and_rebuild():
