@@ -42,7 +42,7 @@ void BuildRequest::add_flags(Flags& flags) {
   flags.add("device", "NAME", "auto (default), cpu or cuda");
   add_data_flags(flags);
   add_run_flags(flags);
-  flags.group("Readers, for advice and warnings alone");
+  flags.group("Reading advice");
   flags.add("readers", "N", "Data-parallel ranks times the loader workers of each (default: 1)");
   flags.add("cache-bytes", "SIZE",
             "What each reader keeps of decoded Parquet and compressed shards (default: 1G)");

@@ -133,7 +133,8 @@ double DecodingCost::decoded(ShuffleBlocks blocks, const Readers& readers) const
     const UnitsInUse of_window{window.bytes, units.unit, units.reads};
     const double needed = window.bytes * (1 - of_window.unread_for(1 / windows));
     const double later_share = window.bytes < corpus_bytes ? uncached_share : 0;
-    total += needed * (1 + (windows - 1) * later_share);
+    const double first_reads = std::min(corpus_bytes, needed * windows);  // No cache saves these.
+    total += std::max(first_reads, needed * (1 + (windows - 1) * later_share));
     const double read_again = std::max(0.0, units.reads * units.unit - needed * windows);
 
     // Units are also dropped while they are in use, either all the time or only while a group of

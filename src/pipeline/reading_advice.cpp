@@ -127,6 +127,7 @@ u64 round_block(double documents) {
 struct ShuffleAdvice {
   ShuffleBlocks blocks;
   Readers readers;
+  bool keeps_shuffle = false;  ///< The larger cache alone will do, so `blocks` are the recipe's.
 };
 
 /// A block of `k` units touches `k + 1`, so longer blocks waste less, but fewer of them fit the
@@ -181,11 +182,15 @@ std::optional<ShuffleAdvice> advice_for_decoding(const PlannedBuild& build,
   if (segments.empty()) return {};
   const ShuffleAdvice advice =
       fit_to_cache(segments, block_for_requests(build.data.inventory), build.readers);
-  const auto gains = [&](const SplitReading& split) {
-    return !split.is_held_out_share && split.decoded(blocks_of(build.recipe), build.readers) >
-                                           2 * split.decoded(advice.blocks, advice.readers);
+  const ShuffleBlocks blocks = blocks_of(build.recipe);
+  const auto gains_over = [&](const Readers& readers) {
+    return std::ranges::any_of(splits, [&](const SplitReading& split) {
+      return !split.is_held_out_share &&
+             split.decoded(blocks, readers) > 2 * split.decoded(advice.blocks, advice.readers);
+    });
   };
-  if (std::ranges::none_of(splits, gains)) return {};
+  if (!gains_over(build.readers)) return {};
+  if (!gains_over(advice.readers)) return ShuffleAdvice{blocks, advice.readers, true};
   return advice;
 }
 
@@ -200,12 +205,14 @@ std::string size_word(u64 bytes) {
   return cat(bytes, unit);
 }
 
-/// A `cache_bytes` of zero stays as it is.
+/// A block or a `cache_bytes` of zero stays as it is.
 std::string options_text(ShuffleBlocks blocks, u64 cache_bytes) {
-  std::string text = cat("--shuffle-block ", blocks.size, " --shuffle-window ", blocks.per_window);
+  std::string text;
+  if (blocks.size != 0)
+    text = cat("--shuffle-block ", blocks.size, " --shuffle-window ", blocks.per_window);
   if (cache_bytes != 0) {
-    text += cat(" --cache-bytes ", size_word(cache_bytes), ", with cache_bytes=", cache_bytes,
-                " in the reader,");
+    text += cat(text.empty() ? "" : " ", "--cache-bytes ", size_word(cache_bytes),
+                ", with cache_bytes=", cache_bytes, " in the reader,");
   }
   return text;
 }
@@ -232,9 +239,10 @@ std::string remedy_for(const PlannedBuild& build, const SplitReading& split,
     return cat("Take --order native, for which `plan` suggests a shuffle, or ", kRaw);
   std::string text;
   if (advice) {
-    text =
-        cat(options_text(advice->blocks, larger_cache(*advice, build.readers)), " would make that ",
-            times_text(split.decoded_per_served(advice->blocks, advice->readers)));
+    text = cat(options_text(advice->keeps_shuffle ? ShuffleBlocks() : advice->blocks,
+                            larger_cache(*advice, build.readers)),
+               " would make that ",
+               times_text(split.decoded_per_served(advice->blocks, advice->readers)));
     if (!split.is_wasteful(advice->blocks, advice->readers)) return text;
     text += ". ";
   }
@@ -258,8 +266,10 @@ Json reading_advice(const PlannedBuild& build) {
     return facts;  // `warn_of_decoding` reports it.
   }
   if (advice) {
-    facts["suggested_shuffle_block"] = advice->blocks.size;
-    facts["suggested_shuffle_window"] = advice->blocks.per_window;
+    if (!advice->keeps_shuffle) {
+      facts["suggested_shuffle_block"] = advice->blocks.size;
+      facts["suggested_shuffle_window"] = advice->blocks.per_window;
+    }
     if (const u64 bytes = larger_cache(*advice, build.readers); bytes != 0)
       facts["suggested_cache_bytes"] = bytes;
   } else if (build.recipe.shuffle_block == 0 && build.recipe.order == Order::kNative) {
@@ -273,13 +283,14 @@ std::string reading_advice_text(const Json& facts) {
   const Json& block = facts["suggested_shuffle_block"];
   const Json& window = facts["suggested_shuffle_window"];
   const Json& cache = facts["suggested_cache_bytes"];
-  if (block.is_null()) return {};
+  if (block.is_null() && cache.is_null()) return {};
   const std::string start = "advice    random reads of these shards are slow; ";
-  if (window.is_null()) return cat(start, "--shuffle-block ", block, " keeps reads local\n");
-  return cat(
-      start,
-      options_text({block.get<u64>(), window.get<u64>()}, cache.is_null() ? 0 : cache.get<u64>()),
-      " keeps what is decoded within the reader's cache\n");
+  if (window.is_null() && cache.is_null())
+    return cat(start, "--shuffle-block ", block, " keeps reads local\n");
+  const ShuffleBlocks blocks =
+      block.is_null() ? ShuffleBlocks() : ShuffleBlocks{block.get<u64>(), window.get<u64>()};
+  return cat(start, options_text(blocks, cache.is_null() ? 0 : cache.get<u64>()),
+             " keeps what is decoded within the reader's cache\n");
 }
 
 void warn_of_decoding(const PlannedBuild& build, std::vector<std::string>& warnings) {

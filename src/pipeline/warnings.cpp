@@ -20,7 +20,7 @@ Json split_json(const Inventory& inventory, const SplitPlan& plan) {
   return describe_split(names, plan.segments);
 }
 
-void warn_of_splits(const Json& splits, const Inventory& inventory,
+void warn_of_splits(const Json& splits, const Inventory& inventory, bool keeps_validation,
                     std::vector<std::string>& warnings) {
   std::set<std::string> live;  // A continued run also has corpora that only its past uses.
   for (const Corpus& corpus : inventory.corpora) {
@@ -35,6 +35,7 @@ void warn_of_splits(const Json& splits, const Inventory& inventory,
       if (corpus["epochs"] > 4)
         warnings.push_back(
             cat(who, " is repeated ", fixed(corpus["epochs"], 1), " times in ", name));
+      if (keeps_validation && name != "train") continue;  // It cannot draw on a new corpus.
       if (corpus["samples"] == 0 && split["samples"] != 0 && live.contains(corpus["name"]))
         warnings.push_back(cat(who, " gets no sample in ", name));
     }
@@ -152,7 +153,8 @@ std::vector<std::string> warnings_of(const PlannedBuild& build) {
   warn_of_names(recipe, inventory, warnings);
   warn_of_contents(recipe, inventory, warnings);
   warn_of_merges(inventory, warnings);
-  warn_of_splits(planned_splits(build), inventory, warnings);
+  warn_of_splits(planned_splits(build), inventory,
+                 build.recipe.keeps_validation && build.lineage.has_parent(), warnings);
   warn_of_decoding(build, warnings);
   const std::vector<ShardSignature> signatures = signatures_of(inventory);
   if (recipe.divides() && build.splits_by_position())

@@ -45,7 +45,12 @@ Json recipe_changes(const Json& before, const Json& after) {
 
 std::string recipe_change_text(const Json& change) {
   const auto shown = [](const Json& value) {
-    return value.is_null() ? "(none)" : value.dump(-1, ' ', false, Json::error_handler_t::replace);
+    constexpr u64 kLongest = 2000;  // A continued run spells out every document that it excludes.
+    if (value.is_null()) return std::string("(none)");
+    const std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return text.size() <= kLongest
+               ? text
+               : cat("(", counted(value.size(), "item"), ", which --json lists)");
   };
   return cat(change["key"].get<std::string>(), ": ", shown(change["before"]), " -> ",
              shown(change["after"]));

@@ -222,6 +222,13 @@ def test_kept_validation_is_unchanged_and_stays_so(shards, order):
     assert "data/b/0.bin: the shard is missing" in cli.run("verify", "later.h5", status=1).stderr
 
 
+def test_kept_validation_does_not_miss_a_new_corpus(shards):
+    cli.build("old.h5", *RUN, "--split", "3,1")
+    marked.write("data/new/0", 9, np.random.default_rng(2))
+    assert "gets no sample in valid" not in cli.run(*NEXT, "--keep-validation").stderr
+    assert [one["samples"] for one in cli.info("new.h5")["splits"]["valid"]["corpora"]][-1] == 0
+
+
 @pytest.mark.parametrize("loss", ["shard", "document"])
 def test_kept_validation_that_has_lost_something(shards, loss):
     cli.build("old.h5", *RUN, "--split", "3,1")

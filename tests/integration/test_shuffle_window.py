@@ -251,6 +251,20 @@ def test_the_advice_holds_for_a_run_that_began_with_a_full_shuffle(decodes):
     assert decoded < 2 * sum(dict(decodes).values())
 
 
+def test_a_cache_that_holds_all_the_data_is_advised_alone(decodes):
+    write_tokens(files=2, rows=6000, group=6000)
+    run = *PACKED, "--samples", 1500, *SMALL_CACHE
+    facts = plan(*run)
+    block, window, cache = advice(facts)
+    assert (block, window) == (None, None)
+    assert re.search(r"^advice .*; --cache-bytes ", cli.run("plan", *run).stdout, re.M)
+    [warning] = decoding_warnings(facts)
+    assert "--shuffle-block" not in warning
+    promised = float(re.search(r"would make that about ([\d.]+) times", warning)[1])
+    decoded, served = read(cli.build("out.h5", *run), decodes, cache=cache)
+    assert promised == pytest.approx(decoded / served, rel=0.3)
+
+
 def test_files_that_are_too_large_call_for_a_larger_cache(decodes):
     write_lines(files=12, count=4000)
     facts = plan(*WHOLE, *SMALL_CACHE)

@@ -181,6 +181,14 @@ def test_reuse_in_megatron_order_keeps_what_its_cache_needs(corpora):
     )
 
 
+def test_diff_does_not_print_a_long_list_of_exclusions():
+    write_random("data/a/0", 0, 4000)
+    Path("gone.txt").write_text("".join(f"a/0 {number}\n" for number in range(0, 4000, 2)))
+    cli.build("a.h5", "--data", "data", "--seq-len", 16, "--exclude-documents", "gone.txt")
+    cli.build("b.h5", "--continue", "a.h5", "--at-sample", 10)
+    assert "-> (1 item, which --json lists)" in cli.run("diff", "a.h5", "b.h5").stdout
+
+
 def test_diff(corpora):
     cli.build("a.h5", *RUN)
     shutil.copytree("data", "moved")
