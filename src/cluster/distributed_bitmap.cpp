@@ -25,6 +25,16 @@ u64 DistributedBitmap::last() const {
   return 0;
 }
 
+void DistributedBitmap::insert(std::span<const u64> places) {
+  // An atomic change waits for its word, and nothing overlaps it but a prefetch.
+  constexpr u64 kAhead = 16;
+  for (u64 i = 0; i < places.size(); ++i) {
+    if (i + kAhead < places.size() && is_mine(places[i + kAhead]))
+      __builtin_prefetch(&word(places[i + kAhead]), 1);
+    insert(places[i]);
+  }
+}
+
 void DistributedBitmap::insert(Range places) {
   each_word(places, [&](u64 first, u64 mask) {
     std::atomic_ref(word(first)).fetch_or(mask, std::memory_order_relaxed);

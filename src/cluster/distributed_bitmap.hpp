@@ -38,12 +38,14 @@ class DistributedBitmap {
     });
   }
 
-  /// Threads may call the two `insert`s side by side.
+  /// Threads may call the three `insert`s side by side.
   void insert(u64 place) {
     if (is_mine(place))
       std::atomic_ref(word(place)).fetch_or(bit(place), std::memory_order_relaxed);
   }
   void insert(Range places);
+  /// This is quicker than one at a time where the places are scattered.
+  void insert(std::span<const u64> places);
   /// Inserts `first + i` for each bit i that is set. All must be this rank's, and in one word.
   void insert_bits(u64 first, u64 bits) { word(first) |= bits << first % kWordBits; }
   void erase(Range places);

@@ -163,7 +163,7 @@ class ConcatPacker final : public SegmentPacker {
 
   /// Keeps the rows that are served, and the documents that those hold. Only a document that an
   /// earlier segment has cut becomes a piece.
-  void keep_served(const Batch& batch, u64 first, OrderChunk& chunk) const {
+  [[gnu::flatten]] void keep_served(const Batch& batch, u64 first, OrderChunk& chunk) const {
     const u64 origin = source_.corpora()[batch.stream].documents.begin;
     u64 next = 0;  // No document from this one on is kept yet.
     u64 row_start = ceil_div(first, seq_len_) * seq_len_;
@@ -203,7 +203,7 @@ class ConcatPacker final : public SegmentPacker {
     }
   }
 
-  TokenRanges find_read(const Batch& batch, u64 first) const {
+  [[gnu::flatten]] TokenRanges find_read(const Batch& batch, u64 first) const {
     const Cursor& cursor = cursors_[batch.stream];
     TokenRanges read;
     read.whole.reserve(batch.size());

@@ -27,7 +27,7 @@ TokenSet::TokenSet(const Job& job, const DistributedArray<u32>& lengths)
 void TokenSet::gather(std::vector<TokenRanges> found) {
   std::vector<TokenRanges> mine = send_to_holders(job_, lengths_, std::move(found));
   parallel_for(mine.size(), job_.threads, [&](u64 i) {
-    for (const u64 document : mine[i].whole) whole.insert(document);
+    whole.insert(mine[i].whole);
     std::erase_if(mine[i].parts, [&](const Part& part) {
       if (part.length != length_of(part.document)) return false;
       whole.insert(part.document);

@@ -90,7 +90,8 @@ class StoredStream {
     segment_.order.page_out({first_ + positions.begin, first_ + positions.end});
   }
 
-  TokenRanges find(const Batch& batch, const RowSet& served, Replay::Wanted wanted) const {
+  [[gnu::flatten]] TokenRanges find(const Batch& batch, const RowSet& served,
+                                    Replay::Wanted wanted) const {
     const bool wants_read = wanted == Replay::Wanted::kRead;
     TokenRanges found;
     if (segment_.seq_len == 0) {
