@@ -16,6 +16,7 @@ namespace {
 /// A process may have only so many mappings, so vectors below this size never spill.
 constexpr u64 kSmallVector = u64{1} << 16;
 constexpr u64 kHugePage = u64{2} << 20;
+constexpr std::align_val_t kCacheLine{64};
 
 /// Maps a new file without a name in `folder`. Returns MAP_FAILED and sets `error` if it cannot.
 void* map_new_file(const std::string& folder, u64 bytes, int& error) {
@@ -39,7 +40,8 @@ void* map_new_file(const std::string& folder, u64 bytes, int& error) {
 
 Allocation allocate_pages(u64 bytes) {
   if (bytes < kHugePage / 2) {
-    return {::operator new(bytes), [](void* block) { ::operator delete(block); }};
+    return {::operator new(bytes, kCacheLine),
+            [](void* block) { ::operator delete(block, kCacheLine); }};
   }
   const u64 size = ceil_div(bytes, kHugePage) * kHugePage;
   void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

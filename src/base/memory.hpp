@@ -13,7 +13,19 @@
 namespace corpuscat {
 
 /// RAM, on huge pages where the system has them: random reads of large arrays depend on that.
+/// The block starts on a cache line.
 Allocation allocate_pages(u64 bytes);
+
+/// Returns a buffer for reading through a file piece by piece. A large string or vector is a poor
+/// one: malloc starts it 16 bytes past a page, and on some AMD processors the kernel copies whole
+/// pages of a file to such an address five times more slowly.
+template <class T>
+Buffer<T> read_buffer(u64 count) {
+  struct {
+    Allocation allocate(u64 bytes) const { return allocate_pages(bytes); }
+  } pages;
+  return {pages, count};
+}
 
 /// Stops counting the pages of `bytes` as this process's. They must lie in `mapped`, which is all
 /// or part of a mapping of a file. They come back from that file when they are next used.

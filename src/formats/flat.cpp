@@ -6,6 +6,7 @@
 
 #include "base/csv.hpp"
 #include "base/errors.hpp"
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "formats/detail/bytes.hpp"
@@ -252,15 +253,15 @@ class FlatProbe {
     constexpr u64 kBatch = u64{1} << 15;
     const auto eod = static_cast<T>(*context_.options.eod_id);
     const auto bos = context_.options.bos_id;
-    std::vector<T> values(least(kBatch, part.size()) + 1);
+    const Buffer<T> values = read_buffer<T>(least(kBatch, part.size()) + 1);
     std::vector<u64> ends;
     for (u64 at = part.begin; at < part.end; at += kBatch) {
       const u64 count = least(kBatch, part.end - at);
       file_.read(data_.begin + at * sizeof(T), values.data(),
                  least(count + 1, tokens - at) * sizeof(T));
-      const auto stop = values.begin() + count;
-      for (auto found = values.begin(); (found = std::find(found, stop, eod)) != stop;) {
-        const u64 end = at + (++found - values.begin());
+      const auto stop = values.data() + count;
+      for (auto found = values.data(); (found = std::find(found, stop, eod)) != stop;) {
+        const u64 end = at + (++found - values.data());
         if (!bos || end == tokens || *found == *bos) ends.push_back(end);
       }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "formats/content_sample.hpp"
@@ -141,7 +142,7 @@ class JsonlProbe {
       parts.emplace_back(Range{at, at + part_bytes}, context_.store);
     parallel_for(parts.size(), context_.threads, [&](u64 i) {
       LineFinder& finder = parts[i];
-      std::string buffer(least(size, kPiece), '\0');
+      const Buffer<char> buffer = read_buffer<char>(least(size, kPiece));
       while (!finder.is_done() && finder.at < size) {
         const std::string_view piece(buffer.data(), least(buffer.size(), size - finder.at));
         file_.read(finder.at, buffer.data(), piece.size());
