@@ -1,8 +1,10 @@
 # Builds the fuzzer with clang, ASan and UBSan. tests/integration/test_fuzz.py calls it.
 OUT ?= build/fuzz
+# A built-in rule would try to link each missing .d file, and print errors that mean nothing.
+MAKEFLAGS += --no-builtin-rules
 
 # Each of these lists is compiled as one unit, which parses their common headers once.
-base := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp pacer.cpp parallel.cpp paths.cpp text.cpp)
+base := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp memory.cpp pacer.cpp parallel.cpp paths.cpp text.cpp)
 storage := $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp)
 formats := $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp,$(sort $(wildcard src/formats/*.cpp)))
 detail := $(sort $(wildcard src/formats/detail/*.cpp))
