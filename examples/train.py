@@ -91,4 +91,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     distributed.init_process_group("gloo")
     train(arguments.catalog, arguments.steps, arguments.checkpoint)
+    # No process leaves until the checkpoint is saved. The wait also lets gloo's threads free their
+    # last tensors: PyTorch aborts if they do so while Python shuts down.
+    distributed.barrier()
     distributed.destroy_process_group()
