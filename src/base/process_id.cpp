@@ -18,7 +18,9 @@ namespace corpuscat {
 namespace {
 
 struct ProcessStatus {
-  char state = 0;
+  /// The process has ended, or was killed and will run none of its code again. A killed process can
+  /// last for seconds, and outlive its launcher, while the kernel finishes a write to a busy disk.
+  bool has_ended = false;
   /// This counts clock ticks since the boot. It tells apart two processes that had one pid.
   u64 start = 0;
 };
@@ -27,12 +29,24 @@ std::optional<ProcessStatus> status_of_process(pid_t pid) {
   std::string line;
   std::getline(std::ifstream(cat("/proc/", pid, "/stat")), line);
   std::istringstream fields(line.substr(line.rfind(')') + 1));  // The name may hold anything.
-  ProcessStatus status;
-  fields >> status.state;
-  std::string skipped;
-  for (int field = 4; field < 22; ++field) fields >> skipped;
-  if (!(fields >> status.start)) return std::nullopt;
-  return status;
+  char state = 0;
+  const auto skip = [&](int count) {
+    for (std::string skipped; count > 0; --count) fields >> skipped;
+  };
+  // proc(5) numbers the fields: the flags are 9, the start is 22, and the pending signals are 31.
+  u64 flags = 0;
+  u64 start = 0;
+  u64 pending = 0;
+  fields >> state;
+  skip(5);
+  fields >> flags;
+  skip(12);
+  fields >> start;
+  skip(8);
+  if (!(fields >> pending)) return std::nullopt;
+  constexpr u64 kExitingOrSignalled = 0x4 | 0x400;  // These are PF_EXITING and PF_SIGNALED.
+  const bool is_killed = (pending >> (SIGKILL - 1) & 1) != 0;
+  return ProcessStatus{state == 'Z' || (flags & kExitingOrSignalled) != 0 || is_killed, start};
 }
 
 /// Returns a value that is the same for all processes that see the same pids. Without a fitting
@@ -70,7 +84,7 @@ Liveness liveness_of(std::string_view text) {
       pid <= 0)
     return Liveness::kUnknown;
   if (const auto status = status_of_process(pid))
-    return status->start == start && status->state != 'Z' ? Liveness::kAlive : Liveness::kDead;
+    return status->start == start && !status->has_ended ? Liveness::kAlive : Liveness::kDead;
   // /proc may hide the processes of other users.
   return kill(pid, 0) != 0 && errno == ESRCH ? Liveness::kDead : Liveness::kUnknown;
 }

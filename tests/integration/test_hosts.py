@@ -1,7 +1,9 @@
 """Jobs on two hosts, with MPI over TCP, and what they must not do to a shared file system."""
 
+import ctypes
 import os
 import re
+import signal
 import subprocess
 import time
 from collections import defaultdict
@@ -129,6 +131,24 @@ def test_without_locks_a_live_draft_stays_and_a_dead_one_goes(hosts, locks, swee
         os.utime(draft, (0, time.time() - 4000))
     sweep()
     assert not draft.exists()
+
+
+def test_the_draft_of_a_killed_process_goes_before_the_process_has(corpora):
+    """A busy disk keeps a killed rank in the kernel. Here a tracer holds it on its way out."""
+    seize, detach, stop_at_exit = 0x4206, 17, 0x40
+    ptrace = ctypes.CDLL(None).ptrace
+    ptrace.argtypes = [ctypes.c_long] * 4
+    job, draft = start_stalled(*cli.watched("data", delay=10**8))
+    try:
+        assert ptrace(seize, job.pid, 0, stop_at_exit) == 0
+        os.kill(job.pid, signal.SIGKILL)
+        assert os.WIFSTOPPED(os.waitpid(job.pid, 0)[1])
+        cli.build("out.h5", *RUN[:4])
+        assert not draft.exists()
+    finally:
+        ptrace(detach, job.pid, 0, 0)
+        job.kill()
+        job.wait()
 
 
 def test_a_lock_protects_a_draft_of_any_age(hosts):
