@@ -1,0 +1,18 @@
+find_package(simdjson REQUIRED)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+
+# The worker's source is built in, so that its interpreter needs only the tokenizers package.
+set(worker ${PROJECT_SOURCE_DIR}/src/python/corpuscat/_encode.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${worker})
+file(READ ${worker} worker_source)
+configure_file(worker_source.hpp.in generated/worker_source.hpp @ONLY)
+
+# Highway includes simd.cpp again for each instruction set, so it stays out of its folder's unit.
+corpuscat_sources(tokenizer_sources ${CMAKE_CURRENT_SOURCE_DIR} bpe EXCEPT bpe/simd.cpp)
+add_library(corpuscat_tokenizer STATIC ${tokenizer_sources} bpe/simd.cpp)
+corpuscat_compile_by_folder(corpuscat_tokenizer)
+target_include_directories(corpuscat_tokenizer PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(corpuscat_tokenizer SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(corpuscat_tokenizer
+  PUBLIC corpuscat_reader
+  PRIVATE hwy::hwy simdjson::simdjson PkgConfig::UTF8PROC)
