@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/records.hpp"
 #include "formats/shard.hpp"
 #include "storage/file.hpp"
 
@@ -76,6 +77,7 @@ struct DecodedUnit {
 };
 
 struct FormatDescriptor;
+class RecordSink;
 
 /// The open files of one shard.
 struct ShardFiles {
@@ -110,6 +112,11 @@ struct FormatDescriptor {
   /// Returns the units of a shard that is not stored raw, whose documents are in `column`. It must
   /// read little. Null means that the shard is one unit, as large as its documents together.
   std::vector<DecodedUnit> (*decoded_units)(const ShardFiles&, std::string_view column) = nullptr;
+  /// Gives the records of a part to the sink, for the function of this name in records.hpp. Null
+  /// means that each document that `read` visits is a record.
+  void (*read_records)(const ShardFiles&, Range part, RecordSink&) = nullptr;
+  /// Null means that the shard is one part.
+  std::vector<RecordPart> (*cut_records)(const ShardFiles&, u64 part_bytes) = nullptr;
 
   /// This is false if no `ShardOptions` can change which documents a shard has.
   bool depends_on_options = true;

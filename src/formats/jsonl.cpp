@@ -12,6 +12,7 @@
 #include "formats/detail/extents.hpp"
 #include "formats/detail/json_lines.hpp"
 #include "formats/formats.hpp"
+#include "formats/records/readers.hpp"
 
 namespace corpuscat {
 namespace {
@@ -120,7 +121,7 @@ class JsonlProbe {
   Probed run() {
     ShardFacts facts{.format = Format::kJsonl,
                      .token_type = TokenType::kText,
-                     .compression = sniff_compression(file_)};
+                     .compression = sniff_named_compression(file_)};
     const u64 size =
         facts.compression == Compression::kNone ? read_plain() : read_compressed(facts);
     if (last_start_) extents_.add(*last_start_, size - *last_start_);
@@ -135,8 +136,6 @@ class JsonlProbe {
     const u64 size = file_.status().size;
     // Threads search parts of the file side by side, unless the lines must be visited in order.
     const u64 part_bytes = lines_ ? size : u64{16} << 20;
-    if (size > 0 && !ends_in(file_.path(), {".jsonl", ".ndjson"}))
-      throw DataError(file_.path(), "byte 0", "not gzip, zstd, bzip2 or xz, as its name says");
     std::vector<LineFinder> parts;
     for (u64 at = 0; at < size; at += part_bytes)
       parts.emplace_back(Range{at, at + part_bytes}, context_.store);
@@ -252,6 +251,8 @@ extern const FormatDescriptor kJsonlFormat = {
     .role_of = jsonl_role,
     .probe = probe_by_reading<read_jsonl>,
     .read = read_jsonl,
+    .read_records = read_jsonl_records,
+    .cut_records = cut_jsonl_records,
     .grows_at_its_end = [](const ShardFacts& /*facts*/) { return true; },
     .is_sampled_whole =
         [](const ShardFacts& facts) { return facts.compression != Compression::kNone; },

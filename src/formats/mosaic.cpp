@@ -232,7 +232,7 @@ Probed read_mosaic(const ShardFiles& files, const ProbeContext& context,
                    const DocumentVisitor& visit) {
   Probed probed = probe_mosaic(files, context);
   const bool has_lines = probed.facts.format != Format::kMds;
-  visit_extents(files.data, probed, [&](std::string_view content, TokenType type) {
+  visit_extents(files.data, probed, context, [&](std::string_view content, TokenType type) {
     visit(has_lines ? first_line_of(content) : content, type);
   });
   return probed;

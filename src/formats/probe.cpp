@@ -1,6 +1,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "formats/content_sample.hpp"
+#include "formats/detail/documents.hpp"
 #include "formats/detail/wrong_type.hpp"
 #include "formats/formats.hpp"
 #include "formats/temporary_store.hpp"
@@ -27,11 +28,6 @@ Probed probe_with(const ShardFiles& files, const ProbeContext& context, const au
   }
   return probed;
 }
-
-/// Carries a visitor's exception past the handlers of a format, which would blame the file.
-struct VisitorFailure {
-  std::exception_ptr cause;
-};
 
 }  // namespace
 

@@ -193,6 +193,10 @@ struct ProbeContext {
   DocumentStore& store;
   u64 threads = 1;        ///< A probe may use this many on one huge file.
   EarlierSize sampled{};  ///< The content sample is taken as if the shard ended there.
+  /// A reader need not hold a document of more bytes than this. It may call `pass_over` with the
+  /// size, in place of the visitor.
+  u64 longest_visited = UINT64_MAX;
+  std::function<void(u64)> pass_over{};
 };
 
 }  // namespace corpuscat

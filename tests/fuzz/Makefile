@@ -6,14 +6,15 @@ MAKEFLAGS += --no-builtin-rules
 # Each of these lists is compiled as one unit, which parses their common headers once.
 base := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp memory.cpp pacer.cpp parallel.cpp paths.cpp text.cpp)
 storage := $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp)
-formats := $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp,$(sort $(wildcard src/formats/*.cpp)))
+formats := $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp src/formats/token_tree.cpp,$(sort $(wildcard src/formats/*.cpp)))
 detail := $(sort $(wildcard src/formats/detail/*.cpp))
+records := $(sort $(wildcard src/formats/records/*.cpp))
 fuzzer := tests/fuzz/fuzz_formats.cpp
-OBJECTS := $(patsubst %,$(OUT)/%.o,formats detail base storage fuzzer)
+OBJECTS := $(patsubst %,$(OUT)/%.o,formats detail records base storage fuzzer)
 CLANG := clang++ -std=c++20 -O1 -gline-tables-only -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Isrc
 
 $(OUT)/fuzz_formats: $(OBJECTS)
-	$(CLANG) -fsanitize=fuzzer,address,undefined $^ -o $@ -larchive -lbrotlidec -lbz2 -llz4 -llzma -lsnappy -lz -lzstd
+	$(CLANG) -fsanitize=fuzzer,address,undefined $^ -o $@ -larchive -lbrotlidec -lbz2 -llz4 -llzma -lsimdjson -lsnappy -lz -lzstd
 
 .SECONDEXPANSION:
 $(OUT)/%.o: $$($$*)

@@ -14,7 +14,9 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "base/memory.hpp"
 #include "base/text.hpp"
+#include "formats/formats.hpp"
 
 namespace corpuscat {
 
@@ -238,34 +240,52 @@ Compression sniff_compression(const File& file) {
                                                                     : Compression::kNone;
 }
 
+Compression sniff_named_compression(const File& file) {
+  const Compression compression = sniff_compression(file);
+  if (compression == Compression::kNone && file.status().size > 0 &&
+      unpacked_name(file.path()) != file.path())
+    throw DataError(file.path(), "byte 0", "not gzip, zstd, bzip2 or xz, as its name says");
+  return compression;
+}
+
 Unpacker::Unpacker(const File& file, Compression compression, std::pmr::memory_resource* memory)
     : file_(file), codec_(codec_for(compression, memory)) {}
 
 Unpacker::~Unpacker() = default;
 
 std::string_view Unpacker::next() {
+  if (output_.size() == 0)
+    output_ = read_buffer<char>(codec_ ? kPiece : least(kPiece, file_.status().size));
+  return {output_.data(), read(output_.span())};
+}
+
+u64 Unpacker::read(std::span<char> room) {
+  if (!codec_) return read_stored(room);
+  if (input_.size() == 0) input_ = read_buffer<char>(least(kPiece, file_.status().size));
+  // A step that meets damage gives nothing, so a short one loses little of what came before.
+  const u64 size = least(room.size(), kPiece);
+  room = room.first(size);
   while (true) {
-    if (unread_.empty()) {
-      input_.resize(least(kPiece, file_.status().size - offset_));
-      file_.read(offset_, input_.data(), input_.size());
-      offset_ += input_.size();
-      unread_ = input_;
-    }
-    if (!codec_) return std::exchange(unread_, {});
+    if (unread_.empty()) unread_ = {input_.data(), read_stored(input_.span())};
     const bool is_at_end = unread_.empty();
-    if (is_at_end && codec_->is_between_members) return {};
-    output_.resize(kPiece);
-    std::span<char> room = output_;
+    if (is_at_end && codec_->is_between_members) return 0;
     if (!codec_->step(unread_, room)) {
       throw DataError(file_.path(), cat("byte ", offset_ - unread_.size()),
                       "the compressed data is damaged");
     }
-    if (room.size() < kPiece) return {output_.data(), kPiece - room.size()};
+    if (room.size() < size) return size - room.size();
     if (is_at_end && !codec_->is_between_members) {
       throw DataError(file_.path(), cat("byte ", offset_),
                       "truncated: the compressed data ends too soon");
     }
   }
+}
+
+u64 Unpacker::read_stored(std::span<char> room) {
+  const u64 count = least(room.size(), file_.status().size - offset_);
+  file_.read(offset_, room.data(), count);
+  offset_ += count;
+  return count;
 }
 
 std::string unpack_whole(const File& file, Compression compression, u64 limit) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/buffer.hpp"
 #include "formats/shard.hpp"
 #include "storage/file.hpp"
 
@@ -10,6 +11,8 @@ namespace corpuscat {
 /// Tells the compression by the file's first bytes. Brotli and Snappy have no magic number, and
 /// are never found.
 Compression sniff_compression(const File& file);
+/// Does the same, but throws DataError if the name promises a compression, and the file has none.
+Compression sniff_named_compression(const File& file);
 
 class Codec;
 
@@ -25,13 +28,19 @@ class Unpacker {
   /// Returns the next bytes, which are valid until the next call, or none at the end. Throws
   /// DataError.
   std::string_view next();
+  /// Does the same, but puts the bytes at the start of `room`, and returns how many there are.
+  u64 read(std::span<char> room);
+  /// Goes to a byte of a file that is not compressed.
+  void seek(u64 offset) { offset_ = offset; }
 
  private:
+  u64 read_stored(std::span<char> room);
+
   const File& file_;
   std::unique_ptr<Codec> codec_;
-  std::string input_;
+  Buffer<char> input_;
   std::string_view unread_;
-  std::string output_;
+  Buffer<char> output_;
   u64 offset_ = 0;
 };
 

@@ -20,6 +20,11 @@ bool is_named_as_tokens(const Column& column) {
   return is_one_of(column.name, {"tokens", "input_ids", "token_ids"});
 }
 
+bool is_named_like_text(const Column& column) {
+  return is_one_of(lower_case(column.name), {"text", "content", "contents", "raw_content", "code",
+                                             "document", "messages", "conversations"});
+}
+
 /// Tools write such a column with a value for each token.
 bool accompanies_tokens(const Column& column) {
   const std::vector<std::string> words = words_in(column.name);
@@ -91,14 +96,30 @@ class ColumnChooser {
         refuse(*i, "is the only one of a fitting type, but is not named like documents");
       const bool is_named_well = kind != Kind::kText && is_named_like_tokens(chosen.name);
       for (const Column& other : columns_) {
-        if (&other != &chosen && !is_named_well &&
-            is_one_of(lower_case(other.name), {"text", "content", "contents", "raw_content", "code",
-                                               "document", "messages", "conversations"}))
+        if (&other != &chosen && !is_named_well && is_named_like_text(other))
           refuse_both(chosen, other);
       }
       return {*i, kind != Kind::kText};
     }
     refuse("no column holds a list of tokens or a text for each row");
+  }
+
+  /// Returns the column of text that the options name, or that has the usual name.
+  std::optional<ColumnChoice> by_text_name(const ShardOptions& options) const {
+    if (options.token_column && !options.text_column) return std::nullopt;
+    const auto i = named(options.text_column.value_or("text"));
+    if (!i || (!options.text_column && columns_[*i].kind == Kind::kTokens)) return std::nullopt;
+    return ColumnChoice{*i, false};
+  }
+
+  /// Throws if the user may have meant another column to be tokenised.
+  void require_no_text_beside(u64 tokens) const {
+    const Column& chosen = columns_[tokens];
+    for (const Column& other : columns_) {
+      if (other.kind == Kind::kText &&
+          (is_named_like_text(other) || !(is_named_like_tokens(chosen.name) || is_metadata(other))))
+        refuse_both(chosen, other);
+    }
   }
 
  private:
@@ -154,6 +175,10 @@ bool is_named_like_tokens(std::string_view name) {
          is_one_of(lower, {"ids", "input_ids", "input_id", "text_ids"});
 }
 
+bool is_usual_column_name(std::string_view name) {
+  return name == "text" || is_named_as_tokens({std::string(name)});
+}
+
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
                            const ShardOptions& options) {
   const ColumnChooser chooser(path, columns);
@@ -167,6 +192,16 @@ ColumnChoice choose_column(const std::string& path, std::span<const Column> colu
       choice->label_column = static_cast<u8>(label - kLabelColumns.begin() + 1);
   }
   return *choice;
+}
+
+ColumnChoice choose_record_column(const std::string& path, std::span<const Column> columns,
+                                  const ShardOptions& options, bool wants_text) {
+  const ColumnChooser chooser(path, columns);
+  if (const auto text = wants_text ? chooser.by_text_name(options) : std::nullopt) return *text;
+  const ColumnChoice choice = choose_column(path, columns, options);
+  if (wants_text && choice.is_tokens && !options.token_column)
+    chooser.require_no_text_beside(choice.number);
+  return choice;
 }
 
 }  // namespace corpuscat

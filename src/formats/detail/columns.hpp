@@ -27,9 +27,17 @@ struct ColumnChoice {
 /// Returns whether a column's name says that its integers are tokens.
 bool is_named_like_tokens(std::string_view name);
 
+/// Returns whether a column of this name holds the documents, unless an option names another.
+bool is_usual_column_name(std::string_view name);
+
 /// Chooses the column that holds the documents: the one that the options name, one with a usual
 /// name, or the only one that could. Throws DataError if the choice is ambiguous.
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
                            const ShardOptions& options);
+
+/// Does the same, unless `wants_text`. Then a text outranks ids, and ids beside what may be a text
+/// are ambiguous.
+ColumnChoice choose_record_column(const std::string& path, std::span<const Column> columns,
+                                  const ShardOptions& options, bool wants_text);
 
 }  // namespace corpuscat

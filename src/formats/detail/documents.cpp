@@ -43,27 +43,32 @@ class UnpackedBytes {
   u64 first_ = 0;  ///< This is the offset of `held_`.
 };
 
-void visit_in(auto bytes, const Probed& probed, const DocumentVisitor& visit) {
+void visit_in(auto bytes, const Probed& probed, const ProbeContext& context,
+              const DocumentVisitor& visit) {
   u64 before = 0;
   for (u64 document = 0; document < probed.facts.documents; ++document) {
     const u64 length = probed.documents.lengths[document];
     const Extent extent = extent_of(probed, document, before);
-    visit(bytes.at(extent.offset, length * width_of(extent.type)), extent.type);
+    const u64 size = length * width_of(extent.type);
+    size > context.longest_visited ? context.pass_over(size)
+                                   : visit(bytes.at(extent.offset, size), extent.type);
     before += length;
   }
 }
 
 }  // namespace
 
-void visit_extents(const File& data, const Probed& probed, const DocumentVisitor& visit) {
-  if (probed.facts.compression == Compression::kNone) return visit_in(Bytes(data), probed, visit);
-  visit_in(UnpackedBytes(data, probed.facts.compression), probed, visit);
+void visit_extents(const File& data, const Probed& probed, const ProbeContext& context,
+                   const DocumentVisitor& visit) {
+  if (probed.facts.compression == Compression::kNone)
+    return visit_in(Bytes(data), probed, context, visit);
+  visit_in(UnpackedBytes(data, probed.facts.compression), probed, context, visit);
 }
 
 Probed read_extents(const ShardFiles& files, const ProbeContext& context,
                     const DocumentVisitor& visit) {
   Probed probed = files.format.probe(files, context);
-  visit_extents(files.data, probed, visit);
+  visit_extents(files.data, probed, context, visit);
   return probed;
 }
 

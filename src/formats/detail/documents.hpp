@@ -1,9 +1,16 @@
 #pragma once
 
+#include <exception>
+
 #include "formats/descriptor.hpp"
 
 // Reads the documents of a probed shard, where the probe found their offsets.
 namespace corpuscat {
+
+/// Carries a visitor's exception past the handlers of a format, which would blame the file.
+struct VisitorFailure {
+  std::exception_ptr cause;
+};
 
 struct Extent {
   u64 offset = 0;  ///< This counts bytes of the file, or of what it unpacks to.
@@ -21,7 +28,8 @@ inline Extent extent_of(const Probed& probed, u64 document, u64 tokens_before) {
 }
 
 /// Hands the extent of each document to `visit`. A compressed file is unpacked as it is read.
-void visit_extents(const File& data, const Probed& probed, const DocumentVisitor& visit);
+void visit_extents(const File& data, const Probed& probed, const ProbeContext& context,
+                   const DocumentVisitor& visit);
 
 /// This is the `read` of a format whose documents are plain runs of bytes: it calls the format's
 /// probe, and then visits the extents.

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "formats/detail/kept_object.hpp"
+#include "formats/record_sink.hpp"
+
+// A record that is one JSON object: a line of JSONL or of Mosaic's JSON, or a member of a tar.
+namespace corpuscat {
+
+/// The field that holds a file's documents. A dot in its name may reach into a nested object.
+struct JsonField {
+  std::string name;
+  bool is_tokens = false;
+};
+
+/// Finds a field among the members of one object. A key that has the whole name outranks a nested
+/// one.
+class FieldSearch {
+ public:
+  explicit FieldSearch(std::string_view name) : name_(name) {}
+
+  void add_member(std::string_view key, std::string_view value);
+  /// Returns the value as it stands, or nothing. Throws BadRecord if a key makes it ambiguous.
+  std::string_view result() const;
+
+ private:
+  std::string_view name_;
+  std::string_view value_;
+  u64 key_size_ = 0;    ///< This is the size of the key under which `value_` was found.
+  u64 sizes_seen_ = 0;  ///< This has a bit for each key that began the name, by its size.
+  bool is_repeated_ = false;
+};
+
+/// Takes records apart. A result is valid until the next call. All throw BadRecord.
+class JsonRecordParser {
+ public:
+  explicit JsonRecordParser(const RecordOptions& options) : kept_names_(options.kept_columns) {}
+
+  /// Overwrites `object`, and leaves a text in it. `kParserPadding` bytes must follow it.
+  Record parse(std::span<char> object, const JsonField& field);
+  /// Returns just the kept columns.
+  std::string_view kept_of(std::string_view object);
+
+ private:
+  std::optional<Record> parse_with_simdjson(std::span<char> object, const JsonField& field);
+  /// Checks `object`, fills `kept_`, and returns the value of the field with that name, if any.
+  std::string_view scan(std::string_view object, std::optional<std::string_view> name);
+  void read_ids(std::string_view list, const JsonField& field);
+  Record record_of_ids() const;
+
+  const std::vector<std::string>& kept_names_;
+  std::vector<FieldSearch> searches_;
+  KeptObject kept_object_;
+  std::string_view kept_;
+  std::vector<u32> ids_;
+};
+
+/// Returns why `text` is not UTF-8, or an empty string.
+std::string utf8_fault(std::string_view text);
+
+}  // namespace corpuscat

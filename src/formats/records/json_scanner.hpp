@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/types.hpp"
+
+// Reads JSON as Python writes it, with NaN, Infinity and integers of any length, and takes no
+// memory for it. simdjson does neither, nor does it tell where a value stands or what is wrong with
+// a line, so this takes the lines that simdjson cannot serve. All here throws BadRecord, and none
+// of it checks UTF-8.
+namespace corpuscat {
+
+/// Takes a key with its escapes resolved, and the value as it stands.
+using MemberVisitor = std::function<void(std::string_view key, std::string_view value)>;
+
+/// Visits each member of `text`, and checks that all of `text` is one object.
+void scan_json_object(std::string_view text, const MemberVisitor& visit);
+
+// The rest take a value that has passed that check.
+
+/// Writes the content of a string to `out`, which may be `value.data()`, and returns its size.
+/// Returns nothing if it has a lone surrogate.
+std::optional<u64> unescape_json(std::string_view value, char* out);
+
+/// Appends a value as strict JSON on one line: NaN and Infinity become null. Returns false if it
+/// has a lone surrogate.
+bool append_strict_json(std::string& out, std::string_view value);
+
+/// Returns what a message calls the type of a value, such as "a list".
+std::string_view json_type_name(std::string_view value);
+
+}  // namespace corpuscat
