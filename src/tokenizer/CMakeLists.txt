@@ -10,6 +10,8 @@ configure_file(worker_source.hpp.in generated/worker_source.hpp @ONLY)
 # Highway includes simd.cpp again for each instruction set, so it stays out of its folder's unit.
 corpuscat_sources(tokenizer_sources ${CMAKE_CURRENT_SOURCE_DIR} bpe EXCEPT bpe/simd.cpp)
 add_library(corpuscat_tokenizer STATIC ${tokenizer_sources} bpe/simd.cpp)
+# GCC would gather the places of bits into vectors, which is slower than storing them one by one.
+set_source_files_properties(bpe/simd.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 corpuscat_compile_by_folder(corpuscat_tokenizer)
 target_include_directories(corpuscat_tokenizer PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(corpuscat_tokenizer SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -173,13 +173,14 @@ void check_post_processor(const Section& file) {
 }
 
 Vocabulary read_vocabulary(JsonObject entries) {
-  if (entries.size() >= Model::kIdLimit) not_covered("its vocabulary is too large");
+  if (entries.size() >= PairTable::kNoToken) not_covered("its vocabulary is too large");
   Vocabulary vocabulary(entries.size());
-  std::vector<bool> is_taken(Model::kIdLimit);
+  std::vector<bool> is_taken(PairTable::kNoToken);
   for (const auto entry : entries) {
     u64 id = 0;
-    if (entry.value.get(id) != simdjson::SUCCESS || id >= Model::kIdLimit)
-      not_covered("an id of its vocabulary is not a number below ", with_commas(Model::kIdLimit));
+    if (entry.value.get(id) != simdjson::SUCCESS || id >= PairTable::kNoToken)
+      not_covered("an id of its vocabulary is not a number below ",
+                  with_commas(PairTable::kNoToken));
     if (is_taken[id] || !vocabulary.add(entry.key, id))
       not_covered("its vocabulary has a token or an id twice");
     is_taken[id] = true;
@@ -204,7 +205,7 @@ std::array<std::string_view, 2> sides_of(Json merge, bool is_string) {
 }
 
 std::vector<Merge> read_merges(JsonArray list, const Vocabulary& vocabulary) {
-  if (list.size() >= Model::kRankLimit) not_covered("it has too many merges");
+  if (list.size() >= PairTable::kNoRank) not_covered("it has too many merges");
   const auto id_of = [&](std::string_view token) {
     const auto id = vocabulary.find(token);
     if (!id) not_covered("its merges need '", token, "', which is not in its vocabulary");
@@ -262,7 +263,7 @@ AddedTokenLists read_added_tokens(const Section& file, const Vocabulary& vocabul
                                   bool applies_nfc, bool parses_special_tokens) {
   if (!file.find("added_tokens")) return {.ids = Vocabulary()};
   const auto items = file.get<JsonArray>("added_tokens");
-  if (items.size() >= Model::kIdLimit) not_covered("it has too many added tokens");
+  if (items.size() >= PairTable::kNoToken) not_covered("it has too many added tokens");
   AddedTokenLists lists{.ids = Vocabulary(items.size())};
   // The package ignores the ids in this list, and numbers new tokens on from the vocabulary's size.
   u32 next_id = vocabulary.size();

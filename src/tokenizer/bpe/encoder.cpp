@@ -59,10 +59,9 @@ class NativeEncoder final : public Encoder {
   void encode_stretch(Stretch stretch) {
     while (stretch.begin != stretch.end) {
       find_words(definition_.pattern, stretch, words_);
-      const char* end = words_.bounds[words_.count];
-      u32* out = ids_.room_for(end - stretch.begin + WordCache::kSlack);
+      u32* out = ids_.room_for(words_.bytes() + WordCache::kSlack);
       ids_.resize(cache_.encode(words_, stretch.readable_end, out) - ids_.data());
-      stretch.begin = end;
+      stretch.begin += words_.bytes();
     }
   }
 

@@ -5,51 +5,45 @@
 #include <string_view>
 #include <vector>
 
+#include "tokenizer/bpe/pair_table.hpp"
 #include "tokenizer/vocabulary.hpp"
 
 namespace corpuscat::bpe {
 
-/// One rule: the adjacent tokens `left` and `right` become `merged`.
-struct Merge {
-  u32 left = 0;
-  u32 right = 0;
-  u32 merged = 0;
-};
-
-/// Turns the bytes of one word into ids. It is thread-safe.
+/// The tokens and merges of a byte-level BPE model.
 class Model {
  public:
-  /// Ids and ranks must be below these, so that a pair and its rank fit in 64 bits.
-  static constexpr u64 kIdLimit = (u64{1} << 21) - 1;
-  static constexpr u64 kRankLimit = (u64{1} << 22) - 1;
-
   /// No two tokens may share an id. Earlier merges apply first. With `ignores_merges`, a word that
   /// is a token becomes that token, whatever the merges would make of it.
   Model(Vocabulary vocabulary, std::span<const Merge> merges, bool ignores_merges);
 
-  /// Writes the ids of `word` to `out`, which needs room for one for each byte. Returns their
-  /// number. Bytes that have no token are dropped.
-  u64 encode(std::string_view word, u32* out) const;
-
   const Vocabulary& vocabulary() const { return vocabulary_; }
   bool has_every_byte() const;
+  bool ignores_merges() const { return ignores_merges_; }
+
+  /// Returns the token that has just the bytes of `word`.
+  std::optional<u32> whole_token(std::string_view word) const;
+  /// Returns `PairTable::kNoToken` for a byte that has no token. Encoding drops such a byte.
+  u32 id_of_byte(u8 byte) const { return byte_ids_[byte]; }
+
+  /// These return `PairTable::kNoRank` for a pair that does not merge.
+  u32 rank_of(u32 left, u32 right) const { return pairs_.rank_of(left, right); }
+  u32 rank_of_bytes(u8 left, u8 right) const { return byte_ranks_[left << 8 | right]; }
+  void prefetch_rank(u32 left, u32 right) const { pairs_.prefetch(left, right); }
+
+  /// Returns the token that the merge of this rank makes.
+  u32 merged(u32 rank) const { return merged_[rank]; }
+  void prefetch_merged(u32 rank) const {
+    __builtin_prefetch(merged_.data() + least(rank, merged_.size()));
+  }
 
  private:
-  static constexpr u32 kNoToken = kIdLimit;
-  static constexpr u32 kNoRank = kRankLimit;
-  static constexpr u64 kShortWord = 48;
-
-  u64 pair_slot(u64 pair) const;
-  u32 rank_of(u32 left, u32 right) const;
-  std::optional<u32> whole_token(std::string_view word) const;
-  u64 merge_short(u32* ids, u64 count) const;
-  u64 merge_long(u32* ids, u64 count) const;
-
   Vocabulary vocabulary_;
   bool ignores_merges_;
+  PairTable pairs_;
+  std::vector<u32> merged_;
   std::array<u32, 256> byte_ids_{};
-  std::vector<u64> pairs_;   ///< This is a hash table. An entry has two ids, and then their rank.
-  std::vector<u32> merged_;  ///< This has the token that each rank makes.
+  std::vector<u32> byte_ranks_;
 };
 
 }  // namespace corpuscat::bpe

@@ -17,12 +17,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace corpuscat::bpe::HWY_NAMESPACE {
 
-/// Writes the address of each bit of `bits` to `out`, and up to 15 more that mean nothing. Fixed
+/// Writes the place of each bit of `bits` to `out`, and up to 15 more that mean nothing. Fixed
 /// rounds spare the branch that would be mispredicted at the last bit.
-HWY_INLINE void write_bounds(const char* window, u64 bits, const char** out) {
+HWY_INLINE void write_bounds(u64 window, u64 bits, u64* out) {
   const auto write_eight = [&]() HWY_ATTR {
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i, bits &= bits - 1) *out++ = window + std::countr_zero(bits) % 64;
+    for (int i = 0; i < 8; ++i, bits &= bits - 1) *out++ = window + std::countr_zero(bits);
   };
   write_eight();
   do {
@@ -41,15 +41,15 @@ void find_words_of(const Stretch& stretch, Words& words) {
   const Unicode unicode;
   const char* at = stretch.begin;
   u64 count = 0;
-  words.bounds[0] = at;
+  words.begin = at;
   while (at != stretch.end && count < Words::kEnough) {
     const u64 ends =
         starts_with_ascii(at, stretch.readable_end) ? word_ends<kPattern>(at, stretch) : 0;
     if (ends == 0) {
       at = word_end<kPattern>(unicode, at, stretch.end);
-      words.bounds[++count] = at;
+      words.bounds[++count] = at - stretch.begin;
     } else {
-      write_bounds(at, ends, &words.bounds[count + 1]);
+      write_bounds(at - stretch.begin, ends, &words.bounds[count + 1]);
       count += std::popcount(ends);
       at += highest_bit(ends);
     }

@@ -8,12 +8,19 @@
 // The loops that Highway compiles for each instruction set, and chooses among at run time.
 namespace corpuscat::bpe {
 
-/// Consecutive words. Word `i` runs from `bounds[i]` to `bounds[i + 1]`.
+/// Consecutive words. Word `i` runs from `bounds[i]` to `bounds[i + 1]`, counted from `begin`.
 struct Words {
-  static constexpr u64 kEnough = 256;
+  static constexpr u64 kEnough = 1024;
   static constexpr u64 kMost = kEnough + 64;
+
+  std::string_view operator[](u64 i) const {
+    return {begin + bounds[i], bounds[i + 1] - bounds[i]};
+  }
+  u64 bytes() const { return bounds[count]; }
+
+  const char* begin = nullptr;
   u64 count = 0;
-  std::array<const char*, kMost + 1> bounds;
+  std::array<u64, kMost + 1> bounds{};
 };
 
 /// Finds the first words of a stretch that is not empty: all of them, or at least `kEnough`.

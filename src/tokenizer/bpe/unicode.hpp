@@ -32,7 +32,7 @@ struct Character {
 };
 
 /// Decodes the character at `at`, which must start a valid UTF-8 sequence.
-inline Character character_at(const char* at) {
+[[gnu::always_inline]] inline Character character_at(const char* at) {
   const u32 lead = static_cast<u8>(at[0]);
   const auto tail = [at](int i) { return static_cast<u32>(at[i]) & 0x3f; };
   if (lead < 0x80) return {lead, 1};

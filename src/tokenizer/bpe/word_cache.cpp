@@ -17,6 +17,7 @@ constexpr u64 kRingBytes = u64{16} << 20;
 constexpr u64 kLongestInKey = 15;
 constexpr u64 kLongestCached = 1024;
 constexpr u64 kIdsInSlot = 4;
+constexpr u64 kAwaited = 0xfe;
 constexpr u64 kInRing = 0xff;
 constexpr int kLastByte = 56;
 constexpr u64 kBeforeLastByte = (u64{1} << kLastByte) - 1;
@@ -44,60 +45,82 @@ WordCache::WordCache(const Model& model)
   std::memset(buckets_.data(), 0, buckets_.span().size_bytes());
 }
 
-inline WordCache::Key WordCache::key_of(std::string_view word, const char* readable_end) {
+/// Reads 16 bytes from the start of the word.
+inline WordCache::Key WordCache::key_of(std::string_view word) {
   const u64 size = word.size();
   if (size > kLongestInKey) [[unlikely]]
     return {mix_bytes(word), size | ~kBeforeLastByte};
-  std::array<u64, 2> bytes{};
-  if (readable_end - word.data() >= 16) [[likely]] {
-    return {load_unaligned<u64>(word.data()) & kKeyMasks[size][0],
-            (load_unaligned<u64>(word.data() + 8) & kKeyMasks[size][1]) | size << kLastByte};
-  }
-  std::memcpy(bytes.data(), word.data(), size);
-  return {bytes[0], bytes[1] | size << kLastByte};
+  return {load_unaligned<u64>(word.data()) & kKeyMasks[size][0],
+          (load_unaligned<u64>(word.data() + 8) & kKeyMasks[size][1]) | size << kLastByte};
+}
+
+[[gnu::noinline]] WordCache::Key WordCache::key_at_end_of_text(std::string_view word) {
+  if (word.size() > kLongestInKey) return key_of(word);
+  std::array<char, kLongestInKey + 1> padded{};
+  return key_of({padded.data(), word.copy(padded.data(), word.size())});
 }
 
 u32* WordCache::encode(const Words& words, const char* readable_end, u32* out) {
-  const u64 count = words.count;
-  const auto word = [&](u64 i) { return std::string_view(words.bounds[i], words.bounds[i + 1]); };
-  // The first pass asks for all buckets, so that the second seldom waits for memory.
-  std::array<Key, Words::kMost> keys;
-  std::array<Bucket*, Words::kMost> buckets;
+  struct Probe {
+    Key key;
+    Bucket* bucket;
+  };
+  std::array<Probe, Words::kMost> probes;
   Bucket* const table = buckets_.data();
-  for (u64 i = 0; i < count; ++i) {
-    const Key key = key_of(word(i), readable_end);
-    keys[i] = key;
-    buckets[i] = &table[mix_pair(key.low, key.high) % kBuckets];
-    __builtin_prefetch(buckets[i]);
-  }
-  for (u64 i = 0; i < count; ++i) {
-    const Slot& slot = buckets[i]->front();
-    if (slot.key == keys[i] && slot.high >> kLastByte != kInRing) [[likely]] {
-      out = write_slot_ids(slot.low, slot.high, out);
+  const auto prepare = [&](u64 i, Key key) {
+    probes[i] = {key, &table[mix_pair(key.low, key.high) % kBuckets]};
+    __builtin_prefetch(probes[i].bucket);
+  };
+  const auto look_up = [&](u64 i) {
+    const Slot& slot = probes[i].bucket->front();
+    const u64 high = slot.high;
+    if (slot.key == probes[i].key && high >> kLastByte <= kIdsInSlot) [[likely]] {
+      out = write_slot_ids(slot.low, high, out);
     } else {
-      out = encode_slowly(word(i), keys[i], *buckets[i], out);
+      out = encode_slowly(words[i], probes[i].key, *probes[i].bucket, out);
     }
+  };
+
+  // A word's bucket is asked for well before it is read.
+  constexpr u64 kLead = 64;
+  u64 roomy = words.count;
+  while (roomy > 0 && readable_end - words[roomy - 1].data() <= i64{kLongestInKey}) --roomy;
+  u64 prepared = 0;
+  u64 done = 0;
+  for (; prepared < least(roomy, kLead); ++prepared) prepare(prepared, key_of(words[prepared]));
+  for (; prepared < roomy; ++prepared) {
+    prepare(prepared, key_of(words[prepared]));
+    look_up(prepared - kLead);
   }
-  return out;
+  done = roomy - least(roomy, kLead);
+  for (; prepared < words.count; ++prepared) prepare(prepared, key_at_end_of_text(words[prepared]));
+  for (; done < words.count; ++done) look_up(done);
+  return close_gaps(out);
 }
 
 [[gnu::noinline]] u32* WordCache::encode_slowly(std::string_view word, const Key& key,
                                                 Bucket& bucket, u32* out) {
-  if (word.size() > kLongestWord) throw Refusal(kWordTooLong);
-  if (word.size() > kLongestCached) return out + model_.encode(word, out);
   // After this, the first slot has the word, or is the one to give up.
   if (bucket[0].key != key) std::swap(bucket[0], bucket[1]);
   if (bucket[0].key == key) {
     if (u32* end = recall(bucket[0], word, out)) return end;
   }
-  const u64 count = model_.encode(word, out);
-  bucket[0] = remember(key, word, {out, count});
-  return out + count;
+  if (word.size() > kLongestWord) {
+    close_gaps(out);  // No slot may be left waiting.
+    throw Refusal(kWordTooLong);
+  }
+  if (job_count_ == kMostMergeJobs) out = close_gaps(out);
+  bucket[0] = {key, job_count_, kAwaited << kLastByte};
+  job_buckets_[job_count_] = &bucket;
+  return leave_gap(jobs_[job_count_++] = {word, out}, out);
 }
 
-/// Returns null if the record was overwritten, or is that of another word with the same hash.
-inline u32* WordCache::recall(const Slot& slot, std::string_view word, u32* out) const {
-  if (slot.high >> kLastByte != kInRing) return write_slot_ids(slot.low, slot.high, out);
+/// Returns null if the record was overwritten, or if the slot is another word's with the same hash.
+inline u32* WordCache::recall(const Slot& slot, std::string_view word, u32* out) {
+  const u64 kind = slot.high >> kLastByte;
+  if (kind <= kIdsInSlot) return write_slot_ids(slot.low, slot.high, out);
+  if (kind == kAwaited)
+    return jobs_[slot.low].word == word ? leave_gap(jobs_[slot.low], out) : nullptr;
   if (ring_end_ - slot.low > kRingBytes) return nullptr;
   const char* record = &ring_[slot.low % kRingBytes];
   const u64 count = slot.high & kBeforeLastByte;
@@ -107,22 +130,56 @@ inline u32* WordCache::recall(const Slot& slot, std::string_view word, u32* out)
   return out + count;
 }
 
-/// A record has the ids, and then the word if the key does not.
-inline WordCache::Slot WordCache::remember(const Key& key, std::string_view word,
-                                           std::span<const u32> ids) {
-  const bool is_in_key = word.size() <= kLongestInKey;
-  if (is_in_key && ids.size() <= kIdsInSlot) {
-    const auto id = [&](u64 i) { return i < ids.size() ? u64{ids[i]} : 0; };
-    return {key, id(0) | id(1) << 32, id(2) | id(3) << 32 | ids.size() << kLastByte};
+inline u32* WordCache::leave_gap(MergeJob& job, u32* out) {
+  gaps_.push_back({out, &job});
+  return out + job.word.size();
+}
+
+/// Does the jobs, and returns the new end of the output, which ended at `end`.
+u32* WordCache::close_gaps(u32* end) {
+  if (gaps_.empty()) return end;
+  merge_words(model_, {jobs_.data(), job_count_});
+  for (u64 job = 0; job < job_count_; ++job) {
+    for (Slot& slot : *job_buckets_[job]) {
+      if (slot.high >> kLastByte == kAwaited && slot.low == job) remember(slot, jobs_[job]);
+    }
   }
-  const u64 size = ids.size_bytes() + (is_in_key ? 0 : word.size());
-  const u64 room = kRingBytes - ring_end_ % kRingBytes;
-  const u64 position = ring_end_ + (size > room ? room : 0);
-  ring_end_ = position + size;
-  char* record = &ring_[position % kRingBytes];
-  std::memcpy(record, ids.data(), ids.size_bytes());
-  if (!is_in_key) std::memcpy(record + ids.size_bytes(), word.data(), word.size());
-  return {key, position, ids.size() | kInRing << kLastByte};
+  u32* out = gaps_.front().begin;
+  for (u64 i = 0; i < gaps_.size(); ++i) {
+    MergeJob& job = *gaps_[i].job;
+    std::memmove(out, job.ids, 4 * job.count);
+    job.ids = out;  // A later gap of the same word copies from here.
+    out += job.count;
+    const u32* rest = gaps_[i].begin + job.word.size();
+    const u64 size = (i + 1 < gaps_.size() ? gaps_[i + 1].begin : end) - rest;
+    std::memmove(out, rest, 4 * size);
+    out += size;
+  }
+  gaps_.clear();
+  job_count_ = 0;
+  return out;
+}
+
+/// A record has the ids, and then the word if the key does not.
+inline void WordCache::remember(Slot& slot, const MergeJob& job) {
+  const std::string_view word = job.word;
+  const bool is_in_key = word.size() <= kLongestInKey;
+  if (word.size() > kLongestCached) {
+    slot = {};
+  } else if (is_in_key && job.count <= kIdsInSlot) {
+    const auto id = [&](u64 i) { return i < job.count ? u64{job.ids[i]} : 0; };
+    slot.low = id(0) | id(1) << 32;
+    slot.high = id(2) | id(3) << 32 | job.count << kLastByte;
+  } else {
+    const u64 size = 4 * job.count + (is_in_key ? 0 : word.size());
+    const u64 room = kRingBytes - ring_end_ % kRingBytes;
+    slot.low = ring_end_ + (size > room ? room : 0);
+    slot.high = job.count | kInRing << kLastByte;
+    ring_end_ = slot.low + size;
+    char* record = &ring_[slot.low % kRingBytes];
+    std::memcpy(record, job.ids, 4 * job.count);
+    if (!is_in_key) std::memcpy(record + 4 * job.count, word.data(), word.size());
+  }
 }
 
 }  // namespace corpuscat::bpe
