@@ -24,8 +24,8 @@ Tokenizer::Tokenizer(const std::string& path, std::string content, bool parses_s
   state.file = {path, std::move(content), parses_special_tokens};
   auto read = bpe::read_definition(path, state.file.content, parses_special_tokens);
   if (auto* definition = std::get_if<bpe::Definition>(&read)) {
-    state.tokens = definition->added_ids;
-    state.special_tokens = definition->special_tokens;
+    state.tokens = std::move(definition->added_ids);
+    state.special_tokens = std::move(definition->special_tokens);
     state.native.emplace(std::move(*definition));
   } else {
     state.why_not_native = std::get<bpe::NotCovered>(read).reason;

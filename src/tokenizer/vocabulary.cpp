@@ -1,12 +1,17 @@
 #include "tokenizer/vocabulary.hpp"
 
+#include <algorithm>
 #include <bit>
 
+#include "base/memory.hpp"
 #include "tokenizer/mix.hpp"
 
 namespace corpuscat {
 
-Vocabulary::Vocabulary(u64 capacity) : slots_(std::bit_ceil(capacity + capacity / 2 + 1)) {}
+Vocabulary::Vocabulary(u64 capacity)
+    : slots_(read_buffer<Slot>(std::bit_ceil(capacity + capacity / 2 + 1))) {
+  std::ranges::fill(slots_.span(), Slot{});
+}
 
 u64 Vocabulary::probe(std::string_view token, u64 hash) const {
   for (u64 index = hash;; ++index) {
@@ -35,6 +40,10 @@ std::optional<u32> Vocabulary::find(std::string_view token) const {
   const Slot& slot = slots_[probe(token, mix_bytes(token))];
   if (slot.size == kUnused) return std::nullopt;
   return slot.id;
+}
+
+void Vocabulary::prefetch(std::string_view token) const {
+  __builtin_prefetch(&slots_[mix_bytes(token) & (slots_.size() - 1)]);
 }
 
 }  // namespace corpuscat

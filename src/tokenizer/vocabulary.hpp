@@ -3,9 +3,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "base/types.hpp"
+#include "base/buffer.hpp"
 
 namespace corpuscat {
 
@@ -18,6 +17,8 @@ class Vocabulary {
   /// Returns false, and changes nothing, if the token is there already.
   bool add(std::string_view token, u32 id);
   std::optional<u32> find(std::string_view token) const;
+  /// Starts the read from memory that `find` will need.
+  void prefetch(std::string_view token) const;
 
   u64 size() const { return size_; }
   /// Returns one more than the largest id.
@@ -37,7 +38,7 @@ class Vocabulary {
   /// Returns the index of the token's slot, or of the unused one where it belongs.
   u64 probe(std::string_view token, u64 hash) const;
 
-  std::vector<Slot> slots_;
+  Buffer<Slot> slots_;
   std::string spellings_;
   u64 size_ = 0;
   u64 id_limit_ = 0;

@@ -73,7 +73,7 @@ std::optional<AddedTokenFinder::Match> AddedTokenFinder::find(std::string_view t
   if (tokens_.empty()) return std::nullopt;
   const char* const end = text.data() + text.size();
   for (const char* at = text.data(); at != end;) {
-    if (!openings_.empty()) at = skip_to_pair(openings_, at, end);
+    if (!openings_.empty() && end - at > kWidestVector) at = skip_to_pair(openings_, at, end);
     const AddedToken* token = longest_at(at, end);
     if (token != nullptr && !token->stays_text) return stripped_match(*token, at, text);
     at += token == nullptr ? 1 : token->text.size();

@@ -34,35 +34,39 @@ class NativeEncoder final : public Encoder {
  private:
   void encode_text(std::string_view text) {
     std::string storage;
-    around_added_tokens(definition_.raw_tokens, text, [&](std::string_view raw) {
+    const auto encode_raw = [&](std::string_view raw) {
       const std::string_view normalized = definition_.applies_nfc ? to_nfc(raw, storage) : raw;
-      const char* readable_end = end_of(normalized.data() == raw.data() ? text : normalized);
-      around_added_tokens(definition_.normalized_tokens, normalized, [&](std::string_view plain) {
-        encode_stretch({plain.data(), end_of(plain), readable_end});
-      });
+      encode_normalized(normalized, end_of(normalized.data() == raw.data() ? text : normalized));
+    };
+    cut_at_added_tokens(definition_.raw_tokens, text, encode_raw, [&](u32 id) {
+      *ids_.room_for(1) = id;
+      ids_.resize(ids_.size() + 1);
     });
   }
 
-  /// Appends the ids of the added tokens in `text`, and calls `encode_rest` for the text around
-  /// them.
-  void around_added_tokens(const AddedTokenFinder& finder, std::string_view text,
-                           const auto& encode_rest) {
-    while (const auto match = finder.find(text)) {
-      encode_rest({text.data(), match->begin});
-      *ids_.room_for(1) = match->id;
-      ids_.resize(ids_.size() + 1);
-      text = {match->end, end_of(text)};
-    }
-    encode_rest(text);
+  void encode_normalized(std::string_view text, const char* readable_end) {
+    u32* out = ids_.room_for(text.size() + WordCache::kSlack);
+    const auto encode_plain = [&](std::string_view plain) {
+      Stretch rest{plain.data(), end_of(plain), readable_end};
+      for (; rest.begin != rest.end; rest.begin += words_.bytes()) {
+        find_words(definition_.pattern, rest, words_);
+        out = cache_.encode(words_, readable_end, out);
+      }
+    };
+    cut_at_added_tokens(definition_.normalized_tokens, text, encode_plain,
+                        [&](u32 id) { *out++ = id; });
+    ids_.resize(cache_.close_gaps(out) - ids_.data());
   }
 
-  void encode_stretch(Stretch stretch) {
-    while (stretch.begin != stretch.end) {
-      find_words(definition_.pattern, stretch, words_);
-      u32* out = ids_.room_for(words_.bytes() + WordCache::kSlack);
-      ids_.resize(cache_.encode(words_, stretch.readable_end, out) - ids_.data());
-      stretch.begin += words_.bytes();
+  /// Calls `on_token` for each added token in `text`, and `on_text` for the text around them.
+  static void cut_at_added_tokens(const AddedTokenFinder& finder, std::string_view text,
+                                  const auto& on_text, const auto& on_token) {
+    while (const auto match = finder.find(text)) {
+      on_text({text.data(), match->begin});
+      on_token(match->id);
+      text = {match->end, end_of(text)};
     }
+    on_text(text);
   }
 
   static const char* end_of(std::string_view text) { return text.data() + text.size(); }

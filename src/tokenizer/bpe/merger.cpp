@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <bitset>
 #include <cstring>
 #include <numeric>
 #include <vector>
@@ -178,19 +179,45 @@ void merge_long_word(const Model& model, MergeJob& job) {
   for (u64 at = 0; at < count; at = next[at]) ids[job.count++] = ids[at];
 }
 
+/// Does the jobs whose words are tokens, and returns which those are.
+std::bitset<kMostMergeJobs> find_whole_tokens(const Vocabulary& vocabulary,
+                                              std::span<MergeJob> jobs) {
+  const auto may_be_token = [&](const MergeJob& job) {
+    return job.word.size() <= vocabulary.longest_token();
+  };
+  u64 bytes = 0;
+  for (const MergeJob& job : jobs) bytes += may_be_token(job) ? job.word.size() : 0;
+  std::vector<char> storage(2 * bytes);
+  std::array<std::string_view, kMostMergeJobs> spellings;
+  for (u64 i = 0, used = 0; i < jobs.size(); used += spellings[i++].size()) {
+    if (!may_be_token(jobs[i])) continue;
+    spellings[i] = spell(jobs[i].word, &storage[used]);
+    vocabulary.prefetch(spellings[i]);
+  }
+  std::bitset<kMostMergeJobs> is_done;
+  for (u64 i = 0; i < jobs.size(); ++i) {
+    if (const auto id = may_be_token(jobs[i]) ? vocabulary.find(spellings[i]) : std::nullopt) {
+      jobs[i].ids[0] = *id;
+      jobs[i].count = 1;
+      is_done[i] = true;
+    }
+  }
+  return is_done;
+}
+
 }  // namespace
 
 void merge_words(const Model& model, std::span<MergeJob> jobs) {
+  std::bitset<kMostMergeJobs> is_done;
+  if (model.ignores_merges()) is_done = find_whole_tokens(model.vocabulary(), jobs);
   ShortWords<16> small;
   ShortWords<48> medium;
   ShortWords<128> large;
-  for (MergeJob& job : jobs) {
-    if (const auto id = model.ignores_merges() ? model.whole_token(job.word) : std::nullopt) {
-      job.ids[0] = *id;
-      job.count = 1;
-    } else if (!small.take(model, job) && !medium.take(model, job) && !large.take(model, job)) {
+  for (u64 i = 0; i < jobs.size(); ++i) {
+    MergeJob& job = jobs[i];
+    if (!is_done[i] && !small.take(model, job) && !medium.take(model, job) &&
+        !large.take(model, job))
       merge_long_word(model, job);
-    }
   }
   small.merge(model);
   medium.merge(model);

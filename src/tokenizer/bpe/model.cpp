@@ -1,7 +1,6 @@
 #include "tokenizer/bpe/model.hpp"
 
 #include <algorithm>
-#include <string>
 
 namespace corpuscat::bpe {
 namespace {
@@ -18,20 +17,26 @@ constexpr std::array<u32, 256> kByteCharacters = [] {
   return codes;
 }();
 
-void append_spelling(u8 byte, std::string& spelling) {
-  const u32 code = kByteCharacters[byte];
-  if (code >= 0x80) spelling += static_cast<char>(0xc0 | code >> 6);
-  spelling += static_cast<char>(code < 0x80 ? code : 0x80 | (code & 0x3f));
-}
-
 }  // namespace
+
+std::string_view spell(std::string_view bytes, char* out) {
+  char* end = out;
+  for (const u8 byte : bytes) {
+    const u32 code = kByteCharacters[byte];
+    end[0] = static_cast<char>(code < 0x80 ? code : 0xc0 | code >> 6);
+    end[1] = static_cast<char>(0x80 | (code & 0x3f));
+    end += code < 0x80 ? 1 : 2;
+  }
+  return {out, end};
+}
 
 Model::Model(Vocabulary vocabulary, std::span<const Merge> merges, bool ignores_merges)
     : vocabulary_(std::move(vocabulary)), ignores_merges_(ignores_merges), pairs_(merges) {
   for (u32 byte = 0; byte < 256; ++byte) {
-    std::string spelling;
-    append_spelling(byte, spelling);
-    byte_ids_[byte] = vocabulary_.find(spelling).value_or(PairTable::kNoToken);
+    const auto alone = static_cast<char>(byte);
+    std::array<char, 2> spelling{};
+    byte_ids_[byte] =
+        vocabulary_.find(spell({&alone, 1}, spelling.data())).value_or(PairTable::kNoToken);
   }
   for (const Merge& merge : merges) merged_.push_back(merge.merged);
   for (const u32 left : byte_ids_) {
@@ -41,13 +46,6 @@ Model::Model(Vocabulary vocabulary, std::span<const Merge> merges, bool ignores_
 
 bool Model::has_every_byte() const {
   return std::ranges::count(byte_ids_, PairTable::kNoToken) == 0;
-}
-
-std::optional<u32> Model::whole_token(std::string_view word) const {
-  if (word.size() > vocabulary_.longest_token()) return std::nullopt;
-  std::string spelling;
-  for (const char byte : word) append_spelling(byte, spelling);
-  return vocabulary_.find(spelling);
 }
 
 }  // namespace corpuscat::bpe

@@ -10,6 +10,9 @@
 
 namespace corpuscat::bpe {
 
+/// Writes `bytes` as a vocabulary spells them to `out`, which needs twice their size. Returns that.
+std::string_view spell(std::string_view bytes, char* out);
+
 /// The tokens and merges of a byte-level BPE model.
 class Model {
  public:
@@ -21,8 +24,6 @@ class Model {
   bool has_every_byte() const;
   bool ignores_merges() const { return ignores_merges_; }
 
-  /// Returns the token that has just the bytes of `word`.
-  std::optional<u32> whole_token(std::string_view word) const;
   /// Returns `PairTable::kNoToken` for a byte that has no token. Encoding drops such a byte.
   u32 id_of_byte(u8 byte) const { return byte_ids_[byte]; }
 

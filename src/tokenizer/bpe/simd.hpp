@@ -28,8 +28,10 @@ void find_words(Pattern pattern, const Stretch& stretch, Words& words);
 
 using BytePair = std::array<char, 2>;
 
+inline constexpr int kWidestVector = 64;
+
 /// Returns the first place from `at` on where one of `pairs` stands. It may stop early within the
-/// last 65 bytes before `end`, which the caller must search itself.
+/// last `kWidestVector` bytes before `end`, which the caller must search itself.
 const char* skip_to_pair(std::span<const BytePair> pairs, const char* at, const char* end);
 
 }  // namespace corpuscat::bpe

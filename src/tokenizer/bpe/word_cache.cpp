@@ -86,16 +86,16 @@ u32* WordCache::encode(const Words& words, const char* readable_end, u32* out) {
   u64 roomy = words.count;
   while (roomy > 0 && readable_end - words[roomy - 1].data() <= i64{kLongestInKey}) --roomy;
   u64 prepared = 0;
-  u64 done = 0;
   for (; prepared < least(roomy, kLead); ++prepared) prepare(prepared, key_of(words[prepared]));
   for (; prepared < roomy; ++prepared) {
     prepare(prepared, key_of(words[prepared]));
     look_up(prepared - kLead);
   }
-  done = roomy - least(roomy, kLead);
   for (; prepared < words.count; ++prepared) prepare(prepared, key_at_end_of_text(words[prepared]));
-  for (; done < words.count; ++done) look_up(done);
-  return close_gaps(out);
+  for (u64 i = roomy - least(roomy, kLead); i < words.count; ++i) look_up(i);
+  // Closing gaps moves all ids after the first, which is cheap only while they are in L1.
+  constexpr i64 kMostIdsAfterGap = 4096;
+  return !gaps_.empty() && out - gaps_.front().begin > kMostIdsAfterGap ? close_gaps(out) : out;
 }
 
 [[gnu::noinline]] u32* WordCache::encode_slowly(std::string_view word, const Key& key,
@@ -135,7 +135,6 @@ inline u32* WordCache::leave_gap(MergeJob& job, u32* out) {
   return out + job.word.size();
 }
 
-/// Does the jobs, and returns the new end of the output, which ended at `end`.
 u32* WordCache::close_gaps(u32* end) {
   if (gaps_.empty()) return end;
   merge_words(model_, {jobs_.data(), job_count_});

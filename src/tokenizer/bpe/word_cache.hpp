@@ -25,9 +25,13 @@ class WordCache {
 
   explicit WordCache(const Model& model);
 
-  /// Writes the ids of `words` to `out`, and returns their end. `out` needs room for one id for
-  /// each byte, plus `kSlack`. Throws Refusal if a word is too long.
+  /// Writes ids and gaps for `words` to `out`, and returns the new end of the output. `out` needs
+  /// room for one id for each byte, plus `kSlack`. The text and the output must stay where they are
+  /// until `close_gaps`. Throws Refusal if a word is too long.
   u32* encode(const Words& words, const char* readable_end, u32* out);
+
+  /// Completes the output, which has been written up to `end`, and returns its new end.
+  u32* close_gaps(u32* end);
 
  private:
   /// A short word's bytes, with their number in the last byte. A long word has its hash and size.
@@ -61,7 +65,6 @@ class WordCache {
   u32* encode_slowly(std::string_view word, const Key& key, Bucket& bucket, u32* out);
   u32* recall(const Slot& slot, std::string_view word, u32* out);
   u32* leave_gap(MergeJob& job, u32* out);
-  u32* close_gaps(u32* end);
   void remember(Slot& slot, const MergeJob& job);
 
   const Model& model_;
