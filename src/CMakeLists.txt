@@ -51,8 +51,12 @@ if(CORPUSCAT_HAS_S3)
 endif()
 
 if(TARGET corpuscat::parquet)
-  add_library(corpuscat_parquet MODULE formats/module/parquet.cpp formats/module/encoded_arrow.cpp
+  corpuscat_sources(module_sources formats/module)
+  add_library(corpuscat_parquet MODULE ${module_sources}
               formats/detail/bytes.cpp formats/detail/columns.cpp formats/content_sample.cpp formats/detail/extents.cpp)
+  # Unlike other folders, this is always one unit: Arrow's headers take longer than its sources.
+  set_target_properties(corpuscat_parquet PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
   target_include_directories(corpuscat_parquet PRIVATE .)
   target_link_libraries(corpuscat_parquet PRIVATE corpuscat_reader corpuscat::parquet)
   set_target_properties(corpuscat_parquet PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}

@@ -2,6 +2,7 @@
 
 #include "formats/detail/arrow_schema.hpp"
 #include "formats/formats.hpp"
+#include "formats/record_sink.hpp"
 
 namespace corpuscat {
 
@@ -15,6 +16,14 @@ struct ArrowLibrary {
                          const DocumentVisitor&);
   /// Gives the size of one column in each row group of a Parquet file, from its footer.
   std::vector<DecodedUnit> (*row_groups)(const File&, std::string_view column);
+
+  // These two work as the members of `FormatDescriptor` do.
+  void (*read_parquet_records)(const File&, Range part, RecordSink&);
+  std::vector<RecordPart> (*cut_parquet_records)(const File&, u64 part_bytes);
+  /// Reads the column of Arrow IPC that the options name, which may be encoded or nested.
+  void (*read_encoded_records)(const File&, const ShardOptions&, RecordSink&);
+  /// Opens the kept columns of Arrow IPC.
+  std::unique_ptr<KeptRows> (*open_kept_rows)(const File&, const RecordOptions&);
 };
 
 /// Loads the module. If that fails, it throws a DataError that names `file`.

@@ -9,7 +9,9 @@
 #include "base/errors.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
+#include "formats/detail/bytes.hpp"
 #include "formats/detail/documents.hpp"
+#include "formats/record_sink.hpp"
 
 namespace corpuscat {
 namespace {
@@ -42,6 +44,28 @@ class MegatronProbe {
     }
     facts_.fingerprint = hasher_.digest64();
     return facts_;
+  }
+
+  /// Holds nothing for each document, as one pair may have billions.
+  void read_records(const File& data_file, RecordSink& sink) {
+    read_header();
+    Bytes lengths(index_);
+    Bytes offsets(index_);
+    Bytes data(data_file);
+    u64 end = 0;
+    for (u64 i = 0; i < facts_.documents; ++i) {
+      const u64 size = lengths.number_at<u32>(kHeaderBytes + 4 * i) * width_of(facts_.token_type);
+      const u64 offset = offsets.number_at<u64>(offsets_start() + 8 * i);
+      facts_.is_packed = facts_.is_packed && offset == end;
+      end = least(offset, INT64_MAX) + size;
+      if (end > facts_.bytes) check_end(end);
+      sink.fits(size) ? sink.add(data.at(offset, size), facts_.token_type, sink.nothing_kept())
+                      : sink.add_oversized(size);
+    }
+    if (facts_.is_packed && end < facts_.bytes)
+      throw DataError(
+          data_path_, cat("byte ", end),
+          "it is longer than its index says; if it was written again, the index is stale");
   }
 
  private:
@@ -202,6 +226,11 @@ Probed probe_megatron(const ShardFiles& files, const ProbeContext& context) {
   return probed;
 }
 
+void read_megatron_records(const ShardFiles& files, Range /*part*/, RecordSink& sink) {
+  MegatronProbe(*files.index, files.data.path(), files.data.status().size)
+      .read_records(files.data, sink);
+}
+
 }  // namespace
 
 extern const FormatDescriptor kMegatronFormat = {
@@ -209,6 +238,7 @@ extern const FormatDescriptor kMegatronFormat = {
     .probe = probe_megatron,
     .read = read_extents,
     .pair = &kMegatronPair,
+    .read_records = read_megatron_records,
     .depends_on_options = false,
     .grows_at_its_end = [](const ShardFacts& /*facts*/) { return true; },
     .oddities = {.loose_end = "it is longer than its index says, and the rest is left out; if it "

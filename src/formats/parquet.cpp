@@ -18,6 +18,15 @@ std::vector<DecodedUnit> parquet_row_groups(const ShardFiles& files, std::string
   return arrow_library(files.data).row_groups(files.data, column);
 }
 
+void read_parquet_records(const ShardFiles& files, Range part, RecordSink& sink) {
+  arrow_library(files.data).read_parquet_records(files.data, part, sink);
+}
+
+std::vector<RecordPart> cut_parquet_records(const ShardFiles& files, u64 part_bytes) {
+  if (files.data.status().size <= part_bytes) return {{.bytes = files.data.status().size}};
+  return arrow_library(files.data).cut_parquet_records(files.data, part_bytes);
+}
+
 std::optional<LeftOutReason> reason_to_leave_out_parquet(
     std::string_view name, const std::function<bool(std::string_view)>& takes_sibling) {
   if (name.starts_with('_'))
@@ -36,6 +45,8 @@ extern const FormatDescriptor kParquetFormat = {
     .read = read_parquet,
     .reason_to_leave_out = reason_to_leave_out_parquet,
     .decoded_units = parquet_row_groups,
+    .read_records = read_parquet_records,
+    .cut_records = cut_parquet_records,
     .is_sampled_whole = [](const ShardFacts& facts) { return is_tokens(facts.token_type); },
 };
 

@@ -33,6 +33,15 @@ inline std::string oversized_cause(u64 bytes, const RecordOptions& options) {
              with_commas(options.max_record_bytes), "; --max-document-size raises it");
 }
 
+/// Gives the kept columns of a table, row after row.
+class KeptRows {
+ public:
+  virtual ~KeptRows() = default;
+
+  /// Returns the next row's `Record::kept`, which is valid until the next call. Throws DataError.
+  virtual std::string_view next() = 0;
+};
+
 /// Takes the records of one file in order, and hands them on in batches.
 class RecordSink {
  public:
@@ -50,6 +59,11 @@ class RecordSink {
   bool fits(u64 bytes) const { return bytes <= options.max_record_bytes; }
   /// Stands for a record that does not fit, and that the format has passed over.
   void add_oversized(u64 bytes) { add_fault(oversized_cause(bytes, options)); }
+  void add_null() { add_fault(cat("the column '", column, "' is null")); }
+  void add_null_token() { add_fault(cat("the column '", column, "' has a null token")); }
+
+  /// Returns the `kept` of a record that has no other columns.
+  std::string_view nothing_kept() const { return options.kept_columns.empty() ? "" : "{}"; }
 
   const RecordOptions& options;
   std::string column;  ///< A format that has columns sets this before it adds a record.

@@ -6,7 +6,7 @@ MAKEFLAGS += --no-builtin-rules
 # Each of these lists is compiled as one unit, which parses their common headers once.
 base := $(addprefix src/base/,csv.cpp errors.cpp hash.cpp memory.cpp pacer.cpp parallel.cpp paths.cpp text.cpp)
 storage := $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp remote_names.cpp)
-formats := $(filter-out src/formats/arrow_library.cpp src/formats/manifests.cpp src/formats/token_tree.cpp,$(sort $(wildcard src/formats/*.cpp)))
+formats := $(filter-out $(addprefix src/formats/,arrow_library.cpp manifests.cpp token_tree.cpp),$(sort $(wildcard src/formats/*.cpp)))
 detail := $(sort $(wildcard src/formats/detail/*.cpp))
 records := $(sort $(wildcard src/formats/records/*.cpp))
 fuzzer := tests/fuzz/fuzz_formats.cpp

@@ -8,6 +8,7 @@
 
 #include "base/errors.hpp"
 #include "base/paths.hpp"
+#include "base/utf8.hpp"
 #include "formats/arrow_library.hpp"
 
 namespace corpuscat {
@@ -53,6 +54,42 @@ void check(const Probed& probed) {
   }
 }
 
+/// Returns all that the parts of a file give, as one string. Checks what a `Record` promises.
+std::string records_in_parts(const RecordSource& source, const RecordOptions& options,
+                             u64 part_bytes) {
+  std::string all;
+  const BatchVisitor add = [&](std::unique_ptr<RecordBatch> batch) {
+    for (const Record& record : batch->parse()) {
+      if (all.size() < u64{1} << 20)
+        all.append(record.fault).append(record.content).append(record.kept) += '\n';
+      if (!record.fault.empty()) continue;
+      const bool is_whole = is_tokens(record.type)
+                                ? record.content.size() % width_of(record.type) == 0
+                                : is_utf8(record.content);
+      if (!is_whole || record.kept.empty() != options.kept_columns.empty() ||
+          record.kept.find('\n') != std::string_view::npos || !is_utf8(record.kept))
+        std::abort();
+    }
+  };
+  try {
+    for (const RecordPart& part : cut_records(source, part_bytes))
+      read_records(source, part.range, options, add);
+  } catch (const DataError&) {
+    all += "damaged";
+  }
+  return all;
+}
+
+/// A file gives the same records however it is cut.
+void check_records(const RecordSource& source, const ShardOptions& shard) {
+  const RecordOptions options{shard, {"a", "b.c"}, 100, true};
+  const u64 part_bytes = status_of(source.path).size / 3;
+  if (records_in_parts(source, options, UINT64_MAX) !=
+      records_in_parts(source, options, part_bytes))
+    std::abort();
+  records_in_parts(source, {shard, {}, 1000, false}, UINT64_MAX);
+}
+
 void probe(const std::string& folder, const std::string& name) {
   const ShardOptions options{.token_type = TokenType::kU16,
                              .eod_id = name == "x.npy" ? std::optional<u64>(0) : std::nullopt};
@@ -60,6 +97,7 @@ void probe(const std::string& folder, const std::string& name) {
   const ProbeContext context{options, store};
   const auto read_all = [&](const std::string& data, const FormatDescriptor& format,
                             std::string_view entry) {
+    check_records({join(folder, data), format.first_format(), std::string(entry)}, options);
     const ShardFiles files = open_shard(join(folder, data), format.first_format(), entry);
     const Probed probed = probe_shard(files, context);
     check(probed);
@@ -67,6 +105,8 @@ void probe(const std::string& folder, const std::string& name) {
   };
   const FileRole known_as = classify(name);
   const Role role = known_as.role;
+  if (role == Role::kStray && is_plain_text_name(name))
+    return check_records({join(folder, name)}, options);
   if (role == Role::kPairIndex) {
     // Only the size of the data counts. It has room for the documents of many a changed index.
     static const File data = [&] {
@@ -75,6 +115,7 @@ void probe(const std::string& folder, const std::string& name) {
       return file;
     }();
     const FormatDescriptor& format = *known_as.format;
+    check_records({join(folder, format.pair->data_of(name)), format.first_format()}, options);
     return check(format.probe({format, File::open(join(folder, name)), File::open(data.path()), ""},
                               context));
   }

@@ -17,8 +17,8 @@ from support.shards import write_shard
 
 DOCUMENTS = [[5, 6, 0], [7, 0], [8, 9, 10, 0]]
 TOKENS = np.concatenate(DOCUMENTS).astype("u2")
-LINES = b'{"a": 1}\r\n\n{"b": 2}'
-MEMBERS = [("a.txt", b"x"), ("é" * 60 + ".txt", b"y")]
+LINES = b'{"a": NaN, "text": "\\ud83d\\ude00\\n"}\r\n\n{"b": {"c": [-2.5e1]}, "text": "", "tokens": [1]}'
+MEMBERS = [("a.txt", b"x"), ("a.json", b'{"a": 1, "tokens": [1]}'), ("é" * 60 + ".txt", b"y")]
 
 
 def mosaic(columns, value, writer="MDSWriter", **options):
@@ -46,6 +46,8 @@ SEEDS = {
     "shard.00000.mds.snappy": mosaic({"tokens": "ndarray"}, TOKENS, compression="snappy"),
     "shard.00000.mds.br": mosaic({"tokens": "ndarray"}, TOKENS, compression="br"),
     "shard.00000.csv.meta": mosaic({"text": "str"}, "x", "CSVWriter"),
+    "shard.00000.tsv": mosaic({"a": "str", "text": "str"}, "x", "TSVWriter"),
+    "x.txt.gz": lambda path: path.write_bytes(gzip.compress("\ufeffé".encode())),
     "x.npy": lambda path: np.save(path, TOKENS),
     "x.ds.index": beside("x.ds", np.array([3, 5, 9], "u8").tobytes()),
     "y.csv.gz": beside("y.npy", gzip.compress(b"0,3\n3,9\n")),
@@ -115,5 +117,10 @@ def test_damaged_files_that_apache_arrow_reads(ending, write, cause):
     messages = cli.run(
         "scan", "data", "-o", "out.h5", "--io-threads", 2, status=1, through=limit
     ).stderr
+    assert messages.count(cause) > 500
+    assert "bad_alloc" not in messages
+    flags = ["--token-column", "ids", "--keep-columns", "n,text", "--skip-bad-records"]
+    cli.run("tokenize", "data", "-o", "out", *flags, "--no-sync", through=limit)
+    messages = Path("out/skipped.log").read_text(errors="replace")
     assert messages.count(cause) > 500
     assert "bad_alloc" not in messages

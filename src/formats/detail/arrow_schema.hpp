@@ -26,6 +26,6 @@ struct ArrowColumn {
 
 /// Chooses the column that holds the documents. Throws Malformed or DataError.
 ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
-                              const ShardOptions& options);
+                              const ShardOptions& options, bool wants_text = false);
 
 }  // namespace corpuscat

@@ -249,19 +249,25 @@ Compression sniff_named_compression(const File& file) {
 }
 
 Unpacker::Unpacker(const File& file, Compression compression, std::pmr::memory_resource* memory)
-    : file_(file), codec_(codec_for(compression, memory)) {}
+    : file_(file), codec_(codec_for(compression, memory)), end_(file.status().size) {}
+
+Unpacker::Unpacker(const File& file, Frame frame, std::pmr::memory_resource* memory)
+    : file_(file), offset_(frame.bytes.begin), end_(frame.bytes.end) {
+  if (frame.kind == Frame::Kind::kZstd) codec_ = std::make_unique<Zstd>(memory);
+  if (frame.kind == Frame::Kind::kLz4) codec_ = std::make_unique<Lz4>();
+}
 
 Unpacker::~Unpacker() = default;
 
 std::string_view Unpacker::next() {
   if (output_.size() == 0)
-    output_ = read_buffer<char>(codec_ ? kPiece : least(kPiece, file_.status().size));
+    output_ = read_buffer<char>(codec_ ? kPiece : least(kPiece, end_ - offset_));
   return {output_.data(), read(output_.span())};
 }
 
 u64 Unpacker::read(std::span<char> room) {
   if (!codec_) return read_stored(room);
-  if (input_.size() == 0) input_ = read_buffer<char>(least(kPiece, file_.status().size));
+  if (input_.size() == 0) input_ = read_buffer<char>(least(kPiece, end_ - offset_));
   // A step that meets damage gives nothing, so a short one loses little of what came before.
   const u64 size = least(room.size(), kPiece);
   room = room.first(size);
@@ -282,7 +288,7 @@ u64 Unpacker::read(std::span<char> room) {
 }
 
 u64 Unpacker::read_stored(std::span<char> room) {
-  const u64 count = least(room.size(), file_.status().size - offset_);
+  const u64 count = least(room.size(), end_ - offset_);
   file_.read(offset_, room.data(), count);
   offset_ += count;
   return count;

@@ -16,6 +16,14 @@ Compression sniff_named_compression(const File& file);
 
 class Codec;
 
+/// A part of a file that is compressed alone, as a buffer of Arrow is.
+struct Frame {
+  enum class Kind : u8 { kPlain, kZstd, kLz4 };
+
+  Range bytes;
+  Kind kind = Kind::kPlain;
+};
+
 /// Unpacks a file piece by piece. It may hold several gzip, zstd, bzip2 or xz members.
 class Unpacker {
  public:
@@ -23,6 +31,7 @@ class Unpacker {
   /// up to 2 GiB.
   Unpacker(const File& file, Compression compression,
            std::pmr::memory_resource* memory = std::pmr::get_default_resource());
+  Unpacker(const File& file, Frame frame, std::pmr::memory_resource* memory);
   ~Unpacker();
 
   /// Returns the next bytes, which are valid until the next call, or none at the end. Throws
@@ -42,6 +51,7 @@ class Unpacker {
   std::string_view unread_;
   Buffer<char> output_;
   u64 offset_ = 0;
+  u64 end_;
 };
 
 /// Returns all that a file unpacks to. Throws DataError if that is more than `limit` bytes.

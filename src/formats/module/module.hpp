@@ -12,20 +12,36 @@
 
 #include "formats/arrow_library.hpp"
 
-// What the probes that use Apache Arrow's library share.
+// What the readers that use Apache Arrow's library share.
 namespace corpuscat::module {
 
 Probed read_parquet(const File& file, const ProbeContext& context, const DocumentVisitor& visit);
 Probed read_encoded(const File& file, const ArrowColumn& column, const ProbeContext& context,
                     const DocumentVisitor& visit);
 std::vector<DecodedUnit> row_groups(const File& file, std::string_view column);
+void read_parquet_records(const File& file, Range part, RecordSink& sink);
+std::vector<RecordPart> cut_parquet_records(const File& file, u64 part_bytes);
+void read_encoded_records(const File& file, const ShardOptions& options, RecordSink& sink);
+std::unique_ptr<KeptRows> open_kept_rows(const File& file, const RecordOptions& options);
+
+inline void check(const arrow::Status& status) {
+  if (!status.ok()) throw Malformed(status.message());
+}
+
+template <class T>
+T checked(arrow::Result<T> result) {
+  check(result.status());
+  return std::move(result).ValueUnsafe();
+}
 
 /// Lets the library read a file that is already open.
 class OpenFile final : public arrow::io::RandomAccessFile {
  public:
   using Pending = arrow::Future<std::shared_ptr<arrow::Buffer>>;
 
-  explicit OpenFile(const File& file) : file_(file), size_(static_cast<i64>(file.status().size)) {}
+  /// What is read counts against `pool`.
+  explicit OpenFile(const File& file, arrow::MemoryPool* pool = arrow::system_memory_pool())
+      : file_(file), pool_(pool), size_(static_cast<i64>(file.status().size)) {}
 
   arrow::Result<i64> ReadAt(i64 offset, i64 count, void* out) override {
     count = available(offset, count);
@@ -33,9 +49,10 @@ class OpenFile final : public arrow::io::RandomAccessFile {
     return count;
   }
   arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(i64 offset, i64 count) override {
-    std::string bytes(available(offset, count), '\0');
-    file_.read(offset, bytes.data(), bytes.size());
-    return arrow::Buffer::FromString(std::move(bytes));
+    ARROW_ASSIGN_OR_RAISE(const std::shared_ptr<arrow::Buffer> bytes,
+                          arrow::AllocateBuffer(available(offset, count), pool_));
+    file_.read(offset, bytes->mutable_data(), bytes->size());
+    return bytes;
   }
   // The library's own threads would outlive the file and the memory pool.
   Pending ReadAsync(const arrow::io::IOContext& /*context*/, i64 offset, i64 count) override {
@@ -70,28 +87,59 @@ class OpenFile final : public arrow::io::RandomAccessFile {
   }
 
   const File& file_;
+  arrow::MemoryPool* pool_;
   i64 size_;
   i64 at_ = 0;
 };
 
-/// Refuses a size that a damaged page header claims.
+/// Refuses a size that a damaged page header claims, and more than `total_limit` bytes at a time.
 class BoundedPool final : public arrow::ProxyMemoryPool {
  public:
-  explicit BoundedPool(i64 limit) : ProxyMemoryPool(arrow::system_memory_pool()), limit_(limit) {}
+  explicit BoundedPool(i64 limit, i64 total_limit = INT64_MAX)
+      : ProxyMemoryPool(arrow::system_memory_pool()), limit_(limit), total_limit_(total_limit) {}
 
   arrow::Status Allocate(i64 size, i64 alignment, u8** out) override {
-    return size > limit_ ? refusal() : ProxyMemoryPool::Allocate(size, alignment, out);
+    ARROW_RETURN_NOT_OK(admit(size, 0));
+    return ProxyMemoryPool::Allocate(size, alignment, out);
   }
   arrow::Status Reallocate(i64 old_size, i64 size, i64 alignment, u8** block) override {
-    return size > limit_ ? refusal()
-                         : ProxyMemoryPool::Reallocate(old_size, size, alignment, block);
+    ARROW_RETURN_NOT_OK(admit(size, old_size));
+    return ProxyMemoryPool::Reallocate(old_size, size, alignment, block);
   }
 
+  bool has_run_out() const { return has_run_out_; }
+
  private:
-  static arrow::Status refusal() {
-    return arrow::Status::Invalid("a page claims more bytes than the file can hold");
+  arrow::Status admit(i64 size, i64 freed) {
+    if (size > limit_)
+      return arrow::Status::Invalid("a page claims more bytes than the file can hold");
+    has_run_out_ = size - freed > total_limit_ - bytes_allocated();
+    return has_run_out_ ? arrow::Status::OutOfMemory("past the limit") : arrow::Status::OK();
   }
+
   i64 limit_;
+  i64 total_limit_;
+  bool has_run_out_ = false;
 };
+
+/// Returns the fields that a name leads through, or nothing. A dot may stand between a struct and
+/// one of its fields, but the longest name that a field really has comes first. `fields_of` gives
+/// pointers to the fields of a struct, and none for another field.
+template <class Field>
+std::vector<int> find_field(const std::vector<const Field*>& fields, std::string_view name,
+                            const auto& fields_of) {
+  for (u64 size = name.size(); size != std::string_view::npos && size > 0;
+       size = name.rfind('.', size - 1)) {
+    for (int i = 0; i < static_cast<int>(fields.size()); ++i) {
+      if (fields[i]->name() != name.substr(0, size)) continue;
+      if (size == name.size()) return {i};
+      std::vector<int> path = find_field(fields_of(*fields[i]), name.substr(size + 1), fields_of);
+      if (path.empty()) continue;
+      path.insert(path.begin(), i);
+      return path;
+    }
+  }
+  return {};
+}
 
 }  // namespace corpuscat::module

@@ -1,50 +1,12 @@
-#include <parquet/column_reader.h>
-#include <parquet/exception.h>
-#include <parquet/file_reader.h>
-#include <parquet/metadata.h>
-#include <parquet/parquet_version.h>
-
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "formats/content_sample.hpp"
 #include "formats/detail/columns.hpp"
 #include "formats/detail/extents.hpp"
-#include "formats/module/module.hpp"
+#include "formats/module/parquet_file.hpp"
 
 namespace corpuscat::module {
 namespace {
-
-bool is_integer(const parquet::ColumnDescriptor& leaf) {
-  return (leaf.physical_type() == parquet::Type::INT32 ||
-          leaf.physical_type() == parquet::Type::INT64) &&
-         (leaf.logical_type()->is_int() || leaf.logical_type()->is_none());
-}
-
-Column describe(const parquet::SchemaDescriptor& schema, int number) {
-  const parquet::ColumnDescriptor& leaf = *schema.Column(number);
-  const parquet::schema::Node* top = schema.GetColumnRoot(number);
-  const parquet::schema::Node* node = leaf.schema_node().get();
-  const parquet::schema::Node* above = node == top || node->parent() == top ? top : node->parent();
-  const bool is_list =
-      node == top || (top->logical_type()->is_list() && (above == top || above->parent() == top) &&
-                      static_cast<const parquet::schema::GroupNode*>(above)->field_count() == 1);
-  if (is_integer(leaf) && leaf.max_repetition_level() == 1 && is_list)
-    return {top->name(), Column::Kind::kTokens};
-  if (node != top || leaf.max_repetition_level() != 0) return {top->name(), Column::Kind::kOther};
-  const auto& type = *leaf.logical_type();
-  if (type.is_string() || type.is_JSON() || type.is_enum())
-    return {top->name(), Column::Kind::kText};
-  const bool is_number = is_integer(leaf) || leaf.physical_type() == parquet::Type::FLOAT ||
-                         leaf.physical_type() == parquet::Type::DOUBLE;
-  return {top->name(), is_number ? Column::Kind::kNumber : Column::Kind::kOther};
-}
-
-TokenType token_type_of(const parquet::ColumnDescriptor& leaf) {
-  if (!leaf.logical_type()->is_int())
-    return leaf.physical_type() == parquet::Type::INT32 ? TokenType::kI32 : TokenType::kI64;
-  const auto& type = static_cast<const parquet::IntLogicalType&>(*leaf.logical_type());
-  return integer_type(type.bit_width() / 8, type.is_signed());
-}
 
 /// A row begins at each repetition level of zero. A null or empty row is one level without a value.
 template <class Reader>
@@ -55,9 +17,7 @@ void add_rows(parquet::ColumnReader& column, u64 rows_after, u64 most_levels, Ex
   std::array<std::int16_t, kBatch> definitions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   std::array<std::int16_t, kBatch> repetitions;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   std::array<Value, kBatch> tokens;              // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const TokenType logical = token_type_of(*column.descr());
-  const TokenType type =
-      integer_type(sizeof(Value), logical == integer_type(width_of(logical), true));
+  const TokenType type = decoded_type_of(*column.descr());
   const int present = column.descr()->max_definition_level();
   const int null_token = column.descr()->schema_node()->is_optional() ? present - 1 : -1;
   std::optional<u64> length;
@@ -105,26 +65,6 @@ void visit_text(parquet::ColumnReader& column, u64 rows, const DocumentVisitor& 
   }
 }
 
-/// No real file packs tighter than this, and a damaged footer can claim anything.
-u64 plausible_size(const File& file) { return 1024 * file.status().size; }
-
-BoundedPool pool_for(const File& file) {
-  return BoundedPool(static_cast<i64>(most(plausible_size(file), u64{1} << 24)));
-}
-
-/// `pool` must outlive the result.
-std::unique_ptr<parquet::ParquetFileReader> open_parquet(const File& file, BoundedPool& pool) {
-  parquet::ReaderProperties properties(&pool);
-#if PARQUET_VERSION_MAJOR >= 25
-  properties.set_footer_read_size(4096);  // A longer footer takes a second read.
-#endif
-  properties.enable_buffered_stream();
-  properties.set_buffer_size(static_cast<i64>(least(file.status().size, u64{1} << 20)));
-  properties.set_thrift_container_size_limit(
-      static_cast<int>(least(file.status().size, 1'000'000)));
-  return parquet::ParquetFileReader::Open(std::make_shared<OpenFile>(file), properties);
-}
-
 Probed read(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
   const u64 plausible = plausible_size(file);
   BoundedPool pool = pool_for(file);
@@ -135,7 +75,7 @@ Probed read(const File& file, const ProbeContext& context, const DocumentVisitor
   for (int i = 0; i < footer->num_columns(); ++i) {
     if (i > 0 && footer->schema()->GetColumnRoot(i) == footer->schema()->GetColumnRoot(i - 1))
       continue;
-    columns.push_back(describe(*footer->schema(), i));
+    columns.push_back(describe(*footer->schema()->Column(i), footer->schema()->GetColumnRoot(i)));
     leaves.push_back(i);
   }
   const ColumnChoice choice = choose_column(file.path(), columns, context.options);
@@ -155,9 +95,7 @@ Probed read(const File& file, const ProbeContext& context, const DocumentVisitor
   ContentSampler sampler(context.sampled.tokens);
   for (int group = 0; group < footer->num_row_groups(); ++group) {
     const auto row_group = footer->RowGroup(group);
-    const auto rows = static_cast<u64>(row_group->num_rows());
-    if (rows > plausible - extents.size())
-      throw parquet::ParquetException("the footer claims more rows than the file can hold");
+    const u64 rows = rows_of(*row_group, extents.size(), file);
     extents.expect(rows);
     const u64 rows_after = extents.size() + rows;
     if (choice.is_tokens && rows > 0) {
@@ -208,17 +146,6 @@ std::vector<DecodedUnit> measure_row_groups(const File& file, std::string_view c
   return units;
 }
 
-/// Runs `work`, and turns the library's exceptions into a DataError that names the file.
-auto blaming(const File& file, const auto& work) {
-  try {
-    return work();
-  } catch (const DataError&) {
-    throw;
-  } catch (const std::exception& error) {
-    throw DataError(file.path(), "", cat("cannot be read as Parquet: ", trim(error.what())));
-  }
-}
-
 }  // namespace
 
 Probed read_parquet(const File& file, const ProbeContext& context, const DocumentVisitor& visit) {
@@ -232,6 +159,8 @@ std::vector<DecodedUnit> row_groups(const File& file, std::string_view column) {
 }  // namespace corpuscat::module
 
 extern "C" __attribute__((visibility("default")))
-const corpuscat::ArrowLibrary corpuscat_arrow_library = {corpuscat::module::read_parquet,
-                                                         corpuscat::module::read_encoded,
-                                                         corpuscat::module::row_groups};
+const corpuscat::ArrowLibrary corpuscat_arrow_library = {
+    corpuscat::module::read_parquet,        corpuscat::module::read_encoded,
+    corpuscat::module::row_groups,          corpuscat::module::read_parquet_records,
+    corpuscat::module::cut_parquet_records, corpuscat::module::read_encoded_records,
+    corpuscat::module::open_kept_rows};

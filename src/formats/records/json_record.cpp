@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/utf8.hpp"
-#include "formats/records/batch_memory.hpp"
 #include "formats/records/json_scanner.hpp"
 
 namespace corpuscat {
@@ -29,7 +28,7 @@ simdjson::dom::parser& parser_of_thread() {
 
 [[noreturn]] void refuse_missing(std::string_view object, const JsonField& field) {
   std::string names;
-  scan_json_object(object, [&](std::string_view key, std::string_view /*value*/) {
+  visit_json_members(object, [&](std::string_view key, std::string_view /*value*/) {
     if (names.size() < 400 && key.size() < 100) names += cat(names.empty() ? "'" : ", '", key, "'");
   });
   throw BadRecord{cat("the field '", field.name, "' is missing; its fields are ",
@@ -47,7 +46,7 @@ void FieldSearch::add_member(std::string_view key, std::string_view value) {
   if (key.size() < name_.size()) {
     if (value[0] != '{') return;
     FieldSearch inner(name_.substr(key.size() + 1));
-    scan_json_object(value, [&](auto... member) { inner.add_member(member...); });
+    visit_json_members(value, [&](auto... member) { inner.add_member(member...); });
     is_repeated_ = is_repeated_ || inner.is_repeated_;
     value = inner.value_;
   }
@@ -62,11 +61,12 @@ std::string_view FieldSearch::result() const {
 }
 
 Record JsonRecordParser::parse(std::span<char> object, const JsonField& field) {
-  if (kept_names_.empty() && object.size() <= kLongestForSimdjson) {
-    if (const auto record = parse_with_simdjson(object, field)) return *record;
+  bool is_valid = false;
+  if (object.size() <= kLongestForSimdjson) {
+    if (const auto record = parse_with_simdjson(object, field, is_valid)) return *record;
   }
   const std::string_view text(object.data(), object.size());
-  const std::string_view value = scan(text, field.name);
+  const std::string_view value = scan(text, field.name, is_valid);
   if (value.empty()) refuse_missing(text, field);
   if (value == "null") refuse_field(field.name, "is null");
   if (value[0] != (field.is_tokens ? '[' : '"')) {
@@ -82,17 +82,25 @@ Record JsonRecordParser::parse(std::span<char> object, const JsonField& field) {
   return {.content = text.substr(0, *size), .kept = kept_};
 }
 
+Record JsonRecordParser::parse_copy(std::string_view object, const JsonField& field) {
+  copy_.grow(most(object.size(), 1), 0);
+  std::ranges::copy(object, copy_.data());
+  return parse({copy_.data(), object.size()}, field);
+}
+
 std::string_view JsonRecordParser::kept_of(std::string_view object) {
-  scan(object, std::nullopt);
+  scan(object, std::nullopt, false);
   return kept_;
 }
 
 /// Returns nothing, and leaves `object` alone, unless the record is good and its field not nested.
+/// `is_valid` then says whether it is a JSON object all the same.
 std::optional<Record> JsonRecordParser::parse_with_simdjson(std::span<char> object,
-                                                            const JsonField& field) {
+                                                            const JsonField& field,
+                                                            bool& is_valid) {
   simdjson::dom::object members;
-  if (parser_of_thread().parse(object.data(), object.size(), false).get(members) != 0)
-    return std::nullopt;
+  is_valid = parser_of_thread().parse(object.data(), object.size(), false).get(members) == 0;
+  if (!is_valid) return std::nullopt;
   std::optional<simdjson::dom::element> value;
   for (const auto& member : members) {
     if (member.key != field.name) continue;
@@ -100,11 +108,12 @@ std::optional<Record> JsonRecordParser::parse_with_simdjson(std::span<char> obje
     value = member.value;
   }
   if (!value) return std::nullopt;
+  if (!kept_names_.empty()) scan({object.data(), object.size()}, std::nullopt, true);
   if (!field.is_tokens) {
     std::string_view text;
     if (value->get(text) != 0) return std::nullopt;
     std::ranges::copy(text, object.data());
-    return Record{.content = {object.data(), text.size()}};
+    return Record{.content = {object.data(), text.size()}, .kept = kept_};
   }
   simdjson::dom::array list;
   if (value->get(list) != 0) return std::nullopt;
@@ -119,12 +128,14 @@ std::optional<Record> JsonRecordParser::parse_with_simdjson(std::span<char> obje
 }
 
 std::string_view JsonRecordParser::scan(std::string_view object,
-                                        std::optional<std::string_view> name) {
-  if (std::string cause = utf8_fault(object); !cause.empty()) throw BadRecord{std::move(cause)};
+                                        std::optional<std::string_view> name, bool is_valid) {
+  if (std::string cause = is_valid ? "" : utf8_fault(object); !cause.empty())
+    throw BadRecord{std::move(cause)};
   searches_.clear();
   for (const std::string& kept : kept_names_) searches_.emplace_back(kept);
   if (name) searches_.emplace_back(*name);
-  scan_json_object(object, [&](std::string_view key, std::string_view value) {
+  const auto visit_members = is_valid ? visit_json_members : scan_json_object;
+  visit_members(object, [&](std::string_view key, std::string_view value) {
     for (FieldSearch& search : searches_) search.add_member(key, value);
   });
   kept_object_.clear();

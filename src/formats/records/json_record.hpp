@@ -2,6 +2,7 @@
 
 #include "formats/detail/kept_object.hpp"
 #include "formats/record_sink.hpp"
+#include "formats/records/batch_memory.hpp"
 
 // A record that is one JSON object: a line of JSONL or of Mosaic's JSON, or a member of a tar.
 namespace corpuscat {
@@ -37,13 +38,18 @@ class JsonRecordParser {
 
   /// Overwrites `object`, and leaves a text in it. `kParserPadding` bytes must follow it.
   Record parse(std::span<char> object, const JsonField& field);
+  /// Does the same on a copy.
+  Record parse_copy(std::string_view object, const JsonField& field);
   /// Returns just the kept columns.
   std::string_view kept_of(std::string_view object);
 
  private:
-  std::optional<Record> parse_with_simdjson(std::span<char> object, const JsonField& field);
-  /// Checks `object`, fills `kept_`, and returns the value of the field with that name, if any.
-  std::string_view scan(std::string_view object, std::optional<std::string_view> name);
+  std::optional<Record> parse_with_simdjson(std::span<char> object, const JsonField& field,
+                                            bool& is_valid);
+  /// Fills `kept_`, and returns the value of the field with that name, if any. It checks `object`
+  /// unless that `is_valid`.
+  std::string_view scan(std::string_view object, std::optional<std::string_view> name,
+                        bool is_valid);
   void read_ids(std::string_view list, const JsonField& field);
   Record record_of_ids() const;
 
@@ -52,6 +58,7 @@ class JsonRecordParser {
   KeptObject kept_object_;
   std::string_view kept_;
   std::vector<u32> ids_;
+  BatchBuffer copy_;
 };
 
 /// Returns why `text` is not UTF-8, or an empty string.

@@ -25,6 +25,16 @@ const char* end_of_plain_run(const char* at, const char* end) {
   return at;
 }
 
+/// Returns what follows the closing quote: the first that an even number of backslashes precede.
+const char* end_of_valid_string(const char* at, const char* end) {
+  while (true) {
+    at += std::string_view(at, end).find('"');
+    const char* escapes = at;
+    while (escapes[-1] == '\\') --escapes;
+    if ((at++ - escapes) % 2 == 0) return at;
+  }
+}
+
 /// Returns the character that a backslash and `letter` stand for, or zero.
 char escaped_by(char letter) {
   switch (letter) {
@@ -58,8 +68,8 @@ std::optional<u32> code_unit_at(const char* at, const char* end) {
 
 class JsonScanner {
  public:
-  explicit JsonScanner(std::string_view text)
-      : start_(text.data()), at_(start_), end_(start_ + text.size()) {}
+  JsonScanner(std::string_view text, bool is_valid)
+      : start_(text.data()), at_(start_), end_(start_ + text.size()), is_valid_(is_valid) {}
 
   void scan_whole(const MemberVisitor& visit) {
     const bool is_object = peek() == '{';
@@ -72,6 +82,7 @@ class JsonScanner {
   std::string_view string() {
     const char* first = at_;
     expect('"', "expected a string in double quotes");
+    if (is_valid_) return {first, at_ = end_of_valid_string(at_, end_)};
     while ((at_ = end_of_plain_run(at_, end_)) != end_ && *at_ == '\\') {
       if (end_ - at_ >= 2 && escaped_by(at_[1]) != 0) {
         at_ += 2;
@@ -174,13 +185,18 @@ class JsonScanner {
   const char* start_;
   const char* at_;
   const char* end_;
+  bool is_valid_;
   std::string key_;
 };
 
 }  // namespace
 
 void scan_json_object(std::string_view text, const MemberVisitor& visit) {
-  JsonScanner(text).scan_whole(visit);
+  JsonScanner(text, false).scan_whole(visit);
+}
+
+void visit_json_members(std::string_view object, const MemberVisitor& visit) {
+  JsonScanner(object, true).scan_whole(visit);
 }
 
 std::optional<u64> unescape_json(std::string_view value, char* out) {
@@ -214,7 +230,7 @@ bool append_strict_json(std::string& out, std::string_view value) {
   while (!value.empty()) {
     u64 size = 1;
     if (value[0] == '"') {
-      const std::string_view quoted = JsonScanner(value).string();
+      const std::string_view quoted = JsonScanner(value, true).string();
       if (quoted.find("\\u") != std::string_view::npos &&
           !unescape_json(quoted, std::string(quoted.size(), '\0').data()))
         return false;

@@ -19,7 +19,10 @@ using MemberVisitor = std::function<void(std::string_view key, std::string_view 
 /// Visits each member of `text`, and checks that all of `text` is one object.
 void scan_json_object(std::string_view text, const MemberVisitor& visit);
 
-// The rest take a value that has passed that check.
+// The rest take JSON that is known to be valid.
+
+/// Does the same more quickly, as it does not look into strings.
+void visit_json_members(std::string_view object, const MemberVisitor& visit);
 
 /// Writes the content of a string to `out`, which may be `value.data()`, and returns its size.
 /// Returns nothing if it has a lone surrogate.

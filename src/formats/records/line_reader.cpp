@@ -2,26 +2,18 @@
 
 #include <cstring>
 
+#include "formats/records/holes.hpp"
+
 namespace corpuscat {
 namespace {
 
 std::string_view text_of(const Lines& lines) { return {lines.buffer.data(), lines.bytes.end}; }
 
-}  // namespace
-
-std::optional<u64> find_hole(std::string_view text) {
-  constexpr u64 kShortestHole = 256;
-  for (u64 at = 0; at < text.size(); at += kShortestHole) {
-    if (text[at] != '\0') continue;
-    const u64 first = text.find_last_not_of('\0', at) + 1;
-    if (least(text.find_first_not_of('\0', at), text.size()) - first >= kShortestHole) return first;
-  }
-  return std::nullopt;
-}
-
 DataError hole_error(const File& file, u64 offset) {
-  return {file.path(), cat("byte ", offset), "a block of zeros; a part of the file may be lost"};
+  return {file.path(), cat("byte ", offset), std::string(kHoleCause)};
 }
+
+}  // namespace
 
 LineReader::LineReader(const File& file, Compression compression, Range part, RecordSink& sink)
     : file_(file),

@@ -58,8 +58,4 @@ class LineReader {
   std::optional<DataError> damage_;  ///< It lies after all that was read.
 };
 
-/// Returns where a long run of zeros starts in `text`, as a download or a crash leaves them.
-std::optional<u64> find_hole(std::string_view text);
-DataError hole_error(const File& file, u64 offset);
-
 }  // namespace corpuscat

@@ -10,6 +10,7 @@ namespace corpuscat {
 void read_jsonl_records(const ShardFiles& files, Range part, RecordSink& sink);
 std::vector<RecordPart> cut_jsonl_records(const ShardFiles& files, u64 part_bytes);
 
+void read_arrow_records(const ShardFiles& files, Range part, RecordSink& sink);
 void read_mosaic_records(const ShardFiles& files, Range part, RecordSink& sink);
 void read_tar_records(const ShardFiles& files, Range part, RecordSink& sink);
 

@@ -20,8 +20,9 @@ void read_documents_as_records(const ShardFiles& files, Range /*part*/, RecordSi
                              .store = store,
                              .longest_visited = sink.options.max_record_bytes,
                              .pass_over = [&](u64 bytes) { sink.add_oversized(bytes); }};
-  const std::string_view kept = sink.options.kept_columns.empty() ? "" : "{}";
-  const auto add = [&](std::string_view content, TokenType type) { sink.add(content, type, kept); };
+  const auto add = [&](std::string_view content, TokenType type) {
+    sink.add(content, type, sink.nothing_kept());
+  };
   if (files.format.read(files, context, add).facts.oddity == Oddity::kLooseEnd)
     throw DataError(files.data.path(), "", "data follows the end of its last document");
 }

@@ -49,7 +49,7 @@ void read_text_file(const File& file, RecordSink& sink) {
   if (!can_fit(size)) return sink.add_oversized(size);
   const std::string_view bytes(buffer.data(), size);
   if (bytes.starts_with("version https://git-lfs")) refuse_wrong_type(file.path(), bytes);
-  add_text_file(bytes, sink.options.kept_columns.empty() ? "" : "{}", sink);
+  add_text_file(bytes, sink.nothing_kept(), sink);
 }
 
 }  // namespace corpuscat

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <arrow/array.h>
+#include <arrow/record_batch.h>
+
+#include "formats/module/module.hpp"
+
+// Reads single values of Arrow's arrays, however they are encoded. All here throws Malformed.
+namespace corpuscat::module {
+
+/// Checks that a batch's cells can be read. Invalid UTF-8 passes, as it is the fault of one record.
+void validate_but_for_utf8(const arrow::RecordBatch& batch);
+
+/// One value of an array.
+struct Cell {
+  const arrow::Array* array;
+  i64 row;
+
+  template <class Array>
+  const Array& as() const {
+    return static_cast<const Array&>(*array);
+  }
+  bool is_null() const { return array->IsNull(row); }
+};
+
+/// Follows dictionaries and runs to the value itself, which may be null. The functions below take
+/// such a value.
+Cell resolved(Cell cell);
+/// Returns the first item of a list, and the number of its items.
+std::pair<Cell, i64> items_of(Cell cell);
+std::string_view bytes_of(Cell cell);
+/// Returns the integers of a list, which may be in `spare`, or nothing if one is null.
+std::optional<std::string_view> integers_of(Cell list, u64 width, std::string& spare);
+
+/// Returns the type of a field's values, once they are resolved.
+const arrow::DataType& resolved_type(const arrow::DataType& type);
+/// Does what `find_field` does, in a schema.
+std::vector<int> find_arrow_field(const arrow::Schema& schema, std::string_view name);
+const arrow::DataType& type_at(const arrow::Schema& schema, std::span<const int> path);
+/// Returns the resolved value that `path` leads to from `cell`, or the null struct on the way.
+Cell cell_at(Cell cell, std::span<const int> path);
+
+}  // namespace corpuscat::module
