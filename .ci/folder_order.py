@@ -20,6 +20,8 @@ ORDER = {
     "writer": "catalog cluster",
     "recipe": "storage formats/shard.hpp",
     "scan": "recipe formats cluster catalog",
+    "tokenizer": "",
+    "tokenize": "scan tokenizer",
     "index": "device",
     "plan": "scan index",
     "lineage": "plan",

@@ -6,20 +6,19 @@ Run it with `./run demo [FOLDER]`.
 import gzip
 import json
 import re
-import struct
+import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 from tokenizers import ByteLevelBPETokenizer
 
 import corpuscat
 
 EOD = "<|eod|>"
-SHARD_DOCUMENTS = 400
 
 
 def dictionary() -> Iterator[str]:
@@ -57,56 +56,41 @@ SOURCES: dict[str, tuple[Callable[[], Iterator[str]], int]] = {
 }
 
 
-def write_shard(prefix: Path, documents: list[list[int]]) -> None:
-    """A Megatron pair of 16-bit tokens."""
-    lengths = np.array([len(document) for document in documents], "<i4")
-    offsets = 2 * (np.cumsum(lengths, dtype="<i8") - lengths)
-    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, len(lengths), len(lengths) + 1)
-    boundaries = np.arange(len(lengths) + 1, dtype="<i8")
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    prefix.with_suffix(".bin").write_bytes(np.concatenate(documents).astype("<u2").tobytes())
-    prefix.with_suffix(".idx").write_bytes(
-        header + lengths.tobytes() + offsets.tobytes() + boundaries.tobytes()
-    )
+def write_text(texts: dict[str, list[str]], tree: Path) -> None:
+    for name, corpus in texts.items():
+        (tree / name).mkdir(parents=True)
+        lines = (json.dumps({"text": text, "lines": text.count("\n")}) + "\n" for text in corpus)
+        (tree / name / "all.jsonl").write_text("".join(lines))
 
 
-def tokenise(texts: dict[str, list[str]], tree: Path) -> ByteLevelBPETokenizer:
+def train_tokenizer(texts: dict[str, list[str]]) -> ByteLevelBPETokenizer:
     tokenizer = ByteLevelBPETokenizer()
     some = (text for corpus in texts.values() for text in corpus[::4])
     tokenizer.train_from_iterator(some, 8192, special_tokens=[EOD], show_progress=False)
-    eod = tokenizer.token_to_id(EOD)
-    for name, corpus in texts.items():
-        for number, at in enumerate(range(0, len(corpus), SHARD_DOCUMENTS)):
-            encoded = tokenizer.encode_batch(corpus[at : at + SHARD_DOCUMENTS])
-            prefix = tree / name / f"part-{number // 8}" / f"{number:03}"
-            write_shard(prefix, [[*document.ids, eod] for document in encoded])
     return tokenizer
 
 
 def run(*command: str | Path) -> None:
-    print("\n$", *command, flush=True)
+    print("\n$", shlex.join(map(str, command)), flush=True)
     subprocess.run(command, check=True)
 
 
 def main(folder: Path) -> None:
     texts = {name: list(read()) for name, (read, _) in SOURCES.items()}
     texts = {name: corpus for name, corpus in texts.items() if len(corpus) >= 100}
-    print(f"Tokenising {', '.join(texts)} into {folder / 'data'}", flush=True)
-    tokenizer = tokenise(texts, folder / "data")
+    print(f"Writing {', '.join(texts)} as JSON Lines into {folder / 'raw'}", flush=True)
+    for made in "raw", "data":  # An earlier demo may have had other text.
+        shutil.rmtree(folder / made, ignore_errors=True)
+    write_text(texts, folder / "raw")
+    tokenizer = train_tokenizer(texts)
     tokenizer.save(str(folder / "tokenizer.json"))
+    run(
+        *("mpirun", "-n", "2", "corpuscat", "tokenize", "--data", folder / "raw"),
+        *("--tokenizer", folder / "tokenizer.json", "--tokenizer-name", "demo-bpe"),
+        *("--eod-token", EOD, "--shard-size", "512K", "--check", "100", "-o", folder / "data"),
+    )
 
-    identity = {
-        "name": "demo-bpe",
-        "vocab_size": tokenizer.get_vocab_size(),
-        "eod_id": tokenizer.token_to_id(EOD),
-    }
-    lines = [
-        "seq_len: 256",
-        "tokens: 10M",
-        "split: 95,5",
-        f"tokenizer: {json.dumps(identity)}",
-        "corpora:",
-    ]
+    lines = ["seq_len: 256", "tokens: 10M", "split: 95,5", "corpora:"]
     lines += [f"  {name}: {{path: data/{name}, weight: {SOURCES[name][1]}}}" for name in texts]
     (folder / "recipe.yaml").write_text("\n".join(lines) + "\n")
     run("mpirun", "-n", "2", "corpuscat", "build", folder / "recipe.yaml", "-o", folder / "demo.h5")

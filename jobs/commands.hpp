@@ -8,6 +8,7 @@ namespace corpuscat {
 
 using Words = std::vector<std::string>;
 
+int run_tokenize(const Words& words);
 int run_build(const Words& words);
 int run_scan(const Words& words);
 int run_info(const Words& words);

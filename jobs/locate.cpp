@@ -8,6 +8,7 @@
 #include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "commands.hpp"
+#include "inspect/source_finder.hpp"
 #include "inspect/steps.hpp"
 #include "recipe/exclusion_list.hpp"
 #include "recipe/settings.hpp"
@@ -107,6 +108,10 @@ std::string text_of(const Json& sample) {
     text +=
         cat("  ", printable(piece["path"].get<std::string>()), "  document ", piece["document"],
             "  ", piece["unit"].get<std::string>(), " ", piece["start"], "-", piece["end"], "\n");
+    if (piece.contains("source")) {
+      text += cat("    from ", printable(piece["source"]["file"].get<std::string>()), "  row ",
+                  piece["source"]["row"], "\n");
+    }
     if (!piece.contains("text")) continue;
     for (const std::string_view line : split_at(piece["text"].get_ref<const std::string&>(), '\n'))
       text += cat("    | ", printable(line), "\n");
@@ -164,6 +169,8 @@ int run_locate(const Words& words) {
                                            {"tokenizer", flags.required("tokenizer")},
                                            {"samples", samples}});
 
+  Journal journal(true);
+  SourceFinder sources(files, journal);
   const bool as_json = flags.is_on("json");
   for (u64 i = 0; i < samples.size(); ++i) {
     Json sample = {{"sample", samples[i]}};
@@ -180,6 +187,8 @@ int run_locate(const Words& words) {
                                              {"unit", is_tokens(piece.type) ? "tokens" : "bytes"},
                                              {"start", piece.tokens.begin},
                                              {"end", piece.tokens.end}});
+      if (const auto source = sources.of(piece.file, piece.document))
+        own["source"] = {{"file", source->file}, {"row", source->row}};
       if (!texts.is_null()) own["text"] = texts.at(i).at(p);
     }
     std::cout << (as_json ? (i == 0 ? "[\n" : ",\n") + json_line(sample) : text_of(sample));

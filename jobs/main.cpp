@@ -29,6 +29,7 @@ struct Command {
 };
 
 constexpr std::array kCommands = {
+    Command{"tokenize", run_tokenize, "Turn text into token shards"},
     Command{"plan", run_plan, "Say what a build would do, and what it needs"},
     Command{"build", run_build, "Index the data of a recipe and write a catalog"},
     Command{"scan", run_scan, "Write a catalog that holds the file table alone"},

@@ -3,6 +3,10 @@
 #
 #   sbatch slurm/build-cpu.sbatch recipe.yaml -o catalog.h5
 #
+# If the first argument is `tokenize`, it runs that command with the others:
+#
+#   sbatch slurm/build-cpu.sbatch tokenize --data raw --tokenizer tokenizer.json --eod-id 0 -o tokens
+#
 # Flags before the script's name override the lines below. The data and the output must be on a
 # file system that all nodes share.
 #SBATCH --job-name=corpuscat
@@ -19,16 +23,22 @@ set -euo pipefail
 
 # Load the modules that corpuscat was built with here, such as: module load openmpi hdf5
 
+job=(build --device cpu)
+if [[ ${1:-} == tokenize && ! -f tokenize ]]; then
+  job=(tokenize)
+  shift
+fi
+
 result=$(mktemp)
 trap 'cat "$result"; rm -f "$result"' EXIT
 
 # srun takes the site's default MPI type. For another from `srun --mpi=list`, export SLURM_MPI_TYPE.
 # Some versions of srun do not inherit the CPU count.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=1 \
-  "${CORPUSCAT:-corpuscat}" build --device cpu --threads "$SLURM_CPUS_PER_TASK" "$@" >"$result" &
+  "${CORPUSCAT:-corpuscat}" "${job[@]}" --threads "$SLURM_CPUS_PER_TASK" "$@" >"$result" &
 
-# A job that is stopped leaves its scan beside the output, and goes on from there when it is run
-# again. Slurm requeues one that it pre-empts. This does so a minute before the time limit.
+# A job that is stopped keeps its scan or its shards, and goes on from there when it is run again.
+# Slurm requeues one that it pre-empts. This does so a minute before the time limit.
 trap 'scancel --signal=TERM "$SLURM_JOB_ID"; wait; ((${SLURM_RESTART_COUNT:-0} >= 5)) || scontrol requeue "$SLURM_JOB_ID"' USR1
 wait $!
 

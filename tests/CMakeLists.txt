@@ -15,6 +15,7 @@ target_link_libraries(unit_tests PRIVATE test_support GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 # Programs that the Python tests and the benchmarks drive.
+add_subdirectory(tokenizer)
 add_executable(read_samples support/read_samples.cpp)
 target_link_libraries(read_samples PRIVATE corpuscat::reader)
 add_executable(read_documents support/read_documents.cpp)

@@ -64,6 +64,8 @@ u64 share_of_spare_threads(const Communicator& comm, u64 wanted) {
   return least(wanted, spare[comm.node()] / comm.local_size());
 }
 
+}  // namespace
+
 void note_times(const Job& job) {
   std::string times;
   double total = 0;
@@ -79,8 +81,6 @@ void note_times(const Job& job) {
                        fixed(std::ranges::max(waits) - *slowest, 3),
                        " seconds longer than it did"));
 }
-
-}  // namespace
 
 u64 threads_of(const Communicator& comm, const Flags& flags) {
   const std::optional<u64> given = flags.count("threads", {1, 4097});

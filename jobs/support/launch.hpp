@@ -21,7 +21,10 @@ void add_output_flags(Flags& flags);
 /// Throws UsageError if no output is named, or if it is one of the inputs.
 Output output_of(const Flags& flags);
 
-/// Collective. Tells the time of each stage, and describes the catalog that was written.
+/// Collective. Tells the time of each stage, and which rank the others waited for.
+void note_times(const Job& job);
+
+/// Collective. Does what `note_times` does, and describes the catalog that was written.
 void sum_up(const Job& job, const Flags& flags, const Output& output,
             const nlohmann::ordered_json& more);
 

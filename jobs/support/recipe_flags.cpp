@@ -97,15 +97,12 @@ void apply_values(Recipe& recipe, const Flags& flags) {
   if (flags.has("shuffle-block") && recipe.shuffle_block == 0 && !flags.has("shuffle-window"))
     recipe.shuffle_window = kWidestShuffleWindow;
   for (const std::string key : kTokenizerKeys) {
-    flags.value(key == "name" ? "tokenizer" : flag_of(key), [&](std::string_view text) {
+    const std::string flag = key == "sha256" ? "tokenizer-sha256" : flag_of(key);
+    flags.value(key == "name" ? "tokenizer" : flag, [&](std::string_view text) {
       return set_tokenizer_field(recipe.tokenizer, key, text), true;
     });
   }
-  for (const std::string key : kLayoutKeys) {
-    flags.value(flag_of(key), [&](std::string_view text) {
-      return set_layout_field(recipe.layout, key, text), true;
-    });
-  }
+  apply_layout_flags(recipe.layout, flags);
   if (flags.has("include")) recipe.globs.include = flags.all("include");
   flags.value("weights", [&](std::string_view text) {
     return recipe.mix = {parse_named(text, "weight"), {}, {}, {"--weights", ""}}, true;
@@ -149,11 +146,14 @@ void warn_of_outranked_flags(const Recipe& recipe, const Flags& flags, Journal& 
   }
 }
 
-/// Ranks that read different files or variables would wait for each other in different places.
-void check_agreement(const Communicator& comm, const Recipe& recipe) {
+}  // namespace
+
+void check_agreement(const Communicator& comm, const Recipe& recipe, std::string_view more) {
   if (comm.size() == 1) return;
   const std::string text =
-      to_json(recipe).dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+      to_json(recipe)
+          .dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace)
+          .append(more);
   const std::vector<u64> hashes = all_gather_one(comm, hash64(text.data(), text.size()));
   const auto odd = std::ranges::find_if(hashes, [&](u64 hash) { return hash != hashes[0]; });
   if (odd == hashes.end()) return;
@@ -163,7 +163,12 @@ void check_agreement(const Communicator& comm, const Recipe& recipe) {
                       "flags, files, variables and working directory"));
 }
 
-}  // namespace
+void apply_layout_flags(Layout& layout, const Flags& flags) {
+  for (const std::string key : kLayoutKeys) {
+    flags.value(flag_of(key),
+                [&](std::string_view text) { return set_layout_field(layout, key, text), true; });
+  }
+}
 
 void add_data_flags(Flags& flags) {
   flags.group("Data");
@@ -177,6 +182,7 @@ void add_data_flags(Flags& flags) {
                        "Lines of `shard document` to leave out. Repeatable");
   flags.add("hash", nullptr, "Read every shard whole, and record its hash for verify --deep");
   flags.add("tokenizer", "NAME", "The tokenizer that made the data, for the record");
+  flags.add("tokenizer-sha256", "HASH", "The hash of its file. A tree of another one is refused");
   flags.add("vocab-size", "N", "Its number of tokens");
   flags.add("eod-id", "N", "Its end-of-document token");
   flags.add("pad-id", "N", "Its padding token");

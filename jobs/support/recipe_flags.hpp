@@ -17,4 +17,11 @@ void add_run_flags(Flags& flags);
 Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, const Words& trees,
                    std::optional<Recipe> stored = {});
 
+/// Sets what --text-column, --token-column and --token-type say.
+void apply_layout_flags(Layout& layout, const Flags& flags);
+
+/// Collective. Throws DataError unless all ranks have the same recipe and the same `more`. Ranks
+/// that read different files or variables would wait for each other in different places.
+void check_agreement(const Communicator& comm, const Recipe& recipe, std::string_view more = "");
+
 }  // namespace corpuscat

@@ -157,4 +157,11 @@ std::vector<std::string> words_in(std::string_view name) {
   return words;
 }
 
+std::string word_among(std::string_view name, std::initializer_list<std::string_view> wanted) {
+  for (const std::string& word : words_in(name)) {
+    if (is_one_of(word, wanted)) return word;
+  }
+  return "";
+}
+
 }  // namespace corpuscat

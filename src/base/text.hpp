@@ -46,5 +46,7 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
 bool ends_in(std::string_view text, std::initializer_list<std::string_view> endings);
 /// Returns the runs of letters in a name, in lower case: "Val_01.npy" has "val" and "npy".
 std::vector<std::string> words_in(std::string_view name);
+/// Returns the first of those words that is one of `wanted`, or an empty string.
+std::string word_among(std::string_view name, std::initializer_list<std::string_view> wanted);
 
 }  // namespace corpuscat

@@ -7,6 +7,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/token_tree.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
@@ -97,16 +98,27 @@ std::optional<Manifest> read_databricks_commit(const std::string& path) {
   return std::nullopt;
 }
 
+std::optional<Manifest> read_token_tree(const std::string& path) {
+  const std::optional<TreeManifest> tree = read_tree_manifest(path);
+  if (!tree) return std::nullopt;
+  require_finished(path, *tree);
+  Manifest manifest{Manifest::Scope::kShardsBeside, ".idx"};
+  for (const TreeManifest::Shard& shard : tree->shards)
+    manifest.paths.push_back(shard.prefix + manifest.ending);
+  return manifest;
+}
+
 }  // namespace
 
 bool may_be_manifest(std::string_view name) {
-  return name.starts_with("_committed_") ||
+  return name.starts_with("_committed_") || name == kTreeManifestName ||
          is_one_of(name,
                    {"state.json", "dataset_dict.json", "_delta_log", "_spark_metadata", ".hoodie"});
 }
 
 std::optional<Manifest> read_manifest(const std::string& path) try {
   const std::string_view name = name_of(path);
+  if (name == kTreeManifestName) return read_token_tree(path);
   if (name == "state.json") return read_saved_dataset(path);
   if (name == "dataset_dict.json")
     return Manifest{Manifest::Scope::kFoldersBeside, "", Json::parse(text_of(path)).at("splits")};

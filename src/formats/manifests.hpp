@@ -29,8 +29,9 @@ struct Manifest {
 /// Returns whether a file or folder of this name may be a manifest.
 bool may_be_manifest(std::string_view name);
 
-/// Reads Hugging Face's `state.json` or `dataset_dict.json`, or a table's log. Returns nothing for
-/// another tool's file of that name. Throws DataError.
+/// Reads Hugging Face's `state.json` or `dataset_dict.json`, a table's log, or the manifest of a
+/// tree that `corpuscat tokenize` wrote. Returns nothing for another tool's file of that name.
+/// Throws DataError.
 std::optional<Manifest> read_manifest(const std::string& path);
 
 }  // namespace corpuscat

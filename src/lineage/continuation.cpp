@@ -37,6 +37,7 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
     if (!ours) ours = theirs;
   };
   agree("name", recipe.tokenizer.name, old.tokenizer.name);
+  agree("sha256", recipe.tokenizer.sha256, old.tokenizer.sha256);
   agree("vocab_size", recipe.tokenizer.vocab_size, old.tokenizer.vocab_size);
   agree("eod_id", recipe.tokenizer.eod_id, old.tokenizer.eod_id);
   agree("bos_id", recipe.tokenizer.bos_id, old.tokenizer.bos_id);

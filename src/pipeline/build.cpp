@@ -11,6 +11,7 @@
 #include "plan/content_split.hpp"
 #include "recipe/to_json.hpp"
 #include "scan/checkpoint.hpp"
+#include "scan/recorded_tokenizer.hpp"
 #include "scan/scan.hpp"
 #include "scan/stamps.hpp"
 #include "storage/folder.hpp"
@@ -61,6 +62,7 @@ ScannedData scan_and_inherit(const Job& job, Recipe& recipe, const Lineage& line
   });
   ScannedData data;
   const auto arrange = [&](Inventory& inventory) {
+    agree_on_tokenizer(job, inventory, !lineage.is_rebuild(), recipe.tokenizer);
     if (by_shard) fail_together(job.comm, [&] { make_shards_corpora(inventory, job.journal); });
     data.inheritance = inherit(job, lineage, recipe, inventory);
   };

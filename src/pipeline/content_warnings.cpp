@@ -32,7 +32,7 @@ void look_at_columns(const Inventory& inventory, std::span<const Shard> shards, 
 
 void warn_of_contents(const Recipe& recipe, const Inventory& inventory,
                       std::vector<std::string>& warnings) {
-  const Tokenizer& tokenizer = recipe.tokenizer;
+  const DeclaredTokenizer& tokenizer = recipe.tokenizer;
   for (const Corpus& corpus : inventory.corpora) {
     const std::span<const Shard> shards = inventory.shards_of(corpus);
     // Rows that were packed already need not end with a document, so a sample may miss every end.

@@ -8,7 +8,7 @@ namespace corpuscat {
 
 /// From their names: held-out data in train, labels beside tokens, shards of two runs, and gaps.
 void warn_of_names(const Recipe& recipe, const Inventory& inventory,
-                   std::vector<std::string>& warnings);
+                   std::vector<std::string>& warnings, bool plans_training = true);
 
 /// Exclusions that name a path, and match nothing.
 void warn_of_globs(const Recipe& recipe, const Inventory& inventory,

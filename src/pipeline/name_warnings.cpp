@@ -5,31 +5,13 @@
 #include "formats/formats.hpp"
 #include "pipeline/data_warnings.hpp"
 #include "pipeline/signs.hpp"
+#include "scan/held_out.hpp"
 
 namespace corpuscat {
 namespace {
 
-/// The first word of `name` that is one of `wanted`, or nothing.
-std::string word_among(std::string_view name, std::initializer_list<std::string_view> wanted) {
-  for (const std::string& word : words_in(name)) {
-    if (is_one_of(word, wanted)) return word;
-  }
-  return "";
-}
-
-/// The word by which a name marks data as held out, or nothing.
-std::string held_out_word(std::string_view name) {
-  // "dev" is too common a word to count among others.
-  if (name.starts_with("dev")) {
-    const std::vector<std::string> stem = words_in(name.substr(0, name.find('.')));
-    if (stem[0] == "dev" && (stem.size() == 1 || is_one_of(stem[1], {"of", "text"}))) return "dev";
-  }
-  return word_among(name, {"test", "testset", "devtest", "val", "valid", "validation", "eval",
-                           "evals", "evaluation", "heldout", "holdout"});
-}
-
 /// The folders above a source are the user's own affair, and so is a word within its name.
-std::string held_out_word(const Folder& folder) {
+std::string held_out_word_of(const Folder& folder) {
   const std::string_view source = folder.source != nullptr ? folder.source->path : folder.path;
   const std::string_view top = is_within(folder.path, source) ? source : folder.path;
   std::string word = words_in(name_of(top)).size() == 1 ? held_out_word(name_of(top)) : "";
@@ -73,7 +55,7 @@ std::optional<std::pair<std::string_view, std::string_view>> series_of(std::stri
 /// `has_others` says that not all data is named as labels or side files, which would then be meant.
 std::vector<std::string> signs_in_words(const Shard& shard, bool is_trained_on, bool has_others) {
   std::vector<std::string> signs;
-  std::string word = held_out_word(*shard.folder);
+  std::string word = held_out_word_of(*shard.folder);
   if (word.empty()) word = held_out_word(shard.entry->name());
   if (is_trained_on && !word.empty()) {
     signs.push_back(cat("its path says '", word,
@@ -224,13 +206,14 @@ void warn_of_globs(const Recipe& recipe, const Inventory& inventory,
 }
 
 void warn_of_names(const Recipe& recipe, const Inventory& inventory,
-                   std::vector<std::string>& warnings) {
+                   std::vector<std::string>& warnings, bool plans_training) {
   const bool has_others = std::ranges::any_of(inventory.shards, [](const Shard& shard) {
     return label_word(shard).empty() && side_word(shard).empty();
   });
   for (const Corpus& corpus : inventory.corpora) {
     const std::string& split = recipe.mixtures[corpus.mixture].split;
-    const bool is_trained_on = split == "train" || (split.empty() && recipe.has_split(0));
+    const bool is_trained_on =
+        plans_training && (split == "train" || (split.empty() && recipe.has_split(0)));
     Signs signs;
     each_folder(inventory.shards_of(corpus), [&](std::span<const Shard> shards) {
       look_at_names(shards, is_trained_on, has_others, signs);

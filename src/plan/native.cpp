@@ -47,7 +47,8 @@ void refuse_text(const Inventory& inventory) {
     faults.push_back(
         {std::ranges::find_if(shards, is_text)->full_path(), "",
          cat("text cannot be packed, and corpus '", corpus.name, "' has ", counted(count, "shard"),
-             " of it; give --packing none, --exclude them, or name a --token-column")});
+             " of it; turn it into tokens with `corpuscat tokenize`, or else give --packing none, "
+             "--exclude them, or name a --token-column")});
   }
   throw_if_any(std::move(faults));
 }

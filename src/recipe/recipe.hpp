@@ -25,16 +25,18 @@ struct Origin {
   }
 };
 
-struct Tokenizer {
+/// What a recipe says of the tokenizer that made the data.
+struct DeclaredTokenizer {
   std::optional<std::string> name;
   std::optional<u64> vocab_size;
   std::optional<u64> eod_id;
   std::optional<u64> pad_id;
   std::optional<u64> bos_id;
+  std::optional<std::string> sha256;  ///< This is the hash of its `tokenizer.json`, in hex.
 };
 
-inline constexpr std::array<const char*, 5> kTokenizerKeys = {"name", "vocab_size", "eod_id",
-                                                              "pad_id", "bos_id"};
+inline constexpr std::array<const char*, 6> kTokenizerKeys = {"name",   "vocab_size", "eod_id",
+                                                              "pad_id", "bos_id",     "sha256"};
 inline constexpr std::array<const char*, 3> kLayoutKeys = {"token_column", "text_column",
                                                            "token_type"};
 
@@ -65,7 +67,7 @@ struct CorpusRecipe {
   std::optional<double> max_epochs;
   std::vector<Source> sources;
   Globs globs;
-  Tokenizer tokenizer;
+  DeclaredTokenizer tokenizer;
   Layout layout;
   Origin origin;
 };
@@ -122,7 +124,7 @@ inline constexpr u64 kWidestShuffleWindow = 64;
 struct Recipe {
   std::vector<Mixture> mixtures;
   Globs globs;
-  Tokenizer tokenizer;
+  DeclaredTokenizer tokenizer;
   Layout layout;
   std::optional<u64> seq_len;
   bool is_seq_len_implied = false;  ///< `resolve` took it from the first phase

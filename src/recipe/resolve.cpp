@@ -13,19 +13,21 @@ namespace {
 /// Merges what is declared of the tokenizer, and refuses two values for one field.
 class TokenizerAgreement {
  public:
-  explicit TokenizerAgreement(Tokenizer& agreed) : agreed_(agreed) {}
+  explicit TokenizerAgreement(DeclaredTokenizer& agreed) : agreed_(agreed) {}
 
   void add(const CorpusRecipe& corpus) {
-    merge(corpus, "name", &Tokenizer::name);
-    merge(corpus, "vocab_size", &Tokenizer::vocab_size);
-    merge(corpus, "eod_id", &Tokenizer::eod_id);
-    merge(corpus, "pad_id", &Tokenizer::pad_id);
-    merge(corpus, "bos_id", &Tokenizer::bos_id);
+    merge(corpus, "name", &DeclaredTokenizer::name);
+    merge(corpus, "sha256", &DeclaredTokenizer::sha256);
+    merge(corpus, "vocab_size", &DeclaredTokenizer::vocab_size);
+    merge(corpus, "eod_id", &DeclaredTokenizer::eod_id);
+    merge(corpus, "pad_id", &DeclaredTokenizer::pad_id);
+    merge(corpus, "bos_id", &DeclaredTokenizer::bos_id);
   }
 
  private:
   template <class T>
-  void merge(const CorpusRecipe& corpus, const char* key, std::optional<T> Tokenizer::*field) {
+  void merge(const CorpusRecipe& corpus, const char* key,
+             std::optional<T> DeclaredTokenizer::*field) {
     const auto& own = corpus.tokenizer.*field;
     auto& agreed = agreed_.*field;
     if (!own || own == agreed) return;
@@ -40,7 +42,7 @@ class TokenizerAgreement {
     declarer_[key] = who;
   }
 
-  Tokenizer& agreed_;
+  DeclaredTokenizer& agreed_;
   std::map<std::string, std::string> declarer_;
 };
 

@@ -114,11 +114,15 @@ std::span<const Setting> settings() {
   return all;
 }
 
-void set_tokenizer_field(Tokenizer& tokenizer, Text key, Text text) {
+void set_tokenizer_field(DeclaredTokenizer& tokenizer, Text key, Text text) {
   constexpr Range kIds{0, u64{1} << 62};
   if (key == "name") {
     if (text.empty() || !is_utf8(text)) throw BadValue("a tokenizer's name must be UTF-8 text");
     tokenizer.name = text;
+  } else if (key == "sha256") {
+    tokenizer.sha256 = lower_case(text);
+    if (text.size() != 64 || tokenizer.sha256->find_first_not_of("0123456789abcdef") != Text::npos)
+      throw BadValue("a SHA-256 hash has 64 hexadecimal digits");
   } else if (key == "vocab_size") {
     tokenizer.vocab_size = parse_count(text, kIds);
   } else if (key == "eod_id") {

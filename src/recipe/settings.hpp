@@ -23,7 +23,7 @@ struct Setting {
 std::span<const Setting> settings();
 
 /// These set the field of one of `kTokenizerKeys` or `kLayoutKeys`. They throw BadValue.
-void set_tokenizer_field(Tokenizer& tokenizer, std::string_view key, std::string_view text);
+void set_tokenizer_field(DeclaredTokenizer& tokenizer, std::string_view key, std::string_view text);
 void set_layout_field(Layout& layout, std::string_view key, std::string_view text);
 
 }  // namespace corpuscat

@@ -76,13 +76,14 @@ void put_mixture(Json& object, const Mixture& mixture) {
 
 }  // namespace
 
-Json to_json(const Tokenizer& tokenizer) {
+Json to_json(const DeclaredTokenizer& tokenizer) {
   Json object;
   put(object, "name", tokenizer.name);
   put(object, "vocab_size", tokenizer.vocab_size);
   put(object, "eod_id", tokenizer.eod_id);
   put(object, "pad_id", tokenizer.pad_id);
   put(object, "bos_id", tokenizer.bos_id);
+  put(object, "sha256", tokenizer.sha256);
   return object;
 }
 

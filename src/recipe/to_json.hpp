@@ -7,7 +7,7 @@
 namespace corpuscat {
 
 /// Returns the fields that are known, or null if none is.
-nlohmann::ordered_json to_json(const Tokenizer& tokenizer);
+nlohmann::ordered_json to_json(const DeclaredTokenizer& tokenizer);
 
 /// Returns a resolved recipe, with absolute paths and its lists spelled out. It can be built as it
 /// is.

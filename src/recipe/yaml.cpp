@@ -173,7 +173,7 @@ class Reader {
     return source;
   }
 
-  void read_tokenizer(const Node& node, Tokenizer& tokenizer) {
+  void read_tokenizer(const Node& node, DeclaredTokenizer& tokenizer) {
     Keys keys;
     for (const char* key : kTokenizerKeys) {
       keys[key] = [&, key](const Node& value) {

@@ -9,6 +9,7 @@
 #include "formats/formats.hpp"
 #include "formats/manifests.hpp"
 #include "scan/conventions.hpp"
+#include "scan/sources.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
@@ -84,6 +85,19 @@ class Crawler {
     merge(found_[task.folder], listing);
   }
 
+  /// Does what `classify` does, but a file of plain text that a source asks for is a shard too.
+  FileRole role_in(const Task& task, std::string_view name) const {
+    const FileRole known_as = classify(name);
+    const auto asks = [&](const SourcePath& source_path) {
+      const WalkRoot& source = sources_[source_path.source];
+      return source.may_take_plain_text && !may_be_manifest(name) &&
+             source.filter.takes_plain_text(join(source_path.path, name));
+    };
+    return known_as.role == Role::kStray && std::ranges::any_of(task.sources, asks)
+               ? classify_as_shard(name)
+               : known_as;
+  }
+
   void list(const Task& task, Listing& listing) {
     std::string batch;
     u64 count = 0;
@@ -100,7 +114,7 @@ class Crawler {
           if (text.starts_with('.') || text.find('\0') != std::string_view::npos)
             return skip(text, kind.value_or(Status::Kind::kFolder), listing);
           if (kind == Status::Kind::kFolder) return enter(task, text, listing);
-          const Role role = role_of(text);
+          const Role role = role_in(task, text).role;
           if (role == Role::kStray && may_be_misnamed_shard(text) && !may_be_manifest(text)) {
             suspects.emplace(text);
             if (suspects.size() > kMostOpenedStrays) suspects.erase(std::prev(suspects.end()));
@@ -171,7 +185,7 @@ class Crawler {
     if (own.error != 0 && own.error != ENOENT)
       return add(listing, name, Entry::Kind::kUnknown, own.reason());
     if (kind == Status::Kind::kFolder) return enter(task, name, listing);
-    const FileRole known_as = classify(name);
+    const FileRole known_as = role_in(task, name);
     const Role role = known_as.role;
     if (kind == Status::Kind::kLink) {
       const Status target = status_of(path);

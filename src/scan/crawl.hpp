@@ -15,6 +15,7 @@ struct WalkRoot {
   Folder top;        ///< Its path is spelled as in the recipe.
   std::string real;  ///< This is that path with every link resolved.
   Filter filter;
+  bool may_take_plain_text = false;  ///< `Filter::takes_plain_text` then decides.
 };
 
 /// The path under which one source reaches a folder. That source's globs are matched against it,

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "formats/records.hpp"
 
 namespace corpuscat {
 
@@ -62,6 +63,18 @@ bool Filter::takes_folder(std::string_view path) const {
   return std::ranges::none_of(exclude_, covers) &&
          std::ranges::all_of(
              include_, [&](const auto& group) { return std::ranges::any_of(group, may_reach); });
+}
+
+bool Filter::takes_plain_text(std::string_view path) const {
+  const auto names_it = [&](const Glob& glob) {
+    const std::string_view pattern = glob.pattern();
+    // A last star stands for the endings of compressions, as in "*.txt*".
+    return is_plain_text_name(pattern.substr(0, pattern.find_last_not_of('*') + 1)) &&
+           glob.matches_shard(path);
+  };
+  return is_plain_text_name(path) && takes_shard(path) &&
+         std::ranges::any_of(
+             include_, [&](const auto& group) { return std::ranges::any_of(group, names_it); });
 }
 
 void Filter::note_exclusions(std::string_view path, bool is_folder,

@@ -36,6 +36,9 @@ class Filter {
   bool is_empty() const { return exclude_.empty() && include_.empty(); }
   bool takes_folder(std::string_view path) const;
   bool takes_shard(std::string_view path) const;
+  /// Returns whether the filter takes a file of plain text, as `is_plain_text_name` has it. It does
+  /// so only by an inclusion that ends as such a name does: folders hold READMEs and settings too.
+  bool takes_plain_text(std::string_view path) const;
   /// Adds to `patterns` those that exclude the shard or the folder at `path`.
   void note_exclusions(std::string_view path, bool is_folder,
                        std::set<std::string>& patterns) const;

@@ -44,8 +44,9 @@ struct Inventory {
   /// that only fms-fsdp would take, and the folders that were left out, with a last slash.
   std::vector<std::string> skipped;
   std::vector<std::string> folder_links;
-  std::set<std::string> used_globs;   ///< These excluded a shard or a folder.
-  std::vector<ShardOptions> options;  ///< `Folder::options` is an index into these.
+  std::set<std::string> used_globs;     ///< These excluded a shard or a folder.
+  std::set<std::string> token_folders;  ///< The walk met a `TreeManifest` in each of these.
+  std::vector<ShardOptions> options;    ///< `Folder::options` is an index into these.
   /// In a continued run, this has the key that each shard's split was first drawn from. It is empty
   /// if `default_split_key` gives the key of every shard.
   std::vector<u64> split_keys;

@@ -72,9 +72,10 @@ std::string ShardRef::data_path(const ProbeState& state) const {
   return state.is_compressed_only ? format.folder_index->compressed_path(path, entry) : path;
 }
 
-Prober::Prober(const Job& job, bool hashes, const ProbeCache* cache, const std::string& checkpoint)
+Prober::Prober(const Job& job, Depth depth, const ProbeCache* cache, const std::string& checkpoint)
     : job_(job),
-      hashes_(hashes),
+      only_lists_(depth == Depth::kList),
+      hashes_(depth == Depth::kHash),
       documents_([&job](u64 bytes) { return job.memory.allocate(bytes); }) {
   if (cache != nullptr) caches_.push_back(cache);
   if (!checkpoint.empty() && !checkpoint_.emplace(checkpoint).is_empty())
@@ -195,6 +196,14 @@ void Prober::read(const ShardRef& shard, ProbeState& state, std::optional<File> 
   // The stamp must describe the files that are read. One that missed in the caches may be stale.
   const u64 stamp = stamp_of(shard, state, status, &files);
   add_identity(shard, status, state);
+  if (only_lists_) {
+    const ShardFacts facts{.bytes = files.data.status().size,
+                           .documents = least(1, files.data.status().size),
+                           .fingerprint = sample_bytes(files.data),
+                           .format = shard.format.first_format(),
+                           .token_type = TokenType::kText};
+    return state.finish(Stage::kProbed, result_of({facts}, files.data.status().identity));
+  }
   const bool is_resized = pair != nullptr && files.data.status().size != state.data.bytes;
   const auto require_unchanged = [&] {
     for (const File* file : {&files.data, files.index ? &*files.index : nullptr}) {

@@ -26,9 +26,20 @@ struct ShardRef {
 /// not throw for a bad shard, but keeps the faults in that shard's `ProbeDetails`.
 class Prober final : private DocumentStore {
  public:
-  /// With `hashes`, it reads each shard whole for its content hash. `cache` may be null.
-  /// `checkpoint` is the folder for a `Checkpoint`, or empty.
-  Prober(const Job& job, bool hashes, const ProbeCache* cache, const std::string& checkpoint);
+  /// How much of each shard is read.
+  enum class Depth : u8 {
+    /// A few KB are. The facts have just the size, and the file's `sample_bytes` as the
+    /// fingerprint. A file that is not empty counts as one document. The stamp is the file's
+    /// `Status::identity`.
+    kList,
+    kProbe,
+    kHash,  ///< All is, for the content hash.
+  };
+
+  /// `cache` may be null. `checkpoint` is the folder for a `Checkpoint`, or empty.
+  Prober(const Job& job, Depth depth, const ProbeCache* cache, const std::string& checkpoint);
+
+  bool only_lists() const { return only_lists_; }
 
   /// Returns the number of these options, for a `ShardRef`. No probe may be running.
   u32 number_of(const ShardOptions& options);
@@ -60,6 +71,7 @@ class Prober final : private DocumentStore {
   u32 details_with(const std::string& column);
 
   const Job& job_;
+  bool only_lists_;
   bool hashes_;
   std::vector<const ProbeCache*> caches_;
   std::vector<ShardOptions> options_;

@@ -85,7 +85,7 @@ void name_data_files(Inventory& inventory) {
 
 Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
                       const FileTable* pinned) {
-  const ResolvedSources sources = resolve_sources(job, recipe);
+  const ResolvedSources sources = resolve_sources(job, recipe, prober.only_lists());
   Inventory inventory{std::make_unique<ShardStore>(job.memory), sources.roots};
   ShardStore& store = *inventory.store;
   std::vector<u32> options;  // These are numbered in the recipe's order.
@@ -100,7 +100,8 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   for (u64 s = 0; s < sources.list.size(); ++s) {
     const ResolvedSource& resolved = sources.list[s];
     if (!resolved.real_folder.empty())
-      folders.push_back({folder_of_source(s), resolved.real_folder, resolved.filter});
+      folders.push_back(
+          {folder_of_source(s), resolved.real_folder, resolved.filter, prober.only_lists()});
   }
   Walk walk(
       job, folders,
@@ -114,7 +115,7 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
     if (resolved.filter.takes_shard(path)) {
       const std::string_view name = name_of(resolved.shard);
       Entry* entry =
-          store.add(name, Entry::Kind::kShard, "", classify(name).format->first_format());
+          store.add(name, Entry::Kind::kShard, "", classify_as_shard(name).format->first_format());
       store.move(shards.emplace_back(Shard{nullptr, entry}), resolved.shard, folder_of_source(s));
     } else {
       ++walk.filtered;
@@ -154,6 +155,7 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   std::ranges::move(walk.skipped, std::back_inserter(inventory.skipped));
   inventory.folder_links = std::move(walk.folder_links);
   inventory.used_globs = std::move(walk.used_globs);
+  inventory.token_folders = std::move(walk.token_folders);
   inventory.options = prober.options();
   note_choices(inventory, job.journal);
   if (walk.strays != 0)
@@ -217,8 +219,14 @@ DistributedArray<T> distribute(const Job& job, const Inventory& inventory,
 
 }  // namespace
 
+Inventory list_files(const Job& job, const Recipe& recipe) {
+  Prober prober(job, Prober::Depth::kList, nullptr, "");
+  return find_shards(job, recipe, prober, nullptr);
+}
+
 Inventory scan(const Job& job, const Recipe& recipe, const ScanOptions& options) {
-  Prober prober(job, recipe.hashes, options.cache, options.checkpoint);
+  Prober prober(job, recipe.hashes ? Prober::Depth::kHash : Prober::Depth::kProbe, options.cache,
+                options.checkpoint);
   Inventory inventory = find_shards(job, recipe, prober, options.pinned);
   if (options.arrange) options.arrange(inventory);
   inventory.lengths = distribute<u32>(

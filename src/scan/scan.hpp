@@ -25,4 +25,8 @@ struct ScanOptions {
 /// Throws DataError on every rank, with every bad shard and folder.
 Inventory scan(const Job& job, const Recipe& recipe, const ScanOptions& options);
 
+/// Collective. Finds the files as `scan` does, and also the plain text that the recipe names or
+/// includes, but does not look for their documents. `Prober::Depth::kList` says what is known.
+Inventory list_files(const Job& job, const Recipe& recipe);
+
 }  // namespace corpuscat

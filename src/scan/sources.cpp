@@ -6,7 +6,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "cluster/spread.hpp"
-#include "formats/formats.hpp"
+#include "formats/records.hpp"
 #include "scan/prelist.hpp"
 #include "storage/file.hpp"
 #include "storage/remote_names.hpp"
@@ -62,7 +62,7 @@ std::string why_no_source(const std::string& path, const Status& status,
 }
 
 /// If a path is both a folder and a prefix, a tree takes the folder, and a corpus the prefix.
-SourceKind look_at(const ResolvedSource& resolved) {
+SourceKind look_at(const ResolvedSource& resolved, bool takes_plain_text) {
   const std::string& path = resolved.source->path;
   if (resolved.corpus == nullptr && is_listed_folder(path)) return {path};
   const PrefixedIndex index = index_with_prefix(path);
@@ -81,7 +81,10 @@ SourceKind look_at(const ResolvedSource& resolved) {
     if (std::string real = real_path(path); !real.empty()) return {std::move(real)};
   }
   if (has_index) return {"", index.path};
-  if (status.error == 0 && role_of(name_of(path)) == Role::kShard) return {"", path};
+  const Role role = role_of(name_of(path));
+  const bool is_plain_text =
+      takes_plain_text && role == Role::kStray && is_plain_text_name(name_of(path));
+  if (status.error == 0 && (role == Role::kShard || is_plain_text)) return {"", path};
   return refuse(why_no_source(path, status, index));
 }
 
@@ -109,7 +112,12 @@ void choose_roots(ResolvedSources& sources) {
 
 }  // namespace
 
-ResolvedSources resolve_sources(const Job& job, const Recipe& recipe) {
+FileRole classify_as_shard(std::string_view name) {
+  const FileRole known_as = classify(name);
+  return known_as.role == Role::kStray ? classify(".jsonl") : known_as;
+}
+
+ResolvedSources resolve_sources(const Job& job, const Recipe& recipe, bool takes_plain_text) {
   ResolvedSources sources;
   const auto add = [&](const Source& source, u64 mixture, const CorpusRecipe* corpus) {
     ResolvedSource& resolved = sources.list.emplace_back();
@@ -133,8 +141,8 @@ ResolvedSources resolve_sources(const Job& job, const Recipe& recipe) {
   }
   prelist(job, remote);
 
-  std::vector<SourceKind> kinds =
-      spread(job, sources.list.size(), [&](u64 i) { return look_at(sources.list[i]); });
+  std::vector<SourceKind> kinds = spread(
+      job, sources.list.size(), [&](u64 i) { return look_at(sources.list[i], takes_plain_text); });
   for (u64 i = 0; i < kinds.size(); ++i) {
     sources.list[i].shard = std::move(kinds[i].shard);
     sources.list[i].real_folder = std::move(kinds[i].real_folder);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cluster/job.hpp"
+#include "formats/formats.hpp"
 #include "recipe/recipe.hpp"
 #include "scan/filter.hpp"
 
@@ -26,7 +27,12 @@ struct ResolvedSources {
   std::vector<Fault> faults;  ///< These are for the sources that are neither folder nor shard.
 };
 
-/// Collective. Finds out whether each source of the recipe is a folder or a shard.
-ResolvedSources resolve_sources(const Job& job, const Recipe& recipe);
+/// Collective. Finds out whether each source of the recipe is a folder or a shard. With
+/// `takes_plain_text`, a file that `is_plain_text_name` counts as a shard.
+ResolvedSources resolve_sources(const Job& job, const Recipe& recipe, bool takes_plain_text);
+
+/// Classifies a file that is known to count as a shard. Plain text has no format of its own, as no
+/// catalog holds it, and is listed like JSON Lines.
+FileRole classify_as_shard(std::string_view name);
 
 }  // namespace corpuscat

@@ -8,6 +8,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "formats/token_tree.hpp"
 
 namespace corpuscat {
 namespace {
@@ -111,6 +112,8 @@ void Walk::visit(const Step& step) {
   if (listing.error != 0) shardless_.mark_explained(inside.parent);
   for (Entry* listed : listing.entries) {
     Entry& entry = *listed;
+    if (entry.kind == Entry::Kind::kManifest && entry.name() == kTreeManifestName)
+      token_folders.insert(folder->path);
     const std::string path = filter.is_empty() ? "" : join(step.path, entry.name());
     const bool is_folder = entry.is_folder();
     const bool passes =

@@ -25,10 +25,11 @@ class Walk {
   std::vector<Fault> missing;
   u64 strays = 0;
   u64 filtered = 0;  ///< This counts the files and folders that a glob left out.
-  /// The next three are as in `Inventory`.
+  /// The next four are as in `Inventory`.
   std::vector<std::string> skipped;
   std::vector<std::string> folder_links;
   std::set<std::string> used_globs;
+  std::set<std::string> token_folders;
 
  private:
   /// A folder to visit, and the way to it.

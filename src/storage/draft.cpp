@@ -122,6 +122,12 @@ void save_pieces(const std::string& path, const std::function<std::string_view()
   draft.publish(durable);
 }
 
+void remove_drafts(const std::string& folder) {
+  list_folder(folder, [&](std::string_view name, std::optional<Status::Kind> /*kind*/) {
+    if (name.starts_with('.') && name.ends_with(kSuffix)) unlink(join(folder, name).c_str());
+  });
+}
+
 void sweep_drafts(const std::string& target) {
   const bool sweeps_all = target.ends_with('/');
   const std::string folder = sweeps_all ? target : std::string(parent_of(absolute(target)));

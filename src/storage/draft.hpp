@@ -51,4 +51,7 @@ void save_pieces(const std::string& path, const std::function<std::string_view()
 /// wait until the draft has been left alone for an hour.
 void sweep_drafts(const std::string& target);
 
+/// Removes every draft in a folder. It is for a caller that knows of no other writer there.
+void remove_drafts(const std::string& folder);
+
 }  // namespace corpuscat

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cli, slurm
+from support import cli, slurm, tokenized
 from support.shards import write_random
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"
@@ -88,6 +88,36 @@ def test_a_job_near_its_time_limit_is_requeued_and_goes_on(cluster):
     assert log.count("building on") == 2
     assert int(re.search(r"took (\d+) of 400 shards from an earlier scan", log)[1]) >= 80
     assert Path("out.h5").read_bytes() == cli.build("local.h5", "r.yaml").read_bytes()
+
+
+@on_slurm
+def test_tokenising_is_requeued_and_shows_its_progress(cluster):
+    Path("raw").mkdir()
+    for number in range(60):
+        Path(f"raw/{number}.jsonl").write_text(f'{{"text": "the fox, {number} times"}}\n' * 30)
+    run = "--data", "raw", "--tokenizer", tokenized.train("t.json"), "--eod-id=0", "--shard-size=1K"
+    Path("slow").write_text(
+        f'#!/bin/sh\nexec {" ".join(cli.watched("raw", delay=30_000))} corpuscat "$@"\n'
+    )
+    Path("slow").chmod(0o755)
+    small = "--nodes=1", "--cpus-per-task=1", "--mem=1G"
+    command = "sbatch", "--wait", *small, cli.ROOT / "slurm/build-cpu.sbatch", "tokenize", *run
+    settings = {"CORPUSCAT": "./slow", "CORPUSCAT_PROGRESS_SECONDS": "0.2"}
+    job = subprocess.Popen([*command, "-o", "out"], env=cluster | settings)
+    while len(tokenized.prefixes("out")) < 5:
+        assert job.poll() is None
+        time.sleep(0.02)
+    subprocess.run(
+        ["scancel", "--batch", "--signal=USR1", "--name=corpuscat"], env=cluster, check=True
+    )
+    status = job.wait(200)
+    [log] = [path.read_text() for path in Path().glob("corpuscat-*.log")]
+    assert status == 0, log
+    assert log.count("on 2 ranks of 1 thread") == 2
+    assert int(re.search(r"keeping (\d+) shards", log)[1]) >= 5
+    assert re.search(r"tokenize: .* of .* bytes, .* left", log)
+    tokenized.tokenize(*run, "-o", "local")
+    assert tokenized.contents("out") == tokenized.contents("local")
 
 
 @on_slurm

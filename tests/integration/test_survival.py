@@ -32,13 +32,6 @@ def start(*words, ranks=None, through=()):
     )
 
 
-def ranks_of(job):
-    children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
-    with suppress(OSError):
-        return [int(word) for word in children.read_text().split()]
-    return []
-
-
 def test_kills_at_a_hundred_moments(corpora, pytestconfig):
     run = "--samples", "600K", "-o", "out/c.h5"
     os.mkdir("out")
@@ -64,7 +57,7 @@ def test_kills_at_a_hundred_moments(corpora, pytestconfig):
     for _ in range(how_many(pytestconfig, 20, 100, 100)):
         job = begin()
         time.sleep(rng.random() ** 2 * duration)
-        ranks = ranks_of(job)
+        ranks = cli.ranks_of(job)
         number = rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM])
         for victim in rng.choice([ranks[:1], ranks[1:], ranks]):
             with suppress(ProcessLookupError):
@@ -122,7 +115,7 @@ def test_a_stopped_scan_goes_on_with_other_ranks(first, second):
     while len(cli.opened("first.log")) < 2 * 100:
         assert job.poll() is None
         time.sleep(0.01)
-    for rank in ranks_of(job) or [job.pid]:
+    for rank in cli.ranks_of(job) or [job.pid]:
         os.kill(rank, signal.SIGTERM)
     assert job.wait(30) != 0
     assert not list(Path().glob("*out.h5*.draft")) + list(Path().glob("out.h5"))

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,6 +19,13 @@ def program(name):
 
 def launcher(ranks):
     return [] if ranks is None else ["mpirun", "-n", str(ranks)]
+
+
+def ranks_of(job):
+    children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
+    with suppress(OSError):
+        return [int(word) for word in children.read_text().split()]
+    return []
 
 
 def run(*words, ranks=None, status=0, env=None, through=(), timeout=120, **options):

@@ -96,7 +96,7 @@ def snapshots(output):
     assert tokens(train("other.h5")[:5]) != tokens(train("run.h5")[:5])
     assert {row["root"] for row in cli.files("there.h5")} == {str(Path("elsewhere").resolve())}
     assert excluded("clean.h5") == 1
-    assert "prose/part-0/000" in output
+    assert "prose/000000-00000" in output
     cli.build("calm.h5", "recipe.yaml", "--exclude-documents", "spike.txt")
     assert excluded("calm.h5") > 0
 

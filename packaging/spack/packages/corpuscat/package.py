@@ -25,7 +25,7 @@ class Corpuscat(CMakePackage):
 
     with when("+program"):
         depends_on("pkgconfig", type="build")
-        for needed in "mpi hdf5@1.10.2: intel-tbb@2021: highway yaml-cpp cxxopts utf8cpp openssl@3: libarchive bzip2 xz zstd lz4 brotli snappy".split():  # noqa: SIM905
+        for needed in "mpi hdf5@1.10.2: intel-tbb@2021: highway yaml-cpp cxxopts utf8cpp openssl@3: libarchive bzip2 xz zstd lz4 brotli snappy simdjson utf8proc".split():  # noqa: SIM905
             depends_on(needed)
         depends_on("thrust", when="~cuda")
         depends_on("cuda@12:", when="+cuda")

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cluster/job.hpp"
+#include "support/flags.hpp"
+#include "tokenize/settings.hpp"
+
+namespace corpuscat {
+
+/// Adds the flags by which `corpuscat tokenize` is told the tokenizer and the special ids.
+void add_tokenizer_flags(Flags& flags);
+
+struct ChosenTokenizer {
+  std::unique_ptr<Tokenizer> tokenizer;  ///< This is null without --tokenizer.
+  RecordedTokenizer recorded;
+};
+
+/// Collective. Rank 0 reads the file, so that all ranks are sure to use the same one.
+ChosenTokenizer choose_tokenizer(const Job& job, const Flags& flags);
+
+}  // namespace corpuscat

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/types.hpp"
+
+// The files that `corpuscat tokenize` writes beside its shards. docs/tokenize.md defines them.
+namespace corpuscat {
+
+inline constexpr std::string_view kTreeManifestName = "tokenized.json";
+inline constexpr std::string_view kSourcesEnding = ".sources";
+inline constexpr std::string_view kColumnsEnding = ".columns";
+
+/// What a tree says of the tokenizer that made its ids. Converted ids have no name and no hash.
+struct RecordedTokenizer {
+  std::optional<std::string> name;
+  std::optional<std::string> sha256;  ///< This is the hash of the `tokenizer.json`, in hex.
+  std::optional<u64> vocab_size;
+  std::optional<u64> eod_id;
+  std::optional<u64> bos_id;
+  bool parses_special_tokens = false;
+  std::vector<std::pair<std::string, u64>> special_tokens;
+};
+
+/// Each folder of a tree has one of these.
+struct TreeManifest {
+  struct Shard {
+    std::string prefix;
+    u64 documents = 0;
+    u64 tokens = 0;
+    /// The rows in the shard's sources count from this row of their file. It is zero unless the
+    /// shard comes from a later part of a file, whose first row was not known when it was written.
+    u64 row_offset = 0;
+  };
+
+  bool is_finished = false;  ///< This covers the folders below too.
+  RecordedTokenizer tokenizer;
+  std::vector<Shard> shards;  ///< These are the folder's own.
+};
+
+std::string manifest_text(const TreeManifest& manifest);
+/// Returns nothing for another tool's file of that name. Throws DataError, naming `path`, if the
+/// text is damaged or of a later version.
+std::optional<TreeManifest> parse_tree_manifest(const std::string& path, std::string_view text);
+/// Does the same for the file at `path`, and also returns nothing if there is none.
+std::optional<TreeManifest> read_tree_manifest(const std::string& path);
+/// Throws DataError if `corpuscat tokenize` has not finished the folder.
+void require_finished(const std::string& path, const TreeManifest& manifest);
+
+/// From `document` on, the documents of a shard are the rows of `file` from `row` on.
+struct SourceRun {
+  u64 document = 0;
+  std::string file;  ///< This is relative to the folder that the tree mirrors.
+  u64 row = 0;
+};
+
+/// Returns the run as a line of a shard's sources.
+std::string source_line(const SourceRun& run);
+
+/// Tells from which row of which file each document of a shard came.
+class ShardSources {
+ public:
+  /// `path` is the shard's, with any ending. Throws DataError.
+  ShardSources(const std::string& path, u64 row_offset);
+
+  /// Returns a run that starts at `document`.
+  SourceRun of(u64 document) const;
+
+ private:
+  std::vector<SourceRun> runs_;
+};
+
+}  // namespace corpuscat

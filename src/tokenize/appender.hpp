@@ -1,0 +1,39 @@
+#pragma once
+
+#include "storage/draft.hpp"
+
+namespace corpuscat {
+
+/// A draft that is written from start to end, through a buffer. All functions throw DataError.
+class Appender {
+ public:
+  /// With `durable`, the disk gets the bytes as they come, and has them all after `close`.
+  Appender(const std::string& target, bool durable) : draft_(target), durable_(durable) {}
+
+  void append(std::string_view bytes);
+  template <class T>
+  void append_number(T number) {
+    append({reinterpret_cast<const char*>(&number), sizeof number});
+  }
+  /// Turns the 16-bit numbers that it holds into 32-bit ones.
+  void widen();
+
+  /// Writes out what is buffered. Nothing may be appended afterwards.
+  void close();
+  /// Gives the closed file its name. With `syncs_folder`, the folder's names are then on disk.
+  void publish(bool syncs_folder = false) { draft_.publish(durable_ && syncs_folder); }
+
+ private:
+  void write(std::string_view bytes);
+
+  Draft draft_;
+  bool durable_;
+  std::string buffer_;
+  u64 written_ = 0;
+  u64 sent_to_disk_ = 0;
+};
+
+/// Appends 16-bit numbers to `to` as 32-bit ones.
+void append_widened_ids(std::string_view narrow, std::string& to);
+
+}  // namespace corpuscat
