@@ -188,12 +188,12 @@ def test_added_tokens_with_any_flags(family, request):
     rng = random.Random(family)
     pieces = ["a", "b", "ab", "<", ">", " ", "\n", "\u3000", "é", "e\u0301"]
     content = tokenizer_json(family)
+    chances = {"lstrip": 0.3, "rstrip": 0.15, "normalized": 0.4, "special": 0.3}
     native, rounds = 0, how_many(request.config, 10, 25, 1000)
     for _ in range(rounds):
-        flags = ["lstrip", "rstrip", "normalized", "special"]
         tokens = ["".join(rng.choices(pieces[:-1], k=rng.randint(1, 3))) for _ in range(5)]
         content["added_tokens"] = [
-            added_token(token, **{flag: rng.random() < 0.3 for flag in flags})
+            added_token(token, **{flag: rng.random() < p for flag, p in chances.items()})
             for token in dict.fromkeys(tokens)
         ]
         write(content)
