@@ -228,7 +228,8 @@ std::string times_text(double factor) {
 
 std::string remedy_for(const PlannedBuild& build, const SplitReading& split,
                        const std::optional<ShuffleAdvice>& advice) {
-  constexpr std::string_view kRaw = "store the shards raw, as Megatron, Arrow or plain JSONL";
+  constexpr std::string_view kRaw =
+      "store the shards raw, as Megatron, Arrow or plain JSONL; `corpuscat tokenize` converts them";
   if (split.is_held_out_share) {
     return cat(
         "Its documents lie scattered among those of train: give it shards of its own, under "

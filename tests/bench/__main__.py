@@ -19,10 +19,16 @@ from . import (
     scale,
     segments,
     snapshots,
+    tokenizing,
     walks,
 )
 
 GROUPS = {
+    "tokenize": tokenizing.one_core,
+    "tokenize-datatrove": tokenizing.datatrove,
+    "tokenize-ranks": tokenizing.ranks,
+    "tokenize-memory": tokenizing.memory,
+    "convert": tokenizing.convert,
     "blend": blend.dolma,
     "blend-shapes": blend.shapes,
     "native": megatron.native,

@@ -119,7 +119,8 @@ def test_damaged_files_that_apache_arrow_reads(ending, write, cause):
     ).stderr
     assert messages.count(cause) > 500
     assert "bad_alloc" not in messages
-    flags = ["--token-column", "ids", "--keep-columns", "n,text", "--skip-bad-records"]
+    kept = "text" if ending == "parquet" else "n"
+    flags = ["--token-column", "ids", "--keep-columns", kept, "--skip-bad-records"]
     cli.run("tokenize", "data", "-o", "out", *flags, "--no-sync", through=limit)
     messages = Path("out/skipped.log").read_text(errors="replace")
     assert messages.count(cause) > 500

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import corpuscat
-from support import cli, writers
+from support import cli, tokenized, writers
 
 
 def train(path):
@@ -99,6 +99,15 @@ def snapshots(output):
     assert "prose/000000-00000" in output
     cli.build("calm.h5", "recipe.yaml", "--exclude-documents", "spike.txt")
     assert excluded("calm.h5") > 0
+
+
+def tokenize(output):
+    assert tokenized.documents("tokens") == tokenized.documents("data")
+    assert "checked: 200 documents" in output
+    assert re.search(r"from \w+/all.jsonl  row \d+", output)
+    assert set(tokenized.columns("tokens")[0]) == {"lines"}
+    assert corpuscat.open("tokens.h5").tokenizer["eod_id"] == 0
+    assert tokenized.documents("converted") == writers.token_lists(0) + writers.token_lists(1)
 
 
 def trainers(output):

@@ -1,0 +1,237 @@
+"""`corpuscat tokenize` beside gigatoken, tokenizers 1.0, datatrove and Megatron's builder."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+import zstandard
+
+from support import peer, tokenized
+
+from . import real_text
+from .measure import Row, in_turns, measured, seconds
+
+FAST = "gigatoken==0.10.0", "tokenizers==1.0.1", "orjson", "zstandard", "numpy"
+DATATROVE = "datatrove[io]==0.10.1", "tokenizers<1", "orjson", "zstandard"
+END_IDS = {"GPT-2": 50256, "OLMo": 100257}
+CORE = min(os.sched_getaffinity(0))
+ONE_CORE = "taskset", "-c", str(CORE)
+
+
+def environment(folder, packages):
+    if not (folder / "done").exists():
+        subprocess.run(
+            ["uv", "venv", "-q", "--clear", "--python", sys.executable, folder], check=True
+        )
+        subprocess.run(["uv", "pip", "install", "-q", "--python", folder, *packages], check=True)
+        (folder / "done").touch()
+    return folder / "bin/python"
+
+
+def digest(tree):
+    """A hash of the documents' lengths and of their ids, however they are cut into shards."""
+    lengths, ids = xxhash.xxh3_128(), xxhash.xxh3_128()
+    for prefix in tokenized.prefixes(tree):
+        index = Path(f"{prefix}.idx").read_bytes()
+        lengths.update(index[34 : 34 + 4 * int.from_bytes(index[18:26], "little")])
+        ids.update(np.fromfile(f"{prefix}.bin", {8: "<u2", 4: "<i4"}[index[17]]).astype("<i4"))
+    return lengths.hexdigest(), ids.hexdigest()
+
+
+class Bench:
+    def __init__(self, work):
+        self.folder = work / "tokenize"
+        real_text.texts(self.folder)
+        self.files = real_text.tokenizers(self.folder)
+        self.ours, self.theirs = self.folder / "ours", self.folder / "theirs"
+        self.result = None
+
+    def flags(self, name):
+        return "--tokenizer", self.files[name], "--eod-id", END_IDS[name]
+
+    def run_ours(self, source, *flags, **options):
+        self.result = tokenized.tokenize("--data", source, "-o", self.ours, *flags, **options)
+
+    def clear(self):
+        shutil.rmtree(self.ours, ignore_errors=True)
+
+    def time_ours(self, source, name):
+        return seconds(
+            lambda: self.run_ours(source, *self.flags(name), through=ONE_CORE), self.clear
+        )
+
+    def time_peer(self, python, tool, source, name):
+        shutil.rmtree(self.theirs, ignore_errors=True)
+        self.theirs.mkdir()
+        os.sync()
+        script = Path(__file__).with_name("tokenize_peers.py")
+        words = tool, self.files[name], END_IDS[name], source, self.theirs / "all"
+        # With -P, the modules beside the script cannot hide those of the peer.
+        command = [*ONE_CORE, python, "-P", script, *map(str, words)]
+        took = float(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        assert digest(self.theirs) == digest(self.ours), f"{tool} gives other ids"
+        return took
+
+    def profile(self, took):
+        spent = self.result["thread_seconds"]
+        shares = ", ".join(f"{step} {own / sum(spent.values()):.0%}" for step, own in spent.items())
+        return f"{self.result['text_bytes'] / 1e6:.0f} MB at {self.result['text_bytes'] / 1e6 / took:.0f} MB/s; {shares}"
+
+
+def one_core(work):
+    bench = Bench(work)
+    python = environment(bench.folder / "fast", FAST)
+    for kind in "prose", "code":
+        source = bench.folder / f"{kind}.jsonl.zst"
+        for name in END_IDS:
+            times = {"ours": [], "gigatoken": [], "tokenizers": []}
+            for _ in range(3):
+                times["ours"].append(bench.time_ours(source, name))
+                for tool in "gigatoken", "tokenizers":
+                    times[tool].append(bench.time_peer(python, tool, source, name))
+            ours, *peers = map(statistics.median, times.values())
+            note = f"gigatoken {peers[0]:.2f} s, tokenizers {peers[1]:.2f} s; {bench.profile(ours)}"
+            yield Row(f"tokenize {kind}, {name}, one core", min(peers), ours, 1.5, note)
+
+
+def datatrove(work):
+    """All prose, and every tenth file of the code: datatrove would need ten minutes for the rest."""
+    bench = Bench(work)
+    python = environment(bench.folder / "datatrove", DATATROVE)
+    tenth = bench.folder / "tenth-of-code.jsonl.zst"
+    with open(bench.folder / "code.jsonl", "rb") as lines:
+        tenth.write_bytes(zstandard.compress(b"".join(islice(lines, 0, None, 10))))
+    for source in bench.folder / "prose.jsonl.zst", tenth:
+        for name in END_IDS:
+            ours = statistics.median(bench.time_ours(source, name) for _ in range(5))
+            theirs = bench.time_peer(python, "datatrove", source, name)
+            title = f"tokenize {source.name}, {name}, one core, against datatrove"
+            yield Row(title, theirs, ours, 80, bench.profile(ours))
+
+
+def ranks(work):
+    bench = Bench(work)
+    digests = set()
+
+    def clear():
+        if bench.ours.exists():
+            digests.add(digest(bench.ours))
+        bench.clear()
+
+    for name in END_IDS:
+        run = bench.folder / "code.jsonl", *bench.flags(name), "--threads=1"
+        bench.clear()
+        digests.clear()
+        one, two = in_turns(
+            lambda run=run: bench.run_ours(*run, ranks=1),
+            lambda run=run: bench.run_ours(*run, ranks=2),
+            clear,
+            runs=5,
+        )
+        assert len(digests) == 1
+        yield Row(f"tokenize one plain file, {name}: two ranks against one", one, two, 1.8)
+
+
+def convert(work):
+    """The ids of the prose and the code, in documents of at most 1,024, as `datasets` stores them."""
+    bench = Bench(work)
+    source = bench.folder / "ids.parquet"
+    if not source.exists():
+        bench.clear()
+        texts = [bench.folder / f"{kind}.jsonl" for kind in ("prose", "code")]
+        bench.run_ours(texts[0], "--data", texts[1], *bench.flags("GPT-2"))
+        schema = pa.schema({"input_ids": pa.list_(pa.int32())})
+        with pq.ParquetWriter(bench.folder / "ids.tmp", schema) as writer:
+            for prefix in tokenized.prefixes(bench.ours):
+                ids = np.fromfile(f"{prefix}.bin", "<u2").astype(np.int32)
+                ends = np.flatnonzero(ids == END_IDS["GPT-2"]) + 1
+                offsets = np.union1d(ends, np.arange(0, len(ids), 1024)).astype(np.int32)
+                rows = pa.ListArray.from_arrays(offsets, ids)
+                writer.write_table(pa.table({"input_ids": rows}), row_group_size=1000)
+        (bench.folder / "ids.tmp").rename(source)
+
+    def with_megatron():
+        builder = peer.indexed_dataset.IndexedDatasetBuilder(str(bench.theirs / "a.bin"), np.uint16)
+        for batch in pq.ParquetFile(source).iter_batches(1000, use_threads=False):
+            rows = batch.column(0)
+            ids, offsets = rows.values.to_numpy(), rows.offsets.to_numpy().tolist()
+            for start, end in zip(offsets, offsets[1:]):
+                builder.add_document(ids[start:end], [end - start])
+        builder.finalize(str(bench.theirs / "a.idx"))
+        for path in bench.theirs.iterdir():
+            with open(path) as file:
+                os.fsync(file.fileno())
+
+    def clear_theirs():
+        shutil.rmtree(bench.theirs, ignore_errors=True)
+        bench.theirs.mkdir()
+
+    pairs = [
+        (
+            seconds(with_megatron, clear_theirs),
+            seconds(lambda: bench.run_ours(source, through=ONE_CORE), bench.clear),
+        )
+        for _ in range(3)
+    ]
+    assert digest(bench.theirs) == digest(bench.ours)
+    theirs, ours = map(statistics.median, zip(*pairs))
+    note = (
+        f"{bench.result['tokens'] / 1e6:.0f} M tokens; {json.dumps(bench.result['thread_seconds'])}"
+    )
+    yield Row("convert Parquet ids, one core, against pyarrow and Megatron", theirs, ours, 5, note)
+
+
+def hard_inputs(folder):
+    """Yields a title after writing each input that strains the memory."""
+    rng = np.random.default_rng(0)
+
+    def write(name, texts):
+        with zstandard.open(folder / name, "wb") as file:
+            for text in texts:
+                file.writelines([b'{"text": "', *text, b'"}\n'])
+
+    # No pair of these characters has a token, so there are as many ids as bytes.
+    dense = np.stack([rng.integers(48, 58, 33_000_000), np.full(33_000_000, 126)], 1).astype("u1")
+    for number in range(2):
+        (folder / f"{number}/").mkdir()
+        write(f"{number}/a.jsonl.zst", [[dense.tobytes()]] * 3)
+    yield "two streams of 66 MB documents, with one token for each byte"
+    write("a.jsonl.zst", [[b"small"], [b"some words " * 100_000] * 1000])
+    yield "a document of 1.1 GB, which is skipped"
+    write("a.jsonl.zst", [[b"small"], [b"a" * 60_000_000], [b"a" * 100_000_000]])
+    yield "words of 60 and 100 MB, which are skipped"
+    write("a.jsonl.zst", [[rng.integers(97, 123, 4_000_000, "u1").tobytes()]] * 8)
+    yield "eight words of 4 MB"
+    for number in range(2):
+        (folder / f"{number}/").mkdir()
+        (folder / f"{number}/a.jsonl").write_bytes(b'{"text":"a"}\n' * 18_000_000)
+    yield "36 M documents of one letter"
+    for number in range(100_000):
+        (folder / f"{number // 1000}").mkdir(exist_ok=True)
+        (folder / f"{number // 1000}/{number}.jsonl").write_text(f'{{"text": "{number}"}}\n')
+    yield "100,000 files"
+
+
+def memory(work):
+    bench = Bench(work)
+    raw = bench.folder / "hard"
+    shutil.rmtree(raw, ignore_errors=True)
+    raw.mkdir()
+    for title in hard_inputs(raw):
+        bench.clear()
+        flags = *bench.flags("OLMo"), "--threads=2", "--skip-bad-records"
+        run = measured("tokenize", "--data", raw, "-o", bench.ours, *flags)
+        verdict = "met" if run.peak < 1e9 else "MISSED"
+        print(f"tokenize {title}\n    {run.seconds} s, {run}; target 1 GB {verdict}", flush=True)
+        shutil.rmtree(raw)
+        raw.mkdir()
+    return []
