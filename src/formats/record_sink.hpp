@@ -24,7 +24,7 @@ inline DataError past_memory_limit(const std::string& path, std::string_view uni
                                    const RecordOptions& options) {
   return {path, "",
           cat(unit, " needs more than ", with_commas(reader_memory_limit(options) >> 20),
-              " MiB of memory; raise --max-document-size to a third of what you can spare")};
+              " MiB of memory; raise --max-document-size, as the limit is three times that")};
 }
 
 /// Returns the fault of a record that is past `max_record_bytes`.

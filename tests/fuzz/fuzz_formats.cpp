@@ -80,14 +80,14 @@ std::string records_in_parts(const RecordSource& source, const RecordOptions& op
   return all;
 }
 
-/// A file gives the same records however it is cut.
+/// A file gives the same records however it is cut. Its size picks the options.
 void check_records(const RecordSource& source, const ShardOptions& shard) {
-  const RecordOptions options{shard, {"a", "b.c"}, 100, true};
-  const u64 part_bytes = status_of(source.path).size / 3;
-  if (records_in_parts(source, options, UINT64_MAX) !=
-      records_in_parts(source, options, part_bytes))
-    std::abort();
-  records_in_parts(source, {shard, {}, 1000, false}, UINT64_MAX);
+  const u64 size = status_of(source.path).size;
+  const RecordOptions options = size % 2 == 0 ? RecordOptions{shard, {"a", "b.c"}, 100, true}
+                                              : RecordOptions{shard, {}, 1000, false};
+  const std::string whole = records_in_parts(source, options, UINT64_MAX);
+  const bool can_be_cut = source.format && descriptor_of(*source.format).cut_records != nullptr;
+  if (can_be_cut && whole != records_in_parts(source, options, size / 3)) std::abort();
 }
 
 void probe(const std::string& folder, const std::string& name) {

@@ -80,7 +80,8 @@ def test_libfuzzer(fuzzer, name, tmp_path, request):
     SEEDS[name](tmp_path / "files" / name)
     shutil.copy(f"files/{name}", "seeds")
     runs = how_many(request.config, 10_000, 10_000, 1_000_000)
-    limits = [f"-runs={runs}", "-seed=1", "-timeout=20", "-malloc_limit_mb=160"]
+    # A reader of records may take 192 MiB for the window of a compression.
+    limits = [f"-runs={runs}", "-seed=1", "-timeout=20", "-malloc_limit_mb=200"]
     env = {**os.environ, "FUZZ_FOLDER": "files", "FUZZ_NAME": name}
     result = subprocess.run(
         [fuzzer, *limits, "seeds"], env=env, capture_output=True, text=True, errors="replace"

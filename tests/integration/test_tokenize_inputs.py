@@ -7,6 +7,8 @@ import gzip
 import json
 import lzma
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -358,9 +360,10 @@ def test_a_file_that_is_not_json_lines(content, cause, text_job):
 
 def test_bad_tokens_in_json():
     bad = {"[1, null]": "null token", "[1.0]": "1.0", "[-100]": "-100", '["a"]': "a string"}
+    bad[f"[{'1,' * 299}1]"] = "1,200 bytes"
     rows = ["[1, 2]", *bad, '"1 2"', "[3]"]
     put("a.jsonl", "".join(f'{{"input_ids": {row}}}\n' for row in rows).encode())
-    tokenized.tokenize(*ID_JOB, SKIP)
+    tokenized.tokenize(*ID_JOB, "--max-document-size", "1K", SKIP)
     assert tokenized.documents("out") == [[1, 2], [3]]
     assert_skipped(*([cause] for cause in bad.values()), ["not a list of integers"])
 
@@ -581,6 +584,30 @@ def test_tokens_after_the_last_document():
     put("b.npy", np.array([5, 0, 6], "u2").tobytes())
     tokenized.tokenize(*ID_JOB, "--token-type", "uint16", "--eod-id", 0, SKIP)
     assert_skipped(["a.bin", "longer than its index says"], ["b.npy", "last document"])
+
+
+def test_a_file_that_changes_while_it_is_read(text_job, tmp_path):
+    put("a.jsonl", lines([{"text": "a" * 5000}] * 500))
+    log = tmp_path / "calls"
+    slowly = cli.watched("data", log, 100_000, BYTES=1)
+    with ThreadPoolExecutor() as pool:
+        message = pool.submit(tokenized.refusal, *text_job, through=slowly)
+        while not message.done() and not (log.exists() and "read 0 524288" in log.read_text()):
+            time.sleep(0.01)
+        with open("data/a.jsonl", "r+b") as file:
+            file.write(b'{"text": "b')
+        assert "a.jsonl: it changed" in message.result()
+
+
+def test_all_formats_on_s3(s3, tokenizer, text_job):
+    rows = rows_of(LONG_TEXTS)
+    names = ["jsonl", "jsonl-zst", "parquet", "arrow-lz4", "tar-gz"]
+    DAMAGED_WRITERS["mds-zstd"](rows)
+    for name in names:
+        TEXT_WRITERS[name](rows)
+    flags = ["--data", s3.upload("data"), *text_job[2:], "--shard-size", "64K"]
+    tokenized.tokenize(*flags, "--keep-columns", "n")
+    assert_texts(tokenizer, LONG_TEXTS * (len(names) + 1))
 
 
 # Memory

@@ -138,7 +138,8 @@ void read_encoded_records(const File& file, const ShardOptions& options, RecordS
     const std::vector<int> path = find_arrow_field(*schema, name);
     std::string spare;
     while (const auto batch = columns.next()) {
-      BatchKeptRows kept(file, *schema, sink.options, [&] { return batch; });
+      BatchKeptRows kept(
+          file, *schema, sink.options, [&]() -> const auto& { return batch; });
       const auto column = batch->column(path[0]);
       for (i64 row = 0; row < batch->num_rows(); ++row) {
         add_cell(cell_at({column.get(), row}, std::span(path).subspan(1)), type,

@@ -117,6 +117,7 @@ std::optional<Record> JsonRecordParser::parse_with_simdjson(std::span<char> obje
   }
   simdjson::dom::array list;
   if (value->get(list) != 0) return std::nullopt;
+  check_id_count(list.size());
   ids_.resize(list.size());
   u32* next = ids_.data();
   for (const simdjson::dom::element item : list) {
@@ -149,8 +150,10 @@ std::string_view JsonRecordParser::scan(std::string_view object,
 }
 
 void JsonRecordParser::read_ids(std::string_view list, const JsonField& field) {
+  const u64 most_ids = std::ranges::count(list, ',') + 1;
+  check_id_count(most_ids);
   ids_.clear();
-  ids_.reserve(std::ranges::count(list, ',') + 1);
+  ids_.reserve(most_ids);
   const auto is_gap = [](char letter) { return letter == ',' || static_cast<u8>(letter) <= ' '; };
   const char* end = list.data() + list.size() - 1;
   for (const char* at = list.data() + 1; (at = std::find_if_not(at, end, is_gap)) != end;) {
@@ -166,6 +169,12 @@ void JsonRecordParser::read_ids(std::string_view list, const JsonField& field) {
     ids_.push_back(static_cast<u32>(id));
     at = after;
   }
+}
+
+/// Short ids take more bytes once they are parsed than they do in the line.
+void JsonRecordParser::check_id_count(u64 count) const {
+  if (count * sizeof(u32) > options_.max_record_bytes)
+    throw BadRecord{oversized_cause(count * sizeof(u32), options_)};
 }
 
 Record JsonRecordParser::record_of_ids() const {

@@ -34,7 +34,8 @@ class FieldSearch {
 /// Takes records apart. A result is valid until the next call. All throw BadRecord.
 class JsonRecordParser {
  public:
-  explicit JsonRecordParser(const RecordOptions& options) : kept_names_(options.kept_columns) {}
+  explicit JsonRecordParser(const RecordOptions& options)
+      : options_(options), kept_names_(options.kept_columns) {}
 
   /// Overwrites `object`, and leaves a text in it. `kParserPadding` bytes must follow it.
   Record parse(std::span<char> object, const JsonField& field);
@@ -51,8 +52,10 @@ class JsonRecordParser {
   std::string_view scan(std::string_view object, std::optional<std::string_view> name,
                         bool is_valid);
   void read_ids(std::string_view list, const JsonField& field);
+  void check_id_count(u64 count) const;
   Record record_of_ids() const;
 
+  const RecordOptions& options_;
   const std::vector<std::string>& kept_names_;
   std::vector<FieldSearch> searches_;
   KeptObject kept_object_;
