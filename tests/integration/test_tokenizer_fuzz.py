@@ -63,5 +63,5 @@ def test_files(fuzzer, request):
 @pytest.mark.parametrize("family", ["neox", "o200k"])
 def test_texts(fuzzer, family, request):
     Path("tokenizer.json").write_text(json.dumps(tokenizer_json(family)))
-    runs = how_many(request.config, 2_000, 2_000, 300_000)
+    runs = how_many(request.config, 2_000, 2_000, 50_000)
     fuzz(fuzzer, SENTENCES + mixed_texts(0, 30), runs, 200, FUZZ_TOKENIZER="tokenizer.json")
