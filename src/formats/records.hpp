@@ -64,6 +64,10 @@ class RecordBatch {
   virtual std::string_view column() const { return {}; }
 };
 
+/// This is the cause of a fault that a checksum may have found, so that the records before it may
+/// be wrong too.
+inline constexpr const char* kDamagedCompression = "the compressed data is damaged";
+
 using BatchVisitor = std::function<void(std::unique_ptr<RecordBatch>)>;
 
 /// A part of a file that can be read alone. Each record is in exactly one part.

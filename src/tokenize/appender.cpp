@@ -41,6 +41,14 @@ void Appender::write(std::string_view bytes) {
   // This only starts the writing. Any error shows in the flush at the end.
   sync_file_range(draft_.file().descriptor(), static_cast<off_t>(sent_to_disk_),
                   static_cast<off_t>(written_ - sent_to_disk_), SYNC_FILE_RANGE_WRITE);
+  // The job never reads what it wrote. Pages that have reached the disk are freed, so that the next
+  // writes reuse them, which is quicker than taking others, and the inputs stay cached.
+  constexpr u64 kFreedBehind = 8 * kSentAtOnce;
+  const u64 first = sent_to_disk_ - least(sent_to_disk_, kFreedBehind);
+  if (first < sent_to_disk_) {
+    posix_fadvise(draft_.file().descriptor(), static_cast<off_t>(first),
+                  static_cast<off_t>(sent_to_disk_ - first), POSIX_FADV_DONTNEED);
+  }
   sent_to_disk_ = written_;
 }
 

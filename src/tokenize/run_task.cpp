@@ -46,6 +46,9 @@ class SliceRun {
     write_all_but(0);
     if (damage) skip_or_throw(*damage);
     context_.bytes_done += slice_.part.bytes - reported_;
+    if (column_.empty() || slice_.part.range.begin != 0) return;
+    const std::lock_guard lock(context_.mutex);
+    ++context_.files_by_column[column_];
   }
 
   u64 rows = 0;   ///< This counts the records that have been written or passed over.
@@ -67,6 +70,7 @@ class SliceRun {
     auto queued = std::make_shared<QueuedBatch>();
     TokenBatch& batch = queued->batch;
     batch.source = std::move(source);
+    if (column_.empty()) column_ = batch.source->column();
     if (rows < start_.row) pass_over_written(batch);
     if (bytes > settings_.records.max_record_bytes / 8 && bytes > (u64{1} << 20)) {
       write_all_but(0);
@@ -150,7 +154,10 @@ class SliceRun {
 
   void skip_or_throw(const DataError& damage) {
     Fault fault = damage.faults().front();
-    if (!settings_.skips_bad_records) {
+    const bool spoils_earlier = rows != 0 && fault.cause == kDamagedCompression;
+    if (spoils_earlier)
+      fault.cause += ", so earlier records may be wrong too; fetch the file again, or --exclude it";
+    if (!settings_.skips_bad_records || spoils_earlier) {
       if (lines != 0) {
         fault.place = cat("line ", lines_before(source_, slice_.part.range) + lines + 1,
                           fault.place.empty() ? "" : ", ", fault.place);
@@ -176,6 +183,7 @@ class SliceRun {
   u64 expansion_;
   std::deque<std::shared_ptr<QueuedBatch>> unwritten_;
   u64 reported_ = 0;  ///< This is the slice's share of `bytes_done`.
+  std::string column_;
   Stopwatch watch_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "tokenize/batch_queue.hpp"
 #include "tokenize/work_log.hpp"
 
@@ -15,6 +17,9 @@ struct TaskContext {
   std::atomic<u64> batches_ahead = 0;
   std::atomic<u64> bytes_done = 0;  ///< This counts bytes of input. It is an estimate.
   std::atomic<bool> must_stop = false;
+  std::mutex mutex{};  ///< This guards the next member.
+  /// This counts the files whose documents were in each column.
+  std::map<std::string, u64> files_by_column{};
 };
 
 /// Reads, converts and writes the rest of a task. The calling thread does the reading and the

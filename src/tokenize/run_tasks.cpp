@@ -3,6 +3,7 @@
 #include <queue>
 #include <thread>
 
+#include "base/text.hpp"
 #include "cluster/collectives.hpp"
 #include "tokenize/run_task.hpp"
 
@@ -139,6 +140,24 @@ u64 deal(std::vector<RankLoad> loads, const std::vector<u64>& weights, u64 next,
   return next;
 }
 
+struct ColumnUse {
+  std::string column;
+  u64 files = 0;
+
+  void fields(auto& archive) { archive(column, files); }
+};
+
+/// Collective. A column may have been chosen by its type alone, so the user is told which it was.
+void note_columns(const Job& job, const std::map<std::string, u64>& files_by_column) {
+  std::vector<ColumnUse> mine;
+  for (const auto& [column, files] : files_by_column) mine.push_back({column, files});
+  std::map<std::string, u64> all;
+  for (const ColumnUse& use : all_gather(job.comm, std::move(mine))) all[use.column] += use.files;
+  for (const auto& [column, files] : all)
+    job.journal.note(
+        cat("the column '", column, "' held the documents of ", counted(files, "file")));
+}
+
 struct NumberedTask {
   u64 number = 0;
   TokenizeTask task;
@@ -188,6 +207,8 @@ StepSeconds run_tasks(const Job& job, const TokenizeSettings& settings, const Wo
   fail_together(job.comm, [&] {
     if (workers.failure) std::rethrow_exception(workers.failure);
   });
+
+  note_columns(job, context.files_by_column);
 
   std::vector<NumberedTask> completed;
   for (const u64 t : mine) completed.push_back({t, std::move(tasks[t])});

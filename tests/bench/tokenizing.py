@@ -197,7 +197,8 @@ def hard_inputs(folder):
     def write(name, texts):
         with zstandard.open(folder / name, "wb") as file:
             for text in texts:
-                file.writelines([b'{"text": "', *text, b'"}\n'])
+                for piece in b'{"text": "', *text, b'"}\n':
+                    file.write(piece)
 
     # No pair of these characters has a token, so there are as many ids as bytes.
     dense = np.stack([rng.integers(48, 58, 33_000_000), np.full(33_000_000, 126)], 1).astype("u1")

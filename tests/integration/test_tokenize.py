@@ -286,6 +286,18 @@ def test_a_cut_archive_is_an_error_or_is_listed():
     assert listed.startswith(f"a.jsonl.gz: line {line}: all from here on is lost")
 
 
+def test_a_failed_checksum_is_never_skipped():
+    content = lines_of({"text": f"fox {n}"} for n in range(90_000)).encode()
+    Path("raw").mkdir()
+    Path("raw/a.jsonl.gz").write_bytes(gzip.compress(content, 0).replace(b"fox 7", b"box 7", 1))
+    assert "earlier records may be wrong too" in refusal(*RUN, "--skip-bad-records")
+
+
+def test_the_column_that_was_read_is_named():
+    writers.parquet("raw/a.parquet", {"body": ["a fox"], "n": [1]})
+    assert "the column 'body' held the documents of 1 file" in cli.run("tokenize", *RUN).stderr
+
+
 def test_flags_that_can_only_be_mistakes_leave_the_tree_open(texts):
     assert "records are bad" in refusal(
         *RUN, "--include=books", "--text-column=body", "--skip-bad-records"

@@ -17,6 +17,7 @@
 #include "base/memory.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "formats/records.hpp"
 
 namespace corpuscat {
 
@@ -276,8 +277,7 @@ u64 Unpacker::read(std::span<char> room) {
     const bool is_at_end = unread_.empty();
     if (is_at_end && codec_->is_between_members) return 0;
     if (!codec_->step(unread_, room)) {
-      throw DataError(file_.path(), cat("byte ", offset_ - unread_.size()),
-                      "the compressed data is damaged");
+      throw DataError(file_.path(), cat("byte ", offset_ - unread_.size()), kDamagedCompression);
     }
     if (room.size() < size) return size - room.size();
     if (is_at_end && !codec_->is_between_members) {
@@ -309,7 +309,7 @@ std::string unpack_whole(const File& file, Compression compression, u64 limit) {
   size_t size = 0;
   if (!snappy::IsValidCompressedBuffer(whole.data(), whole.size()) ||
       !snappy::GetUncompressedLength(whole.data(), whole.size(), &size)) {
-    throw DataError(file.path(), "", "the compressed data is damaged");
+    throw DataError(file.path(), "", kDamagedCompression);
   }
   check(size);
   std::string plain;
