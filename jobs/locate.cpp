@@ -14,6 +14,7 @@
 #include "recipe/settings.hpp"
 #include "support/decode.hpp"
 #include "support/flags.hpp"
+#include "support/tokenizer_flags.hpp"
 
 namespace corpuscat {
 namespace {
@@ -161,6 +162,10 @@ int run_locate(const Words& words) {
     std::cout << exclusion_list(locator, samples, query);
     return 0;
   }
+  Journal journal(true);
+  if (const Json& made = catalog.manifest().at("tokenizer");
+      flags.has("tokenizer") && made.is_object())
+    warn_of_other_tokenizer(flags.required("tokenizer"), made.value("sha256", ""), journal);
   const Json texts = !flags.has("tokenizer")
                          ? Json()
                          : decode_samples({{"catalog", catalog.path()},
@@ -169,7 +174,6 @@ int run_locate(const Words& words) {
                                            {"tokenizer", flags.required("tokenizer")},
                                            {"samples", samples}});
 
-  Journal journal(true);
   SourceFinder sources(files, journal);
   const bool as_json = flags.is_on("json");
   for (u64 i = 0; i < samples.size(); ++i) {

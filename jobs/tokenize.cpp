@@ -6,8 +6,10 @@
 #include "base/utf8.hpp"
 #include "catalog/describe.hpp"
 #include "cluster/collectives.hpp"
+#include "index/simd.hpp"
 #include "pipeline/data_warnings.hpp"
 #include "scan/scan.hpp"
+#include "scan/tree_records.hpp"
 #include "support/launch.hpp"
 #include "support/recipe_flags.hpp"
 #include "support/strict.hpp"
@@ -43,7 +45,8 @@ void add_tokenize_flags(Flags& flags) {
   flags.add("check", "N", "Compare this many documents with the tokenizers package");
   flags.add("json", nullptr, "Print the result as JSON");
   flags.add("no-sync", nullptr, "Do not wait for the disk. A power cut may then damage shards");
-  add_strict_flag(flags);
+  flags.add("strict", nullptr,
+            "Make any warning an error. One about the results leaves the tree unfinished");
 }
 
 Recipe recipe_of_inputs(const Flags& flags, const RecordedTokenizer& recorded) {
@@ -119,11 +122,22 @@ Inventory find_inputs(const Job& job, const Recipe& recipe) {
   return inventory;
 }
 
+/// Collective. An input may be a tree that this command wrote. Its tokenizer must be the one that
+/// is given, if any is, and is recorded again.
+void take_over_records(const Job& job, const Inventory& inventory, RecordedTokenizer& recorded) {
+  DeclaredTokenizer declared{recorded.name, recorded.vocab_size, recorded.eod_id,
+                             std::nullopt,  recorded.bos_id,     recorded.sha256};
+  TreeRecords(job, inventory).agree_on_tokenizer(declared);
+  std::tie(recorded.name, recorded.vocab_size, recorded.eod_id, recorded.bos_id, recorded.sha256) =
+      std::tie(declared.name, declared.vocab_size, declared.eod_id, declared.bos_id,
+               declared.sha256);
+}
+
 nlohmann::ordered_json counts_json(const TokenCounts& counts, u64 shards) {
-  return {{"shards", shards},         {"documents", counts.documents},
-          {"tokens", counts.tokens},  {"text_bytes", counts.text_bytes},
-          {"empty", counts.empty},    {"converted", counts.converted},
-          {"skipped", counts.skipped}};
+  return {{"shards", shards},          {"documents", counts.documents},
+          {"tokens", counts.tokens},   {"text_bytes", counts.text_bytes},
+          {"empty", counts.empty},     {"converted", counts.converted},
+          {"skipped", counts.skipped}, {"damaged", counts.damaged}};
 }
 
 void print_summary(const Job& job, const Flags& flags, const TokenizeSettings& settings,
@@ -164,8 +178,10 @@ void print_summary(const Job& job, const Flags& flags, const TokenizeSettings& s
   if (summary.new_shards != summary.shards)
     std::cout << "this run wrote " << counted(summary.new_shards, "shard") << "\n";
   if (tree.empty != 0) std::cout << "empty documents: " << with_commas(tree.empty) << "\n";
-  if (tree.skipped != 0) std::cout << "skipped records: " << with_commas(tree.skipped) << "\n";
-  if (flags.has("check"))
+  if (tree.skipped != tree.damaged)
+    std::cout << "skipped records: " << with_commas(tree.skipped - tree.damaged) << "\n";
+  if (tree.damaged != 0) std::cout << "damaged files: " << with_commas(tree.damaged) << "\n";
+  if (summary.checked != 0)
     std::cout << "checked: " << counted(summary.checked, "document") << ", all equal\n";
 }
 
@@ -178,9 +194,10 @@ int run_tokenize(const Words& words) {
               "mpirun or srun.\nRun it again to finish a stopped job, or to add new inputs.");
   add_tokenize_flags(flags);
   return launch(flags, words, [&](const Job& job) {
+    fail_together(job.comm, simd::force_by_environment);
     const ChosenTokenizer chosen = choose_tokenizer(job, flags);
     const Recipe recipe = recipe_of_inputs(flags, chosen.recorded);
-    const TokenizeSettings settings = settings_of(flags, chosen, recipe);
+    TokenizeSettings settings = settings_of(flags, chosen, recipe);
     const u64 check = flags.count("check", {0, 10'000'001}).value_or(0);
     check_agreement(job.comm, recipe,
                     cat(settings.output, " ", reading_of(settings), " ", settings.shard_bytes, " ",
@@ -198,6 +215,7 @@ int run_tokenize(const Words& words) {
     });
     job.journal.lap("start");
     const Inventory inventory = find_inputs(job, recipe);
+    take_over_records(job, inventory, settings.recorded);
     const TokenizeSummary summary =
         tokenize(job, settings, inventory, check, [&] { check_strictly(job, flags); });
     job.journal.close();

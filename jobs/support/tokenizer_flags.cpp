@@ -126,6 +126,16 @@ void load_tokenizer(const Job& job, const Flags& flags, ChosenTokenizer& chosen)
 
 }  // namespace
 
+void warn_of_other_tokenizer(const std::string& given, const std::string& sha256,
+                             Journal& journal) {
+  const bool is_folder = status_of(given).kind == Status::Kind::kFolder;
+  const std::string path = is_folder ? join(given, kTokenizerFile) : given;
+  if (sha256.empty() || status_of(path).error != 0) return;  // It may be a name on the Hub.
+  if (sha256_of(read_tokenizer_file(path)) != sha256)
+    journal.warn("other tokenizers",
+                 cat(path, " is not the file that made the data, so the text may be wrong"));
+}
+
 void add_tokenizer_flags(Flags& flags) {
   flags.group("Tokenizer");
   flags.add("tokenizer", "FILE", "A tokenizer.json, or its folder. Shards of ids need none");

@@ -9,6 +9,10 @@ namespace corpuscat {
 /// Adds the flags by which `corpuscat tokenize` is told the tokenizer and the special ids.
 void add_tokenizer_flags(Flags& flags);
 
+/// Warns if `given` is a file or a folder whose tokenizer does not have that hash, unless the hash
+/// is empty.
+void warn_of_other_tokenizer(const std::string& given, const std::string& sha256, Journal& journal);
+
 struct ChosenTokenizer {
   std::unique_ptr<Tokenizer> tokenizer;  ///< This is null without --tokenizer.
   RecordedTokenizer recorded;

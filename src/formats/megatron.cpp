@@ -49,6 +49,11 @@ class MegatronProbe {
   /// Holds nothing for each document, as one pair may have billions.
   void read_records(const File& data_file, RecordSink& sink) {
     read_header();
+    if (facts_.groups >= 2 && facts_.groups <= facts_.documents) {
+      fail(26,
+           "it has several sequences in a document, such as sentences, and each would become a "
+           "document; tokenise its text instead");
+    }
     Bytes lengths(index_);
     Bytes offsets(index_);
     Bytes data(data_file);

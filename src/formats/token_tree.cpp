@@ -47,11 +47,9 @@ std::string manifest_text(const TreeManifest& manifest) {
                       {"tokens", shard.tokens},
                       {"row_offset", shard.row_offset}});
   }
-  const Ordered whole = {{"format", kTreeFormat},
-                         {"version", kTreeVersion},
-                         {"finished", manifest.is_finished},
-                         {"tokenizer", tokenizer},
-                         {"shards", shards}};
+  const Ordered whole = {
+      {"format", kTreeFormat},  {"version", kTreeVersion}, {"finished", manifest.is_finished},
+      {"tokenizer", tokenizer}, {"shards", shards},        {"folders", manifest.folders}};
   return whole.dump(1) + '\n';
 }
 
@@ -82,6 +80,7 @@ std::optional<TreeManifest> parse_tree_manifest(const std::string& path,
     manifest.shards.push_back(
         {shard.at("prefix"), shard.at("documents"), shard.at("tokens"), shard.at("row_offset")});
   }
+  whole.at("folders").get_to(manifest.folders);
   return manifest;
 } catch (const nlohmann::json::exception& error) {
   refuse_damaged(path, "", error);
@@ -100,10 +99,7 @@ std::optional<TreeManifest> read_tree_manifest(const std::string& path) {
 }
 
 void require_finished(const std::string& path, const TreeManifest& manifest) {
-  if (manifest.is_finished) return;
-  throw DataError(path, "",
-                  "the tree is unfinished: `corpuscat tokenize` is still at work on it, or was "
-                  "stopped; run that command again to finish it");
+  if (!manifest.is_finished) throw DataError(path, "", kUnfinishedTree);
 }
 
 std::string source_line(const SourceRun& run) {

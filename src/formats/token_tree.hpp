@@ -37,7 +37,8 @@ struct TreeManifest {
 
   bool is_finished = false;  ///< This covers the folders below too.
   RecordedTokenizer tokenizer;
-  std::vector<Shard> shards;  ///< These are the folder's own.
+  std::vector<Shard> shards;         ///< These are the folder's own.
+  std::vector<std::string> folders;  ///< These lie in it, and have shards at some depth.
 };
 
 std::string manifest_text(const TreeManifest& manifest);
@@ -46,7 +47,10 @@ std::string manifest_text(const TreeManifest& manifest);
 std::optional<TreeManifest> parse_tree_manifest(const std::string& path, std::string_view text);
 /// Does the same for the file at `path`, and also returns nothing if there is none.
 std::optional<TreeManifest> read_tree_manifest(const std::string& path);
-/// Throws DataError if `corpuscat tokenize` has not finished the folder.
+inline constexpr const char* kUnfinishedTree =
+    "the tree is unfinished: `corpuscat tokenize` is still at work on it, or was stopped; run that "
+    "command again to finish it";
+/// Throws DataError, with that cause, if the folder is not finished.
 void require_finished(const std::string& path, const TreeManifest& manifest);
 
 /// From `document` on, the documents of a shard are the rows of `file` from `row` on.

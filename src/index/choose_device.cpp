@@ -23,10 +23,7 @@ class CpuDevice final : public Device {
 };
 
 std::unique_ptr<Device> open_cpu_device(const Job& job) {
-  fail_together(job.comm, [] {
-    const char* forced = std::getenv("CORPUSCAT_SIMD");
-    if (forced != nullptr && *forced != '\0') simd::force(forced);
-  });
+  fail_together(job.comm, simd::force_by_environment);
   // A tile should stay in the cache, and its eight buffers take a small part of the memory cap.
   const u64 tile = least(most(job.threads, 2) << 17, most(job.memory.cap() / 512, 1024));
   return std::make_unique<CpuDevice>(job.threads, std::ranges::min(all_gather_one(job.comm, tile)));

@@ -8,6 +8,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "index/detail/bodies.hpp"
@@ -96,6 +97,11 @@ void force(const std::string& name) {
   }
   throw DataError("CORPUSCAT_SIMD", "",
                   cat("this machine has no instruction set '", name, "'; it has", known));
+}
+
+void force_by_environment() {
+  const std::string name = environment_variable("CORPUSCAT_SIMD");
+  if (!name.empty()) force(name);
 }
 
 std::string current() { return HWY_DYNAMIC_DISPATCH(target_name)(); }

@@ -12,6 +12,8 @@ namespace corpuscat::simd {
 std::vector<std::string> available();
 /// Makes all later calls use one of `available()`.
 void force(const std::string& name);
+/// Does that for the one that CORPUSCAT_SIMD names, if it is set.
+void force_by_environment();
 std::string current();
 
 /// Runs a kernel's body on one block. Defined for the bodies in detail/bodies.hpp.

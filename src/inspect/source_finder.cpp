@@ -3,6 +3,8 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "formats/formats.hpp"
+#include "scan/difference.hpp"
+#include "scan/reopened_shard.hpp"
 
 namespace corpuscat {
 
@@ -16,12 +18,12 @@ std::optional<ShardSources> SourceFinder::load(u64 file) try {
   if (is_new && status_of(manifest_path).error == 0)
     known->second = read_tree_manifest(manifest_path);
   if (!known->second) return std::nullopt;
-  require_finished(manifest_path, *known->second);
   const auto& shards = known->second->shards;
   const auto shard =
       std::ranges::find(shards, without_pair_ending(name_of(path)), &TreeManifest::Shard::prefix);
-  if (shard == shards.end() || shard->documents != files_.documents_in(file) ||
-      shard->tokens != files_.tokens[file])
+  const ReopenedShard now(path, Format::kMegatron, "", {}, {});
+  if (shard == shards.end() || shard->documents != now.facts().documents ||
+      shard->tokens != now.facts().tokens || !difference(files_, file, now.facts()).empty())
     throw DataError(path, "", "the tree no longer has the shard that the catalog has");
   return ShardSources(path, shard->row_offset);
 } catch (const DataError& error) {

@@ -11,9 +11,9 @@
 #include "plan/content_split.hpp"
 #include "recipe/to_json.hpp"
 #include "scan/checkpoint.hpp"
-#include "scan/recorded_tokenizer.hpp"
 #include "scan/scan.hpp"
 #include "scan/stamps.hpp"
+#include "scan/tree_records.hpp"
 #include "storage/folder.hpp"
 
 namespace corpuscat {
@@ -62,7 +62,11 @@ ScannedData scan_and_inherit(const Job& job, Recipe& recipe, const Lineage& line
   });
   ScannedData data;
   const auto arrange = [&](Inventory& inventory) {
-    agree_on_tokenizer(job, inventory, !lineage.is_rebuild(), recipe.tokenizer);
+    if (!lineage.is_rebuild()) {
+      const TreeRecords records(job, inventory);
+      records.check_shards(recipe);
+      records.agree_on_tokenizer(recipe.tokenizer);
+    }
     if (by_shard) fail_together(job.comm, [&] { make_shards_corpora(inventory, job.journal); });
     data.inheritance = inherit(job, lineage, recipe, inventory);
   };

@@ -8,6 +8,7 @@
 #include "cluster/task_queue.hpp"
 #include "formats/formats.hpp"
 #include "formats/manifests.hpp"
+#include "formats/records.hpp"
 #include "scan/conventions.hpp"
 #include "scan/sources.hpp"
 #include "storage/folder.hpp"
@@ -21,6 +22,22 @@ bool is_data(Role role) { return role == Role::kPairData || role == Role::kListe
 std::string index_for(std::string_view name, const FormatDescriptor& format) {
   return format.pair != nullptr ? format.pair->index_of(name)
                                 : std::string(format.folder_index->name);
+}
+
+/// Returns whether a name is that of a text file, and not of one that describes a dataset.
+bool looks_like_document(std::string_view name) {
+  return is_plain_text_name(lower_case(name)) && !name.ends_with(".json") &&
+         word_among(name, {"readme", "license", "licence", "notice", "copying", "requirements",
+                           "merges", "vocab", "checksums", "urls"})
+             .empty();
+}
+
+std::string plain_text_warning(std::string_view name) {
+  if (!is_plain_text_name(name))
+    return "its ending is not in lower case; rename it, or --exclude it";
+  const std::string_view ending = name.substr(unpacked_name(name).rfind('.'));
+  return cat("such a file is read only if --include names its ending, as in '*", ending,
+             "'; give that, or --exclude it");
 }
 
 /// Calls `visit` with each of the strings in `names`, which all end in a zero.
@@ -85,15 +102,16 @@ class Crawler {
     merge(found_[task.folder], listing);
   }
 
+  bool may_take_plain_text() const { return sources_[0].may_take_plain_text; }
+
   /// Does what `classify` does, but a file of plain text that a source asks for is a shard too.
   FileRole role_in(const Task& task, std::string_view name) const {
     const FileRole known_as = classify(name);
     const auto asks = [&](const SourcePath& source_path) {
-      const WalkRoot& source = sources_[source_path.source];
-      return source.may_take_plain_text && !may_be_manifest(name) &&
-             source.filter.takes_plain_text(join(source_path.path, name));
+      return sources_[source_path.source].filter.takes_plain_text(join(source_path.path, name));
     };
-    return known_as.role == Role::kStray && std::ranges::any_of(task.sources, asks)
+    return known_as.role == Role::kStray && may_take_plain_text() && !may_be_manifest(name) &&
+                   std::ranges::any_of(task.sources, asks)
                ? classify_as_shard(name)
                : known_as;
   }
@@ -115,6 +133,8 @@ class Crawler {
             return skip(text, kind.value_or(Status::Kind::kFolder), listing);
           if (kind == Status::Kind::kFolder) return enter(task, text, listing);
           const Role role = role_in(task, text).role;
+          if (role == Role::kStray && may_take_plain_text() && looks_like_document(text))
+            add(listing, text, Entry::Kind::kWarning, plain_text_warning(text));
           if (role == Role::kStray && may_be_misnamed_shard(text) && !may_be_manifest(text)) {
             suspects.emplace(text);
             if (suspects.size() > kMostOpenedStrays) suspects.erase(std::prev(suspects.end()));
@@ -134,7 +154,9 @@ class Crawler {
 
     for (const std::string& name : suspects) {
       const std::string_view warning = misnamed_shard_warning(join(task.folder, name));
-      if (!warning.empty()) add(listing, name, Entry::Kind::kWarning, warning);
+      if (warning.empty()) continue;
+      add(listing, name, Entry::Kind::kWarning,
+          may_take_plain_text() ? plain_text_warning(name) : std::string(warning));
     }
     std::ranges::sort(index_hashes);
     each_name(data_names, [&](std::string_view name) {

@@ -3,6 +3,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
+#include "formats/token_tree.hpp"
 #include "scan/assemble.hpp"
 #include "scan/difference.hpp"
 #include "scan/finish_probes.hpp"
@@ -133,6 +134,8 @@ Inventory find_shards(const Job& job, const Recipe& recipe, Prober& prober,
   if (pinned == nullptr) {
     faults.insert(faults.end(), walk.missing.begin(), walk.missing.end());
   } else {
+    // Each pinned shard is compared with its catalog, so others may still be on their way.
+    std::erase_if(faults, [](const Fault& fault) { return fault.cause == kUnfinishedTree; });
     fail_together(job.comm, [&] { pin(*pinned, store, shards, faults); });
   }
   for (const Shard& shard : shards) {

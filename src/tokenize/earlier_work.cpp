@@ -6,33 +6,44 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "cluster/spread.hpp"
+#include "formats/formats.hpp"
+#include "tokenize/task_writer.hpp"
 
 namespace corpuscat {
 namespace {
 
 struct ShardsOnDisk {
-  u64 leading = 0;  ///< This counts the task's shards up to the first one that is missing.
-  bool has_any = false;
+  u64 leading = 0;       ///< This counts the task's shards up to the first one that is not whole.
+  bool has_any = false;  ///< A `.bin` or an `.idx` of the task is there.
   std::vector<Fault> faults;
 
   void fields(auto& archive) { archive(leading, has_any, faults); }
 };
 
-/// A task logs a shard before it gives the files their names, so the last may be missing.
+/// A task logs a shard before it gives the files their names, so the last may be missing. Users
+/// lose files too, and copy others over them, which mostly shows in the size.
 ShardsOnDisk shards_on_disk(const TokenizeTask& task, const std::string& output) {
   ShardsOnDisk found;
   for (u64 shard = 0; shard < task.shards.size(); ++shard) {
-    bool is_there = true;
-    for (const char* ending : {".idx", ".bin"}) {
-      if (task.shards[shard].counts.tokens == 0) break;
-      const std::string path = task.shard_prefix(output, shard) + ending;
+    const TokenCounts& counts = task.shards[shard].counts;
+    const auto size_of = [&](std::string_view ending) -> std::optional<u64> {
+      const std::string path = task.shard_prefix(output, shard).append(ending);
       const Status status = status_of(path);
       if (status.error != 0 && status.error != ENOENT)
         found.faults.push_back({path, "", cat("cannot open: ", status.reason())});
-      is_there = is_there && status.error == 0;
+      return status.error == 0 ? std::optional(status.size) : std::nullopt;
+    };
+    bool is_whole = true;
+    if (counts.tokens != 0) {
+      const std::optional<u64> index = size_of(".idx");
+      const std::optional<u64> data = size_of(".bin");
+      found.has_any = found.has_any || index || data;
+      is_whole = index == index_bytes(counts.documents) &&
+                 (data == 2 * counts.tokens || data == 4 * counts.tokens) &&
+                 size_of(kSourcesEnding) > 0 &&
+                 (counts.kept_columns == 0 || size_of(kColumnsEnding) > 0);
     }
-    found.has_any = found.has_any || (is_there && task.shards[shard].counts.tokens != 0);
-    if (is_there && found.leading == shard) ++found.leading;
+    if (is_whole && found.leading == shard) ++found.leading;
   }
   return found;
 }
@@ -57,17 +68,25 @@ class WorkReview {
   EarlierWork finish() {
     std::set<std::string_view> logged;
     std::map<std::pair<u64, u64>, const Input*> by_content;
+    std::map<std::string_view, std::string_view> absent_by_stem;
     for (const TokenizeTask& task : work_.kept) {
       for (const Slice& slice : task.slices) {
         logged.insert(slice.input.path);
         by_content.try_emplace({slice.input.bytes, slice.input.sample}, &slice.input);
+        if (find_input(inputs_, slice.input.path) == nullptr)
+          absent_by_stem.try_emplace(stem_of_input(slice.input.path), slice.input.path);
       }
     }
     for (const InputFile& file : inputs_) {
       if (logged.contains(file.input.path) || file.input.bytes == 0) continue;
       const auto [twin, is_new] =
           by_content.try_emplace({file.input.bytes, file.input.sample}, &file.input);
-      if (!is_new) review_copy(file, *twin->second);
+      const auto namesake = absent_by_stem.find(stem_of_input(file.input.path));
+      if (namesake != absent_by_stem.end()) {
+        refuse_twin(file, namesake->second, " in another compression or format");
+      } else if (!is_new) {
+        review_copy(file, *twin->second);
+      }
     }
     for (const std::string& path : state_.pending_inputs) {
       if (find_input(inputs_, path) == nullptr && !logged.contains(path)) {
@@ -88,12 +107,23 @@ class WorkReview {
 
   /// A catalog may use the shards of a finished run, so they are never replaced by others.
   bool review_finished(TokenizeTask& task, const ShardsOnDisk& disk) {
-    if (!disk.has_any && disk.leading < task.shards.size()) return false;
-    bool can_go_on = true;
+    const auto absent = std::ranges::find_if(task.slices, [&](const Slice& slice) {
+      return find_input(inputs_, slice.input.path) == nullptr;
+    });
+    const bool can_go_on = absent == task.slices.end();
+    const std::string absent_path = can_go_on ? "" : join(state_.base, absent->input.path);
+    if (!disk.has_any && disk.leading < task.shards.size()) {
+      if (!can_go_on) {
+        journal_.warn(
+            "missing shards",
+            cat(shards_of(task), " have been deleted, and this run is not given their input ",
+                absent_path, ", so the tree no longer has those documents"));
+      }
+      return false;
+    }
     bool has_changed = false;
     for (const Slice& slice : task.slices) {
       const InputFile* now = find_input(inputs_, slice.input.path);
-      can_go_on = can_go_on && now != nullptr;
       if (now == nullptr) continue;
       std::string cause;
       if (!now->input.has_content_of(slice.input)) {
@@ -113,15 +143,20 @@ class WorkReview {
       if (!disk.has_any) continue;
       faults_.push_back({now->source.path, "",
                          cat(cause, ", and no finished shard is rewritten; --exclude it, give ",
-                             "another -o, or delete ", shards_of(task), " to have it read again")});
+                             "another -o, or delete ", shards_of(task), " to have it read again",
+                             can_go_on ? ""
+                                       : cat(". Those shards also hold ", absent_path,
+                                             ", which this run is not given"))});
     }
     if (has_changed) return false;  // Either there is a fault, or the task gave no shard.
     if (disk.leading == task.shards.size()) return true;
     if (can_go_on) {
       task.shards.resize(disk.leading);
     } else {
-      journal_.warn("missing shards", cat(task.shard_prefix(settings_.output, disk.leading),
-                                          " is missing, and so is an input to write it again"));
+      journal_.warn(
+          "missing shards",
+          cat(task.shard_prefix(settings_.output, disk.leading),
+              " is missing or damaged, and cannot be written again without ", absent_path));
     }
     return true;
   }
@@ -153,13 +188,25 @@ class WorkReview {
     return true;
   }
 
+  /// "web/a.jsonl.gz" and "web/a.parquet" are both "web/a".
+  static std::string_view stem_of_input(std::string_view path) {
+    const std::string_view plain = unpacked_name(path);
+    return plain.substr(0, plain.rfind('.'));
+  }
+
+  void refuse_twin(const InputFile& file, std::string_view twin, const char* how) {
+    faults_.push_back(
+        {file.source.path, "",
+         cat("it seems to be ", join(state_.base, twin), how,
+             ", and the tree has that already; --exclude it, or give it a tree of its own")});
+  }
+
   void review_copy(const InputFile& file, const Input& twin) {
     constexpr u64 kSmallestTellingCopy = 1024;
     const std::string other = join(state_.base, twin.path);
-    if (find_input(inputs_, twin.path) == nullptr && status_of(other).error == ENOENT) {
-      faults_.push_back({file.source.path, "",
-                         cat("it seems to be ", other,
-                             " under a new name, and the tree has that already; --exclude it")});
+    if (find_input(inputs_, twin.path) == nullptr &&
+        (twin.identity == file.input.identity || status_of(other).error == ENOENT)) {
+      refuse_twin(file, twin.path, " under a new name");
     } else if (file.input.bytes >= kSmallestTellingCopy) {
       journal_.warn("copies of one input",
                     cat(file.source.path, " seems to be a copy of ", other,
@@ -184,7 +231,8 @@ class WorkReview {
 std::string reading_of(const TokenizeSettings& settings) {
   const ShardOptions& shard = settings.records.shard;
   std::string flags;
-  if (shard.text_column) flags += " --text-column " + shell_word(*shard.text_column);
+  if (shard.text_column.value_or("text") != "text")
+    flags += " --text-column " + shell_word(*shard.text_column);
   if (shard.token_column) flags += " --token-column " + shell_word(*shard.token_column);
   if (shard.token_type && !shard.is_type_inferred) {
     const u64 width = width_of(*shard.token_type);

@@ -168,7 +168,8 @@ class SliceRun {
     writer_.skip({{start_.slice, rows},
                   lines == 0 ? 0 : lines + 1,
                   cat("all from here on is lost: ", fault.place, fault.place.empty() ? "" : ": ",
-                      fault.cause)});
+                      fault.cause)},
+                 true);
     // The rows of a table's later parts must keep their numbers.
     if (lines == 0 && slice_.part.range.end != UINT64_MAX) rows = slice_.part.range.size();
   }

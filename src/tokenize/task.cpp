@@ -17,6 +17,7 @@ TokenCounts& TokenCounts::operator+=(const TokenCounts& other) {
   converted += other.converted;
   without_eod += other.without_eod;
   skipped += other.skipped;
+  damaged += other.damaged;
   kept_columns |= other.kept_columns;
   return *this;
 }

@@ -51,6 +51,7 @@ struct TokenCounts {
   u64 converted = 0;     ///< These already were ids.
   u64 without_eod = 0;   ///< These were ids that do not end in the end id.
   u64 skipped = 0;       ///< These records were bad, and are no documents.
+  u64 damaged = 0;       ///< This many of those stand for the rest of a damaged file.
   u64 kept_columns = 0;  ///< Bit n says that a document had kept column n.
 
   TokenCounts& operator+=(const TokenCounts& other);

@@ -88,11 +88,11 @@ void TaskWriter::note_kept_columns(std::string_view kept) {
   }
 }
 
-void TaskWriter::skip(const SkippedRecord& record) {
+void TaskWriter::skip(const SkippedRecord& record, bool is_damage) {
   if (!shard_->skipped)
     shard_->skipped.emplace(log_.skipped_path(task_, task_.shards.size()), settings_.durable);
   shard_->skipped->append(record.to_line());
-  ++shard_->counts.skipped;
+  shard_->counts += {.skipped = 1, .damaged = is_damage};
 }
 
 /// These are the bytes that Megatron's `IndexedDatasetBuilder` writes for one sequence a document.

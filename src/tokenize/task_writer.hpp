@@ -17,6 +17,10 @@ struct SkippedRecord {
   static SkippedRecord from_line(const std::string& line);
 };
 
+/// Returns the size of the index of a shard: a header, and a length, an offset and a boundary for
+/// each document, and one more boundary.
+constexpr u64 index_bytes(u64 documents) { return 34 + 20 * documents + 8; }
+
 /// Writes the documents of a task, in order, into Megatron pairs and their side files. It starts
 /// after the shards that the task has, and adds each new one to the task and to the work log.
 /// All functions throw DataError.
@@ -25,7 +29,8 @@ class TaskWriter {
   TaskWriter(const TokenizeSettings& settings, const WorkLog& log, TokenizeTask& task);
 
   void add(TaskPosition position, const Record& record, const TokenDocument& document);
-  void skip(const SkippedRecord& record);
+  /// With `is_damage`, the record stands for all the rest of its slice.
+  void skip(const SkippedRecord& record, bool is_damage = false);
   /// Ends the last shard. Without this call, that shard's files are removed.
   void finish() { end_shard({task_.slices.size(), 0}); }
 

@@ -56,9 +56,9 @@ void refuse_empty_results(const TokenizeSettings& settings, const std::vector<To
                           const TokenCounts& tree) {
   if (tree.tokens == 0) {
     throw DataError(settings.output, "",
-                    tree.skipped == 0 ? "the inputs hold no document"
-                                      : cat("all ", counted(tree.skipped, "record"),
-                                            " are bad; run without --skip-bad-records to see why"));
+                    tree.skipped == 0
+                        ? "the inputs hold no document"
+                        : cat("all records are bad; see ", kSkippedListName, " there"));
   }
   TokenCounts alike;
   const std::string reading = reading_of(settings);
@@ -75,8 +75,11 @@ void refuse_empty_results(const TokenizeSettings& settings, const std::vector<To
 void warn_of_results(const TokenizeSettings& settings, const TokenCounts& tree, Journal& journal) {
   if (tree.skipped != 0) {
     journal.warn("skipped records",
-                 cat("the tree lacks ", counted(tree.skipped, "bad record"), ", which ",
-                     join(settings.output, kSkippedListName), " lists"));
+                 cat("the tree lacks ", counted(tree.skipped - tree.damaged, "bad record"),
+                     tree.damaged == 0 ? ""
+                                       : cat(", and an unknown number of records of ",
+                                             counted(tree.damaged, "damaged file")),
+                     "; see ", join(settings.output, kSkippedListName)));
   }
   if (tree.converted != 0 && settings.tokenizer != nullptr) {
     journal.warn("ids beside a tokenizer",
@@ -122,9 +125,14 @@ TokenizeSummary tokenize(const Job& job, const TokenizeSettings& settings,
   summary.seconds = seconds;
   job.journal.lap("tokenize");
 
+  tree.list_skipped(tasks);
   fail_together(job.comm, [&] { refuse_empty_results(settings, tasks, summary.tree); });
   if (check != 0) {
     summary.checked = check_documents(job, settings, inputs, tasks, check);
+    if (summary.checked == 0)
+      job.journal.warn("empty checks",
+                       "--check compared no document: none that it drew has a given input and at "
+                       "most 1 MiB of text");
     job.journal.lap("check");
   }
   warn_of_results(settings, summary.tree, job.journal);

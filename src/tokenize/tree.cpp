@@ -56,6 +56,28 @@ void add_with_parents(std::string_view folder, std::set<std::string>& folders) {
   while (!folder.empty() && folders.emplace(folder).second) folder = parent_of(folder);
 }
 
+/// Returns a manifest for the top, and for each folder with a shard at or below it. They list the
+/// shards of the tasks of the first `runs` runs.
+std::map<std::string, TreeManifest> manifests_of(const std::vector<TokenizeTask>& tasks, u64 runs,
+                                                 bool is_finished) {
+  std::map<std::string, TreeManifest> manifests;
+  std::set<std::string> folders;
+  for (const TokenizeTask& task : tasks) {
+    for (u64 shard = 0; task.run < runs && shard < task.shards.size(); ++shard) {
+      const TokenCounts& counts = task.shards[shard].counts;
+      if (counts.tokens == 0) continue;
+      manifests[task.folder].shards.push_back(
+          {task.shard_name(shard), counts.documents, counts.tokens, task.row_offset});
+      add_with_parents(task.folder, folders);
+    }
+  }
+  for (const std::string& folder : folders)
+    manifests[std::string(parent_of(folder))].folders.emplace_back(name_of(folder));
+  manifests.try_emplace("");
+  for (auto& [folder, manifest] : manifests) manifest.is_finished = is_finished;
+  return manifests;
+}
+
 }  // namespace
 
 TokenTree::TokenTree(const Job& job, const TokenizeSettings& settings)
@@ -127,11 +149,17 @@ void TokenTree::begin(const std::vector<TokenizeTask>& tasks,
   changing.insert(state_.folders.begin(), state_.folders.end());
   state_.folders = {changing.begin(), changing.end()};
   state_.pending_inputs = {pending.begin(), pending.end()};
+  // The shards of finished runs stay listed, so that `locate` still finds their sources.
+  const auto manifests = manifests_of(tasks, state_.finished_runs, false);
+  const auto mark_unfinished = [&](const std::string& folder) {
+    const auto found = manifests.find(folder);
+    write_manifest(folder, found == manifests.end() ? TreeManifest() : found->second);
+  };
   share_out(1, [&](u64 /*only*/) {
     log_.save(state_);
-    write_manifest("", {});
+    mark_unfinished("");
   });
-  share_out(folders.size(), [&](u64 i) { write_manifest(folders[i], {}); });
+  share_out(folders.size(), [&](u64 i) { mark_unfinished(folders[i]); });
   share_out(discarded.size(), [&](u64 i) { log_.discard(discarded[i]); });
 }
 
@@ -161,48 +189,41 @@ void TokenTree::write_skipped_list(const std::vector<TokenizeTask>& tasks) const
   list->publish();
 }
 
+void TokenTree::list_skipped(const std::vector<TokenizeTask>& tasks) const {
+  share_out(1, [&](u64 /*only*/) {
+    const auto top = read_tree_manifest(join(settings_.output, kTreeManifestName));
+    if (!top || !top->is_finished) write_skipped_list(tasks);
+  });
+}
+
 void TokenTree::finish(const std::vector<TokenizeTask>& tasks) {
-  const bool has_run = !state_.pending_inputs.empty();
-  std::map<std::string, TreeManifest> manifests;
-  std::set<std::string> with_shards;
   std::vector<const TokenizeTask*> later_parts;
   for (const TokenizeTask& task : tasks) {
-    if (has_run && task.slices[0].part.range.begin != 0 &&
+    if (task.slices[0].part.range.begin != 0 &&
         std::ranges::binary_search(state_.pending_inputs, task.slices[0].input.path))
       later_parts.push_back(&task);
-    for (u64 shard = 0; shard < task.shards.size(); ++shard) {
-      const TokenCounts& counts = task.shards[shard].counts;
-      if (counts.tokens == 0) continue;
-      manifests[task.folder].shards.push_back(
-          {task.shard_name(shard), counts.documents, counts.tokens, task.row_offset});
-      add_with_parents(task.folder, with_shards);
-    }
   }
-  const auto finished_manifest = [&](const std::string& folder) {
-    const auto found = manifests.find(folder);
-    return TreeManifest{
-        true, {}, found == manifests.end() ? TreeManifest().shards : found->second.shards};
-  };
-
-  // From here on the run's shards count as finished, and no later run replaces them.
   share_out(later_parts.size(), [&](u64 i) { log_.save(*later_parts[i]); });
-  state_.finished_runs += has_run ? 1 : 0;
-  state_.pending_inputs.clear();
-  share_out(has_run ? 1 : 0, [&](u64 /*only*/) { log_.save(state_); });
+  if (!state_.pending_inputs.empty()) {
+    // From here on the run's shards count as finished, and no later run replaces them.
+    ++state_.finished_runs;
+    state_.pending_inputs.clear();
+    share_out(1, [&](u64 /*only*/) { log_.save(state_); });
+  }
+
+  const auto manifests = manifests_of(tasks, UINT64_MAX, true);
   share_out(state_.folders.size(), [&](u64 i) {
     const std::string& folder = state_.folders[i];
     remove_drafts(join(settings_.output, folder));
-    if (with_shards.contains(folder)) return write_manifest(folder, finished_manifest(folder));
+    if (manifests.contains(folder)) return write_manifest(folder, manifests.at(folder));
     remove_file(join(join(settings_.output, folder), kTreeManifestName));
   });
   share_out(1, [&](u64 /*only*/) {
     for (auto folder = state_.folders.rbegin(); folder != state_.folders.rend(); ++folder) {
-      if (!with_shards.contains(*folder)) rmdir(join(settings_.output, *folder).c_str());
+      if (!manifests.contains(*folder)) rmdir(join(settings_.output, *folder).c_str());
     }
     remove_drafts(settings_.output);
-    const auto top = read_tree_manifest(join(settings_.output, kTreeManifestName));
-    if (!top || !top->is_finished) write_skipped_list(tasks);
-    write_manifest("", finished_manifest(""));
+    write_manifest("", manifests.at(""));
   });
 }
 

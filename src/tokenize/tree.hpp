@@ -23,7 +23,9 @@ class TokenTree {
 
   /// Marks each folder that will change as unfinished, and then deletes the `discarded` shards.
   void begin(const std::vector<TokenizeTask>& tasks, const std::vector<TokenizeTask>& discarded);
-  /// Lists the shards and the skipped records of the complete `tasks`, and marks the tree finished.
+  /// Lists the records that the complete `tasks` have skipped.
+  void list_skipped(const std::vector<TokenizeTask>& tasks) const;
+  /// Lists their shards, and marks the tree as finished.
   void finish(const std::vector<TokenizeTask>& tasks);
 
  private:

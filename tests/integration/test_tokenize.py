@@ -226,7 +226,8 @@ def test_plain_text_is_read_only_where_it_is_asked_for():
     ):
         result = tokenize(*RUN[2:6], *flags, "-o", number)
         assert tokenized.documents(str(number)) == tokenized.expected("t.json", wanted)
-        assert any("more.json" in warning for warning in result["warnings"]) == (number < 2)
+        advised = set(re.findall(r"as in '\*(\S+)'", "".join(result["warnings"])))
+        assert advised == ({".json", ".txt", ".txt.gz"} if number < 2 else set())
 
 
 def test_a_file_with_two_names_is_read_once_and_copies_get_warnings():
@@ -282,6 +283,7 @@ def test_a_cut_archive_is_an_error_or_is_listed():
     line = int(re.search(r"a.jsonl.gz: line (\d+)", refusal(*RUN))[1])
     tokenize(*RUN, "--skip-bad-records")
     assert tokenized.documents("out") == tokenized.expected("t.json", texts[: line - 1])
+    assert tokenize(*RUN)["damaged"] == 1
     [listed] = tokenized.skipped("out")
     assert listed.startswith(f"a.jsonl.gz: line {line}: all from here on is lost")
 
@@ -295,7 +297,36 @@ def test_a_failed_checksum_is_never_skipped():
 
 def test_the_column_that_was_read_is_named():
     writers.parquet("raw/a.parquet", {"body": ["a fox"], "n": [1]})
-    assert "the column 'body' held the documents of 1 file" in cli.run("tokenize", *RUN).stderr
+    assert "give --text-column body" in refusal(*RUN)
+    stderr = cli.run("tokenize", *RUN, "--text-column=body").stderr
+    assert "the column 'body' held the documents of 1 file" in stderr
+
+
+def test_a_field_is_never_taken_for_the_text_by_its_type():
+    Path("raw").mkdir()
+    Path("raw/a.jsonl").write_text(lines_of([{"crawl": "CC-MAIN", "page": {"text": "real"}}]))
+    assert re.search("a.jsonl: line 1: .*--text-column", refusal(*RUN))
+
+
+def test_converting_hides_nothing_that_build_would_warn_of(texts):
+    writers.parquet("masked/a.parquet", {"input_ids": [[5, 6]], "labels": [[-100, 6]]})
+    assert "'labels' would be lost" in refusal("--data=masked", "-o", "a")
+    assert tokenize("--data=masked", "-o", "a", "--token-column=input_ids")["tokens"] == 2
+
+    tokenize(*RUN)
+    index = Path(shutil.copytree("out/web/2024", "split"), "000000-00000.idx")
+    os.remove("split/tokenized.json")
+    index.write_bytes(index.read_bytes()[:26] + bytes([2] + [0] * 7) + index.read_bytes()[34:])
+    assert "several sequences in a document" in refusal("--data=split", "-o", "b")
+
+    other = tokenized.train("other.json", ["other words"] * 9)
+    assert "different tokenizers" in refusal(
+        "--data=out", "--tokenizer", other, "--eod-id=0", "-o", "c"
+    )
+    tokenize("--data=out", "--shard-size=16K", "-o", "c")
+    assert tokenized.documents("c") == tokenized.documents("out")
+    catalogs = [cli.build(f"{tree}.h5", "--data", tree, "--seq-len=8") for tree in ("out", "c")]
+    assert cli.info(catalogs[0])["tokenizer"] == cli.info(catalogs[1])["tokenizer"]
 
 
 def test_flags_that_can_only_be_mistakes_leave_the_tree_open(texts):
@@ -342,7 +373,9 @@ def test_build_takes_the_tokenizer_from_the_tree_however_it_is_named(texts):
         assert cli.info("a.h5")["tokenizer"] == corpuscat.open("a.h5").tokenizer == wanted
         cli.run("verify", "a.h5")
         assert cli.build("b.h5", "--from=a.h5").read_bytes() == Path("a.h5").read_bytes()
-    cli.build("a.h5", "--data=out", "--seq-len=8", "--vocab-size=512", "--tokenizer=mine")
+    own = "--vocab-size=512", "--tokenizer=mine"
+    stderr = cli.run("build", "-o", "a.h5", "--data=out", "--seq-len=8", *own).stderr
+    assert "names the tokenizer 't', but 'mine' is declared" in stderr
     assert cli.info("a.h5")["tokenizer"] == wanted | {"name": "mine", "vocab_size": 512}
     for flag in "--eod-id=1", "--vocab-size=9", f"--tokenizer-sha256={'0' * 64}":
         stderr = cli.run("plan", "--data=out", "--seq-len=8", flag, status=1).stderr
@@ -379,6 +412,29 @@ def test_shards_without_a_record_get_a_warning_and_missing_ones_an_error(texts):
     assert "missing, though tokenized.json lists it" in cli.run(*plan, status=1).stderr
 
 
+def test_a_tree_that_was_tampered_with(texts):
+    tokenize(*RUN)
+    plan = "plan", "--data=out", "--seq-len=8"
+    assert "tokenised with no bos_id" in cli.run(*plan, "--bos-id=1").stderr
+    cli.run(*plan, "--exclude=web/2025", "--strict")
+    shutil.rmtree("out/web/2025")
+    assert "out/web/2025 is missing" in cli.run(*plan).stderr
+    cli.run(*plan, "--exclude=2025", "--strict")
+    for path in Path("out/web/2024").glob("000*"):
+        shutil.copy(path, "out/books")
+    assert "was another shard copied over it" in cli.run(*plan, status=1).stderr
+
+
+def test_links_to_the_shards_of_two_tokenizers_are_refused(texts):
+    tokenize(*RUN)
+    tokenize(*RUN[:-1], "other", "--eod-id=1")
+    os.mkdir("links")
+    for tree, folder in ("out", "books"), ("other", "web/2024"):
+        for ending in "idx", "bin":
+            os.symlink(f"../{tree}/{folder}/000000-00000.{ending}", f"links/{tree}.{ending}")
+    assert "different tokenizers" in cli.run("plan", "--data=links", "--seq-len=8", status=1).stderr
+
+
 def test_locate_shows_the_file_and_the_row(texts):
     tokenize(*RUN, "--shard-size=16K")
     cli.build("a.h5", "--data=out", "--seq-len=256")
@@ -393,6 +449,9 @@ def test_locate_shows_the_file_and_the_row(texts):
         f"from {first['file']}  row {first['row']}\n"
         in cli.run("locate", "a.h5", "--sample=0").stdout
     )
+    for path, warns in ("t.json", False), (tokenized.train("other.json", ["other"] * 9), True):
+        stderr = cli.run("locate", "a.h5", "--sample=0", "--tokenizer", path).stderr
+        assert ("is not the file that made the data" in stderr) == warns
     shutil.rmtree("out")
     tokenize(*RUN, "--shard-size=8K")
     result = cli.run("locate", "a.h5", "--sample=0")

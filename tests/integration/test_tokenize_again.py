@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -175,10 +176,45 @@ def test_lost_shards_are_written_again_with_the_same_bytes():
     tokenize(*SMALL)
     visible = lambda files: {name: own for name, own in files.items() if name[0] != "."}  # noqa: E731
     before = visible(tokenized.contents("out"))
-    for prefix in tokenized.prefixes("out")[1::3]:
-        os.remove(f"{prefix}.bin")
+    for prefix, ending in zip(tokenized.prefixes("out")[1::3], cycle(["bin", "idx", "columns"])):
+        os.remove(f"{prefix}.{ending}")
+    os.truncate("out/a/000000-00000.bin", 100)
     tokenize(*SMALL)
     assert visible(tokenized.contents("out")) == before
+
+
+def test_a_shard_that_cannot_be_written_again_is_left_alone_with_a_warning():
+    tokenize(*RUN, "--exclude=b")
+    os.remove("raw/a/00.jsonl")
+    os.remove("out/a/000000-00000.idx")
+    before = tokenized.contents("out")
+    [warning] = tokenize(*RUN, "--exclude=b")["warnings"]
+    assert "cannot be written again without" in warning
+    assert tokenized.contents("out") == before
+    os.remove("out/a/000000-00000.bin")
+    [warning] = tokenize(*RUN, "--exclude=b")["warnings"]
+    assert "a/00.jsonl, so the tree no longer has those documents" in warning
+    assert len(tokenized.documents("out/a")) == 11 * 20
+
+
+def test_an_input_that_was_packed_or_linked_since_is_not_read_twice():
+    tokenize(*SMALL)
+    subprocess.run(["gzip", "raw/a/00.jsonl"], check=True)
+    subprocess.run(["gunzip", "raw/b/stream.jsonl.gz"], check=True)
+    os.link("raw/a/05.jsonl", "raw/a/04a.jsonl")
+    stderr = refusal(*SMALL)
+    assert stderr.count("in another compression or format") == 2
+    assert "05.jsonl under a new name" in stderr
+
+
+def test_a_run_that_fails_to_add_leaves_earlier_catalogs_usable():
+    tokenize(*SMALL)
+    old = cli.build("old.h5", *PLAN[1:]).read_bytes()
+    write_lines("raw/a/new.jsonl", ["a", "b"], bad=[1])
+    refusal(*SMALL[:-1], "--text-column=text")
+    assert "unfinished" in cli.run(*PLAN, status=1).stderr
+    assert cli.build("same.h5", "--from=old.h5").read_bytes() == old
+    assert "from a/00.jsonl  row 0" in cli.run("locate", "old.h5", "--file=a/000000-00000").stdout
 
 
 def test_inputs_may_move_or_be_named_in_part_but_not_from_above():

@@ -118,7 +118,7 @@ TokenType token_type_of(const FlatTable& field) {
 }  // namespace
 
 ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
-                              const ShardOptions& options, bool wants_text) {
+                              const ShardOptions& options, std::optional<bool> wants_text) {
   constexpr u64 kFields = 1;
   if (schema.number<u16>(0) != 0) throw Malformed("the file is big-endian");
   const bool has_rows = is_from_hugging_face(schema);
@@ -128,7 +128,8 @@ ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
     columns.push_back(
         {std::string(field.vector(kName, 1).substr(0, 1024)), kind_of(field, has_rows)});
   }
-  const ColumnChoice choice = choose_record_column(path, columns, options, wants_text);
+  const ColumnChoice choice = wants_text ? choose_record_column(path, columns, options, *wants_text)
+                                         : choose_column(path, columns, options);
   ArrowColumn column{columns[choice.number].name, choice.number, choice.label_column};
   for (u64 i = 0; i < choice.number; ++i) pass_over(schema.table_at(kFields, i), 0, column);
 

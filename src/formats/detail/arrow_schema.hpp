@@ -24,8 +24,9 @@ struct ArrowColumn {
   u64 views_before = 0;
 };
 
-/// Chooses the column that holds the documents. Throws Malformed or DataError.
+/// Chooses the column that holds the documents: by `choose_record_column` if `wants_text` is given,
+/// and otherwise by `choose_column`. Throws Malformed or DataError.
 ArrowColumn find_arrow_column(const std::string& path, const FlatTable& schema,
-                              const ShardOptions& options, bool wants_text = false);
+                              const ShardOptions& options, std::optional<bool> wants_text = {});
 
 }  // namespace corpuscat

@@ -201,6 +201,19 @@ ColumnChoice choose_record_column(const std::string& path, std::span<const Colum
   const ColumnChoice choice = choose_column(path, columns, options);
   if (wants_text && choice.is_tokens && !options.token_column)
     chooser.require_no_text_beside(choice.number);
+  const std::string& name = columns[choice.number].name;
+  if (!choice.is_tokens && !options.text_column && name != "text") {
+    throw DataError(path, "",
+                    cat("there is no column 'text'; if '", name,
+                        "' holds the documents, give --text-column ", shell_word(name)));
+  }
+  if (choice.label_column != 0 && !options.token_column) {
+    throw DataError(path, "",
+                    cat("the column '", kLabelColumns.at(choice.label_column - 1),
+                        "' would be lost, so every token would count for the loss; if that is "
+                        "meant, give --token-column ",
+                        shell_word(name)));
+  }
   return choice;
 }
 

@@ -35,8 +35,9 @@ bool is_usual_column_name(std::string_view name);
 ColumnChoice choose_column(const std::string& path, std::span<const Column> columns,
                            const ShardOptions& options);
 
-/// Does the same, unless `wants_text`. Then a text outranks ids, and ids beside what may be a text
-/// are ambiguous.
+/// Does the same for `tokenize`, whose shards no longer show the choice to `build`. So a text must
+/// be named or be called "text", and ids beside labels must be named. With `wants_text`, a text
+/// outranks ids, and ids beside what may be a text are ambiguous.
 ColumnChoice choose_record_column(const std::string& path, std::span<const Column> columns,
                                   const ShardOptions& options, bool wants_text);
 

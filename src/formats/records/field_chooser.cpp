@@ -69,7 +69,11 @@ bool FieldChooser::add_by_option(std::string_view object) {
 }
 
 JsonField FieldChooser::choose(const std::string& path) const {
-  if (columns_.empty()) {  // The records will say what they lack.
+  const auto may_be_chosen = [&](const Column& column) {
+    return options_.shard.text_column || is_usual_column_name(column.name) ||
+           column.kind == Column::Kind::kTokens;
+  };
+  if (std::ranges::none_of(columns_, may_be_chosen)) {  // The records will say what they lack.
     const ShardOptions& named = options_.shard;
     if (named.token_column && !(named.text_column && options_.wants_text))
       return {*named.token_column, true};

@@ -24,7 +24,9 @@ void read_documents_as_records(const ShardFiles& files, Range /*part*/, RecordSi
     sink.add(content, type, sink.nothing_kept());
   };
   if (files.format.read(files, context, add).facts.oddity == Oddity::kLooseEnd)
-    throw DataError(files.data.path(), "", "data follows the end of its last document");
+    throw DataError(files.data.path(), "",
+                    "data follows the end of its last document; check --eod-id, or give "
+                    "--skip-bad-records to leave that data out");
 }
 
 /// A text file is no shard, so this is not in the table of formats.

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "cluster/job.hpp"
+#include "formats/token_tree.hpp"
+#include "scan/inventory.hpp"
+
+namespace corpuscat {
+
+/// What `corpuscat tokenize` has recorded of the shards that a scan found. All functions are
+/// collective, and throw DataError.
+class TreeRecords {
+ public:
+  /// Reads the manifests. Refuses an unfinished tree.
+  TreeRecords(const Job& job, const Inventory& inventory);
+
+  /// Refuses a shard that is not the one that its manifest lists, and warns of missing folders.
+  void check_shards(const Recipe& recipe) const;
+
+  /// Refuses a mix of tokenizers, among the trees or with `declared`. That gains each fact that it
+  /// lacks, and that is recorded for all shards.
+  void agree_on_tokenizer(DeclaredTokenizer& declared) const;
+
+ private:
+  struct Record {
+    const TreeManifest* manifest = nullptr;  ///< This is null if no manifest lists the shard.
+    const TreeManifest::Shard* shard = nullptr;
+  };
+
+  void find_records(const std::map<u64, std::string>& link_targets);
+  void warn_of_doubts(const DeclaredTokenizer& declared) const;
+  template <class T>
+  void merge(const char* key, std::optional<T> RecordedTokenizer::*fact, std::optional<T>& declared,
+             const auto& is_compatible) const;
+
+  const Job& job_;
+  const Inventory& inventory_;
+  std::map<std::string, TreeManifest, std::less<>> manifests_;  ///< The key is the folder.
+  std::vector<Record> records_;  ///< If there is any manifest, each shard has one of these.
+  /// These are the manifests that list a shard of the scan, by their paths.
+  std::map<std::string, const RecordedTokenizer*> tokenizers_;
+  bool covers_all_ = false;
+};
+
+}  // namespace corpuscat
