@@ -12,6 +12,12 @@ namespace corpuscat {
 inline constexpr std::string_view kTreeManifestName = "tokenized.json";
 inline constexpr std::string_view kSourcesEnding = ".sources";
 inline constexpr std::string_view kColumnsEnding = ".columns";
+inline constexpr std::string_view kWorkLogName = ".tokenize";
+
+inline bool is_side_file_of_tree(std::string_view name) {
+  return name == kTreeManifestName || name == kWorkLogName || name.ends_with(kSourcesEnding) ||
+         name.ends_with(kColumnsEnding);
+}
 
 /// What a tree says of the tokenizer that made its ids. Converted ids have no name and no hash.
 struct RecordedTokenizer {

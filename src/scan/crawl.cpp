@@ -9,6 +9,7 @@
 #include "formats/formats.hpp"
 #include "formats/manifests.hpp"
 #include "formats/records.hpp"
+#include "formats/token_tree.hpp"
 #include "scan/conventions.hpp"
 #include "scan/sources.hpp"
 #include "storage/folder.hpp"
@@ -174,7 +175,7 @@ class Crawler {
   }
 
   void skip(std::string_view name, Status::Kind kind, Listing& listing) {
-    ++listing.strays;
+    listing.strays += is_side_file_of_tree(name) ? 0 : 1;
     if (kind == Status::Kind::kFolder) return add(listing, name, Entry::Kind::kHiddenFolder);
     if (is_taken_by_fms(name)) add(listing, name, Entry::Kind::kStray);
     if (name.starts_with('.')) return;

@@ -34,22 +34,21 @@ void Appender::append(std::string_view bytes) {
 }
 
 void Appender::write(std::string_view bytes) {
-  constexpr u64 kSentAtOnce = u64{8} << 20;
+  constexpr u64 kFlushedAtOnce = u64{8} << 20;
   draft_.file().write(written_, bytes);
   written_ += bytes.size();
-  if (!durable_ || written_ < sent_to_disk_ + kSentAtOnce) return;
-  // This only starts the writing. Any error shows in the flush at the end.
-  sync_file_range(draft_.file().descriptor(), static_cast<off_t>(sent_to_disk_),
-                  static_cast<off_t>(written_ - sent_to_disk_), SYNC_FILE_RANGE_WRITE);
-  // The job never reads what it wrote. Pages that have reached the disk are freed, so that the next
-  // writes reuse them, which is quicker than taking others, and the inputs stay cached.
-  constexpr u64 kFreedBehind = 8 * kSentAtOnce;
-  const u64 first = sent_to_disk_ - least(sent_to_disk_, kFreedBehind);
-  if (first < sent_to_disk_) {
-    posix_fadvise(draft_.file().descriptor(), static_cast<off_t>(first),
-                  static_cast<off_t>(sent_to_disk_ - first), POSIX_FADV_DONTNEED);
+  if (!durable_ || written_ < flushed_ + kFlushedAtOnce) return;
+  if (flush_.valid()) {
+    if (flush_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return;
+    flush_.get();
   }
-  sent_to_disk_ = written_;
+  // If no thread can start, the flush is deferred until its result is asked for.
+  flush_ = std::async([this, end = flushed_ = written_] {
+    draft_.file().flush();
+    // The job does not read what it wrote. Freeing those pages lets the next writes reuse them,
+    // which is quicker than taking others, and keeps the inputs cached.
+    posix_fadvise(draft_.file().descriptor(), 0, static_cast<off_t>(end), POSIX_FADV_DONTNEED);
+  });
 }
 
 void Appender::widen() {
@@ -72,6 +71,7 @@ void Appender::widen() {
 
 void Appender::close() {
   write(std::exchange(buffer_, {}));
+  if (flush_.valid()) flush_.get();  // The system reports a failed write only once.
   if (durable_) draft_.file().flush();
 }
 

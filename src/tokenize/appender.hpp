@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "storage/draft.hpp"
 
 namespace corpuscat {
@@ -7,7 +9,7 @@ namespace corpuscat {
 /// A draft that is written from start to end, through a buffer. All functions throw DataError.
 class Appender {
  public:
-  /// With `durable`, the disk gets the bytes as they come, and has them all after `close`.
+  /// With `durable`, another thread keeps flushing, and the disk has all bytes after `close`.
   Appender(const std::string& target, bool durable) : draft_(target), durable_(durable) {}
 
   void append(std::string_view bytes);
@@ -30,7 +32,8 @@ class Appender {
   bool durable_;
   std::string buffer_;
   u64 written_ = 0;
-  u64 sent_to_disk_ = 0;
+  u64 flushed_ = 0;
+  std::future<void> flush_;  // It comes last, so that it ends before the draft does.
 };
 
 /// Appends 16-bit numbers to `to` as 32-bit ones.

@@ -131,12 +131,13 @@ class WorkReview {
       } else if (task.reading != reading_) {
         cause = cat("it was tokenised with ", task.reading, ", not with ", reading_);
       } else if (now->input.identity != slice.input.identity && disk.has_any) {
+        const bool mends = can_go_on && disk.leading < task.shards.size();
         journal_.warn("inputs with a new time",
                       cat(now->source.path,
                           " has been written or copied since it was tokenised. Its size and a "
-                          "sample of its bytes are the same, so it is not read again; if it was "
-                          "edited, delete ",
-                          shards_of(task)));
+                          "sample of its bytes are the same, so it is ",
+                          mends ? "read only for the missing shards" : "not read again",
+                          "; if it was edited, delete ", shards_of(task)));
       }
       if (cause.empty()) continue;
       has_changed = true;

@@ -1,5 +1,6 @@
 #include "tokenize/new_tasks.hpp"
 
+#include <bit>
 #include <map>
 #include <set>
 
@@ -28,9 +29,18 @@ struct CutInput {
   void fields(auto& archive) { archive(parts, faults); }
 };
 
+/// Three parts would keep one of two ranks idle for half the time. So a file with few parts gets a
+/// power of two of them, which the usual counts of ranks and threads divide.
+u64 part_bytes_for(u64 file_bytes, u64 shard_bytes) {
+  constexpr u64 kFewParts = 16;
+  const u64 parts = ceil_div(file_bytes, shard_bytes);
+  return parts > kFewParts ? shard_bytes : ceil_div(file_bytes, std::bit_ceil(parts));
+}
+
 /// Returns the parts of an input that no task has yet.
 CutInput missing_parts(const InputFile& file, const Coverage& covered, bool skips_damage) try {
-  std::vector<RecordPart> parts = cut_records(file.source, covered.shard_bytes);
+  std::vector<RecordPart> parts =
+      cut_records(file.source, part_bytes_for(file.input.bytes, covered.shard_bytes));
   if (parts.size() <= 1) parts = {{.bytes = file.input.bytes}};
   const u64 done = std::erase_if(parts, [&](const RecordPart& part) {
     return std::ranges::any_of(covered.parts, [&](Range range) {

@@ -26,7 +26,8 @@ class SliceRun {
         converter_(converter),
         writer_(writer),
         slice_(slice),
-        source_(find_input(context.inputs, slice.input.path)->source),
+        file_(*find_input(context.inputs, slice.input.path)),
+        source_(file_.source),
         start_(start),
         expansion_(unpacked_name(source_.path) == source_.path ? 1 : kUsualCompression) {}
 
@@ -59,7 +60,7 @@ class SliceRun {
   static constexpr u64 kUsualCompression = 4;
 
   void require_unchanged() const {
-    if (status_of(source_.path).identity != slice_.input.identity)
+    if (status_of(source_.path).identity != file_.input.identity)
       throw DataError(source_.path, "", "it changed, or went away, while the job was running");
   }
 
@@ -179,6 +180,7 @@ class SliceRun {
   Converter& converter_;
   TaskWriter& writer_;
   const Slice& slice_;
+  const InputFile& file_;  ///< It may be a later copy of the slice's input.
   const RecordSource& source_;
   TaskPosition start_;
   u64 expansion_;

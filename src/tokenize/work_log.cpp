@@ -74,7 +74,7 @@ LoadedTask load_task(const std::string& path) try {
 
 }  // namespace
 
-std::string WorkLog::folder() const { return join(output_, ".tokenize"); }
+std::string WorkLog::folder() const { return join(output_, kWorkLogName); }
 
 std::string WorkLog::stem_of(const TokenizeTask& task) const {
   Hasher hasher;

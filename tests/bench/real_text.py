@@ -10,6 +10,7 @@ import sys
 import tarfile
 import tempfile
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import zstandard
@@ -17,7 +18,7 @@ from huggingface_hub import hf_hub_download
 
 
 def documents_in(root):
-    """Yields "prose" or "code" with each text of the unpacked Debian packages."""
+    """Yields "prose", "code" or "headers" with each text of the unpacked Debian packages."""
     with gzip.open(root / "usr/share/dictd/gcide.dict.dz", "rt", errors="replace") as file:
         entries = re.split(r"(?<=\n\n)(?=\S)", file.read())
     for at in range(0, len(entries), 10):
@@ -31,14 +32,14 @@ def documents_in(root):
     [archive] = root.glob("usr/src/*.tar.xz")
     with tarfile.open(archive, "r|xz") as members:
         for member in members:
-            is_prose = "/Documentation/" in member.name
-            if member.isfile() and (is_prose or member.name.endswith(".c")):
-                text = members.extractfile(member).read().decode(errors="replace")
-                yield "prose" if is_prose else "code", text
+            kind = {".c": "code", ".h": "headers"}.get(Path(member.name).suffix)
+            kind = "prose" if "/Documentation/" in member.name else kind
+            if member.isfile() and kind:
+                yield kind, members.extractfile(member).read().decode(errors="replace")
 
 
 def texts(folder):
-    """Makes prose.jsonl and code.jsonl, each also in zstd."""
+    """Makes prose.jsonl and code.jsonl, each also in zstd, and all.jsonl with the headers too."""
     if (folder / "done").exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
@@ -47,11 +48,16 @@ def texts(folder):
         subprocess.run(["apt-get", "-qq", "download", *packages], cwd=name, check=True)
         for package in Path(name).glob("*.deb"):
             subprocess.run(["dpkg-deb", "-x", package, name], check=True)
-        with open(folder / "prose.jsonl", "w") as prose, open(folder / "code.jsonl", "w") as code:
+        with ExitStack() as stack:
+            files = {
+                kind: stack.enter_context(open(folder / f"{kind}.jsonl", "w"))
+                for kind in ("prose", "code", "all")
+            }
             for kind, text in documents_in(Path(name)):
                 if text.strip():  # datatrove would drop the others.
                     line = json.dumps({"text": text}, ensure_ascii=False)
-                    print(line, file=prose if kind == "prose" else code)
+                    for own in {kind, "all"} & files.keys():
+                        print(line, file=files[own])
     for kind in "prose", "code":
         with (
             open(folder / f"{kind}.jsonl", "rb") as plain,

@@ -1,12 +1,12 @@
 """`corpuscat tokenize` beside gigatoken, tokenizers 1.0, datatrove and Megatron's builder."""
 
-import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
-from itertools import islice
+from functools import partial
+from itertools import islice, pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ import zstandard
 from support import peer, tokenized
 
 from . import real_text
-from .measure import Row, in_turns, measured, seconds
+from .measure import THREADS, Row, in_turns, measured, median_seconds, seconds
 
 FAST = "gigatoken==0.10.0", "tokenizers==1.0.1", "orjson", "zstandard", "numpy"
 DATATROVE = "datatrove[io]==0.10.1", "tokenizers<1", "orjson", "zstandard"
@@ -81,10 +81,13 @@ class Bench:
         assert digest(self.theirs) == digest(self.ours), f"{tool} gives other ids"
         return took
 
-    def profile(self, took):
+    def shares(self):
         spent = self.result["thread_seconds"]
-        shares = ", ".join(f"{step} {own / sum(spent.values()):.0%}" for step, own in spent.items())
-        return f"{self.result['text_bytes'] / 1e6:.0f} MB at {self.result['text_bytes'] / 1e6 / took:.0f} MB/s; {shares}"
+        return ", ".join(f"{step} {own / sum(spent.values()):.0%}" for step, own in spent.items())
+
+    def profile(self, took):
+        size = self.result["text_bytes"] / 1e6
+        return f"{size:.0f} MB at {size / took:.0f} MB/s; {self.shares()}"
 
 
 def one_core(work):
@@ -127,8 +130,8 @@ def ranks(work):
             digests.add(digest(bench.ours))
         bench.clear()
 
-    for name in END_IDS:
-        run = bench.folder / "code.jsonl", *bench.flags(name), "--threads=1"
+    for source, name in product(["code.jsonl", "all.jsonl"], END_IDS):
+        run = bench.folder / source, *bench.flags(name), "--threads=1"
         bench.clear()
         digests.clear()
         one, two = in_turns(
@@ -138,7 +141,9 @@ def ranks(work):
             runs=5,
         )
         assert len(digests) == 1
-        yield Row(f"tokenize one plain file, {name}: two ranks against one", one, two, 1.8)
+        yield Row(
+            f"tokenize {source}, {name}: two ranks against one", one, two, 1.8, bench.profile(two)
+        )
 
 
 def convert(work):
@@ -159,12 +164,12 @@ def convert(work):
                 writer.write_table(pa.table({"input_ids": rows}), row_group_size=1000)
         (bench.folder / "ids.tmp").rename(source)
 
-    def with_megatron():
+    def with_megatron(uses_threads):
         builder = peer.indexed_dataset.IndexedDatasetBuilder(str(bench.theirs / "a.bin"), np.uint16)
-        for batch in pq.ParquetFile(source).iter_batches(1000, use_threads=False):
+        for batch in pq.ParquetFile(source).iter_batches(1000, use_threads=uses_threads):
             rows = batch.column(0)
             ids, offsets = rows.values.to_numpy(), rows.offsets.to_numpy().tolist()
-            for start, end in zip(offsets, offsets[1:]):
+            for start, end in pairwise(offsets):
                 builder.add_document(ids[start:end], [end - start])
         builder.finalize(str(bench.theirs / "a.idx"))
         for path in bench.theirs.iterdir():
@@ -175,19 +180,25 @@ def convert(work):
         shutil.rmtree(bench.theirs, ignore_errors=True)
         bench.theirs.mkdir()
 
-    pairs = [
-        (
-            seconds(with_megatron, clear_theirs),
-            seconds(lambda: bench.run_ours(source, through=ONE_CORE), bench.clear),
-        )
-        for _ in range(3)
-    ]
-    assert digest(bench.theirs) == digest(bench.ours)
-    theirs, ours = map(statistics.median, zip(*pairs))
-    note = (
-        f"{bench.result['tokens'] / 1e6:.0f} M tokens; {json.dumps(bench.result['thread_seconds'])}"
-    )
-    yield Row("convert Parquet ids, one core, against pyarrow and Megatron", theirs, ours, 5, note)
+    def write_as_much():
+        with open(bench.theirs / "floor", "wb") as file:
+            for _ in range(2 * bench.result["tokens"] >> 20):
+                file.write(bytes(1 << 20))
+            os.fsync(file.fileno())
+
+    for cores, through in (1, ONE_CORE), (THREADS, ()):
+        pairs = [
+            (
+                seconds(partial(with_megatron, cores > 1), clear_theirs),
+                seconds(partial(bench.run_ours, source, through=through), bench.clear),
+            )
+            for _ in range(5)
+        ]
+        assert digest(bench.theirs) == digest(bench.ours)
+        theirs, ours = map(statistics.median, zip(*pairs))
+        floor = median_seconds(write_as_much, clear_theirs, runs=3)
+        note = f"{bench.result['tokens'] / 1e6:.0f} M tokens; {bench.shares()}; writing as much takes {floor:.2f} s"
+        yield Row(f"convert Parquet ids, {cores} of the cores", theirs, ours, 5, note)
 
 
 def hard_inputs(folder):

@@ -379,7 +379,6 @@ ANY_TABLE = {"jsonl": jsonl("a.jsonl"), "parquet": parquet(), "arrow": arrow()}
     [
         ({"input_ids": [5], "text": "a"}, [], "a"),
         ({"tokens": ["x"], "text": "a"}, [], "a"),
-        ({"n": 1, "content": "a"}, [], "a"),
         ({"text": "a", "body": "b"}, ["--text-column", "body"], "b"),
         ({"n": 1, "m": {"n": 2, "a": {"b": "c"}}}, ["--text-column", "m.a.b"], "c"),
         ({"m": {"a": "nested"}, "m.a": "literal"}, ["--text-column", "m.a"], "literal"),
@@ -392,11 +391,13 @@ def test_the_column_of_text(name, row, flags, text, tokenizer, text_job):
 
 
 @pytest.mark.parametrize("name", ANY_TABLE)
-@pytest.mark.parametrize("row", [{"a": "x", "b": "y"}, {"input_ids": [5], "content": "y"}])
-def test_an_ambiguous_column(name, row, text_job):
+@pytest.mark.parametrize(
+    "row", [{"content": "y"}, {"a": "x", "b": "y"}, {"input_ids": [5], "content": "y"}]
+)
+def test_a_column_of_text_is_never_guessed(name, row, text_job):
     ANY_TABLE[name]([row])
     message = tokenized.refusal(*text_job)
-    assert "could hold the documents" in message and "--text-column" in message
+    assert all(f"'{column}'" in message for column in row) and "--text-column" in message
 
 
 @pytest.mark.parametrize("name", ANY_TABLE)

@@ -38,7 +38,7 @@ def excluded(path):
 def readme(output):
     assert len(train("run.h5")) == 20_000_000 // 256
     assert len(train("run.h5")[0]) == 257
-    assert all(corpus.name in output for corpus in Path("data").iterdir())
+    assert all(corpus.name in output for corpus in Path("raw").iterdir())
 
 
 def cluster(output):
