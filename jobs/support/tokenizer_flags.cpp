@@ -51,7 +51,7 @@ std::string end_candidates(const Tokenizer& tokenizer) {
   constexpr u64 kMostListed = 12;
   std::vector<SpecialToken> tokens = tokenizer.special_tokens();
   if (tokens.empty()) return "the tokenizer has no special token";
-  std::ranges::stable_partition(tokens, [](const SpecialToken& token) {
+  std::stable_partition(tokens.begin(), tokens.end(), [](const SpecialToken& token) {
     const std::string name = lower_case(token.text);
     return std::ranges::any_of(std::array{"end", "eos", "eod", "eot", "</s>", "sep"},
                                [&](const char* word) { return name.find(word) != name.npos; });
