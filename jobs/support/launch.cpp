@@ -106,7 +106,8 @@ u64 io_threads_within_limits(const Communicator& comm, u64 wanted) {
   const u64 by_files = (spare - least(spare, kKeptFree)) / kDescriptorsPerThread;
   // Were one rank to take all that are allowed, another could not start its first.
   const u64 by_threads = thread_limit() / 2 / comm.local_size();
-  return most(1, least(wanted, least(by_files, by_threads)));
+  const u64 by_memory = stacks_within_memory_limit() / 8;  // The rest is for the work itself.
+  return most(1, std::min({wanted, by_files, by_threads, by_memory}));
 }
 
 int launch(Flags& flags, const Words& words, const std::function<void(const Job&)>& work) {

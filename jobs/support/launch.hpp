@@ -13,8 +13,8 @@ int launch(Flags& flags, const Words& words, const std::function<void(const Job&
 /// Collective. Returns the value of --threads, or else this rank's share of the cores that it may
 /// use.
 u64 threads_of(const Communicator& comm, const Flags& flags);
-/// Returns `wanted`, or fewer if `ulimit -u` has no room for them, or `ulimit -n` none for their
-/// files.
+/// Returns `wanted`, or fewer if `ulimit -u` has no room for them, `ulimit -n` none for their
+/// files, or a limit on memory none for their stacks.
 u64 io_threads_within_limits(const Communicator& comm, u64 wanted);
 
 void add_output_flags(Flags& flags);

@@ -1,6 +1,7 @@
 #include "base/machine.hpp"
 
 #include <linux/magic.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -120,6 +121,19 @@ u64 thread_limit() {
     if (u64 value = 0; std::ifstream(folder + "/pids.max") >> value) limit = least(limit, value);
   }
   return limit;
+}
+
+u64 stacks_within_memory_limit() {
+  rlimit data{};
+  rlimit addresses{};
+  getrlimit(RLIMIT_DATA, &data);
+  getrlimit(RLIMIT_AS, &addresses);
+  pthread_attr_t defaults;
+  size_t stack_bytes = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &stack_bytes);
+  pthread_attr_destroy(&defaults);
+  return least(data.rlim_cur, addresses.rlim_cur) / stack_bytes;
 }
 
 u64 spare_threads(u64 wanted) {

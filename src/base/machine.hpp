@@ -44,6 +44,10 @@ u64 spare_descriptors();
 /// included.
 u64 thread_limit();
 
+/// Returns how many threads' stacks would fill `ulimit -d` or `ulimit -v`. Those limits count a
+/// whole stack, however little of it is used.
+u64 stacks_within_memory_limit();
+
 /// Returns how many of `wanted` more threads this process can start now.
 u64 spare_threads(u64 wanted);
 

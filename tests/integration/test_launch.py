@@ -218,6 +218,16 @@ def test_a_low_limit_on_open_files_means_fewer_threads():
 
 
 @pytest.mark.unsanitized
+def test_threads_that_wait_leave_room_under_a_limit_on_memory():
+    os.makedirs("data/a")
+    for number in range(1000):
+        Path(f"data/a/{number}.jsonl").write_text('{"text": "a"}\n')
+    through = "prlimit", f"--data={400 << 20}", *cli.watched("data", delay=5000)
+    cli.run("scan", "data", "-o", "out.h5", "--threads=2", through=through)
+    assert cli.info("out.h5")["files"] == 1000
+
+
+@pytest.mark.unsanitized
 def test_a_low_limit_on_processes_means_fewer_threads_or_names_the_remedy(corpora):
     """Root knows no such limit. So the job's real user is one that has no other process."""
     user = ["setpriv", "--ruid=54321", "--bounding-set=-sys_resource,-sys_admin"]
