@@ -4,6 +4,7 @@
 #include <parquet/column_page.h>
 #include <parquet/encoding.h>
 
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -205,10 +206,29 @@ class TokenRows {
   }
 
   u64 decode(u64 count) {
-    if (values_->Decode(tokens_.data() + decoded_, static_cast<int>(count)) !=
-        static_cast<int>(count))
+    Value* const to = tokens_.data() + decoded_;
+    if (values_ == dictionary_.get()) {
+      for (u64 done = 0; done < count; done += kStep)
+        look_up(to + done, static_cast<int>(least(kStep, count - done)));
+    } else if (values_->Decode(to, static_cast<int>(count)) != static_cast<int>(count)) {
       refuse_page();
+    }
     return count;
+  }
+
+  /// Decodes at most `kStep` values of the dictionary. The library's own lookup is slower.
+  void look_up(Value* to, int count) {
+    std::array<std::int32_t, kStep> indices;
+    if (dictionary_->DecodeIndices(count, indices.data()) != count) refuse_page();
+    const Value* entries = nullptr;
+    std::int32_t size = 0;
+    dictionary_->GetDictionary(&entries, &size);
+    const auto end = static_cast<u32>(size);
+#pragma GCC unroll 8
+    for (int i = 0; i < count; ++i) {
+      if (static_cast<u32>(indices[i]) >= end) refuse_page();
+      to[i] = entries[indices[i]];
+    }
   }
 
   bool is_wanted() const { return rows_begun_ > request_.rows.begin; }
