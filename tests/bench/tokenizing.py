@@ -5,6 +5,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice, pairwise, product
 from pathlib import Path
@@ -18,7 +19,7 @@ import zstandard
 from support import peer, tokenized
 
 from . import real_text
-from .measure import THREADS, Row, in_turns, measured, median_seconds, seconds
+from .measure import THREADS, Row, measured, median_seconds, seconds
 
 FAST = "gigatoken==0.10.0", "tokenizers==1.0.1", "orjson", "zstandard", "numpy"
 DATATROVE = "datatrove[io]==0.10.1", "tokenizers<1", "orjson", "zstandard"
@@ -115,35 +116,39 @@ def datatrove(work):
         tenth.write_bytes(zstandard.compress(b"".join(islice(lines, 0, None, 10))))
     for source in bench.folder / "prose.jsonl.zst", tenth:
         for name in END_IDS:
-            ours = statistics.median(bench.time_ours(source, name) for _ in range(5))
+            # Our runs lie on both sides of the peer's, so that one slow spell does not hit them all.
+            before = [bench.time_ours(source, name) for _ in range(5)]
             theirs = bench.time_peer(python, "datatrove", source, name)
+            ours = statistics.median(before + [bench.time_ours(source, name) for _ in range(5)])
             title = f"tokenize {source.name}, {name}, one core, against datatrove"
             yield Row(title, theirs, ours, 80, bench.profile(ours))
 
 
 def ranks(work):
+    """Two whole jobs at once share nothing but the machine, so they show what it allows."""
     bench = Bench(work)
-    digests = set()
 
     def clear():
-        if bench.ours.exists():
-            digests.add(digest(bench.ours))
         bench.clear()
+        shutil.rmtree(bench.theirs, ignore_errors=True)
+
+    def two_jobs(*flags):
+        with ThreadPoolExecutor() as pool:
+            other = pool.submit(tokenized.tokenize, "--data", *flags, "-o", bench.theirs, ranks=1)
+            bench.run_ours(*flags, ranks=1)
+            other.result()
 
     for source, name in product(["code.jsonl", "all.jsonl"], END_IDS):
-        run = bench.folder / source, *bench.flags(name), "--threads=1"
-        bench.clear()
-        digests.clear()
-        one, two = in_turns(
-            lambda run=run: bench.run_ours(*run, ranks=1),
-            lambda run=run: bench.run_ours(*run, ranks=2),
-            clear,
-            runs=5,
-        )
+        flags = bench.folder / source, *bench.flags(name), "--threads=1"
+        runs = two_jobs, partial(bench.run_ours, ranks=1), partial(bench.run_ours, ranks=2)
+        times, digests = {run: [] for run in runs}, set()
+        for run in runs * 5:
+            times[run].append(seconds(partial(run, *flags), clear))
+            digests.add(digest(bench.ours))
         assert len(digests) == 1
-        yield Row(
-            f"tokenize {source}, {name}: two ranks against one", one, two, 1.8, bench.profile(two)
-        )
+        both, one, two = map(statistics.median, times.values())
+        note = f"two separate jobs reach {2 * one / both:.2f}x; {bench.profile(two)}"
+        yield Row(f"tokenize {source}, {name}: two ranks against one", one, two, 1.8, note)
 
 
 def convert(work):
