@@ -133,7 +133,7 @@ void take_over_records(const Job& job, const Inventory& inventory, RecordedToken
                declared.sha256);
 }
 
-nlohmann::ordered_json counts_json(const TokenCounts& counts, u64 shards) {
+nlohmann::ordered_json counts_json(const TokenizeCounts& counts, u64 shards) {
   return {{"shards", shards},          {"documents", counts.documents},
           {"tokens", counts.tokens},   {"text_bytes", counts.text_bytes},
           {"empty", counts.empty},     {"converted", counts.converted},
@@ -171,7 +171,7 @@ void print_summary(const Job& job, const Flags& flags, const TokenizeSettings& s
     std::cout << json_text(result);
     return;
   }
-  const TokenCounts& tree = summary.tree;
+  const TokenizeCounts& tree = summary.tree;
   std::cout << printable(settings.output) << ": " << counted(tree.tokens, "token") << " in "
             << counted(tree.documents, "document") << " and " << counted(summary.shards, "shard")
             << ", from " << counted(summary.inputs, "file") << "\n";

@@ -58,7 +58,7 @@ class TaskCheck {
       const SourceRun source = sources->of(drawn[i].document);
       by_row[source.file][source.row] = drawn[i];
     }
-    for (const Slice& slice : task_.slices) {
+    for (const InputSlice& slice : task_.slices) {
       if (const auto rows = by_row.find(slice.input.path); rows != by_row.end())
         check_slice(find_input(inputs, slice.input.path)->source, slice, rows->second);
     }
@@ -68,7 +68,7 @@ class TaskCheck {
  private:
   struct AllFound {};
 
-  void check_slice(const RecordSource& source, const Slice& slice,
+  void check_slice(const RecordSource& source, const InputSlice& slice,
                    const std::map<u64, DrawnDocument>& rows) try {
     u64 first = 0;
     auto next = rows.begin();
@@ -120,11 +120,11 @@ Draw draw_documents(const std::vector<InputFile>& inputs, const std::vector<Toke
   std::vector<Stretch> shards;
   u64 total = 0;
   for (const TokenizeTask& task : tasks) {
-    const bool is_given = std::ranges::all_of(task.slices, [&](const Slice& slice) {
+    const bool is_given = std::ranges::all_of(task.slices, [&](const InputSlice& slice) {
       return find_input(inputs, slice.input.path) != nullptr;
     });
     for (u64 s = 0; is_given && s < task.shards.size(); ++s) {
-      const TokenCounts& counts = task.shards[s].counts;
+      const TokenizeCounts& counts = task.shards[s].counts;
       if (counts.tokens != 0) shards.push_back({&task, s, total += counts.documents});
     }
   }

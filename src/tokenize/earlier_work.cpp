@@ -25,7 +25,7 @@ struct ShardsOnDisk {
 ShardsOnDisk shards_on_disk(const TokenizeTask& task, const std::string& output) {
   ShardsOnDisk found;
   for (u64 shard = 0; shard < task.shards.size(); ++shard) {
-    const TokenCounts& counts = task.shards[shard].counts;
+    const TokenizeCounts& counts = task.shards[shard].counts;
     const auto size_of = [&](std::string_view ending) -> std::optional<u64> {
       const std::string path = task.shard_prefix(output, shard).append(ending);
       const Status status = status_of(path);
@@ -70,7 +70,7 @@ class WorkReview {
     std::map<std::pair<u64, u64>, const Input*> by_content;
     std::map<std::string_view, std::string_view> absent_by_stem;
     for (const TokenizeTask& task : work_.kept) {
-      for (const Slice& slice : task.slices) {
+      for (const InputSlice& slice : task.slices) {
         logged.insert(slice.input.path);
         by_content.try_emplace({slice.input.bytes, slice.input.sample}, &slice.input);
         if (find_input(inputs_, slice.input.path) == nullptr)
@@ -107,7 +107,7 @@ class WorkReview {
 
   /// A catalog may use the shards of a finished run, so they are never replaced by others.
   bool review_finished(TokenizeTask& task, const ShardsOnDisk& disk) {
-    const auto absent = std::ranges::find_if(task.slices, [&](const Slice& slice) {
+    const auto absent = std::ranges::find_if(task.slices, [&](const InputSlice& slice) {
       return find_input(inputs_, slice.input.path) == nullptr;
     });
     const bool can_go_on = absent == task.slices.end();
@@ -122,7 +122,7 @@ class WorkReview {
       return false;
     }
     bool has_changed = false;
-    for (const Slice& slice : task.slices) {
+    for (const InputSlice& slice : task.slices) {
       const InputFile* now = find_input(inputs_, slice.input.path);
       if (now == nullptr) continue;
       std::string cause;
@@ -164,7 +164,7 @@ class WorkReview {
 
   bool review_unfinished(TokenizeTask& task, const ShardsOnDisk& disk) {
     const bool is_done = disk.leading == task.shards.size() && task.is_complete();
-    for (const Slice& slice : task.slices) {
+    for (const InputSlice& slice : task.slices) {
       const InputFile* now = find_input(inputs_, slice.input.path);
       const char* cause = nullptr;
       if (now == nullptr) {

@@ -51,7 +51,7 @@ std::string base_of_tree(const Inventory& inventory, const std::string& earlier,
   if (tasks.empty()) return common;
   const std::vector<InputFile> inputs = inputs_below(inventory, common);
   for (const TokenizeTask& task : tasks) {
-    for (const Slice& slice : task.slices) {
+    for (const InputSlice& slice : task.slices) {
       const InputFile* now = find_input(inputs, slice.input.path);
       if (now != nullptr && now->input.bytes != 0 && now->input.has_content_of(slice.input))
         return common;

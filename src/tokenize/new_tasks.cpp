@@ -62,7 +62,7 @@ class TaskGrouper {
     for (const TokenizeTask& task : kept) taken_.emplace(task.folder, task.number);
   }
 
-  void add(const Slice& slice, u64 shard_bytes) {
+  void add(const InputSlice& slice, u64 shard_bytes) {
     const std::string folder(parent_of(slice.input.path));
     const std::string mark = held_out_mark(slice.input.path);
     const bool joins = is_open_ && slice.is_whole() && tasks.back().folder == folder &&
@@ -101,7 +101,7 @@ std::vector<TokenizeTask> new_tasks(const Job& job, const TokenizeSettings& sett
                                     const std::vector<TokenizeTask>& kept) {
   std::vector<Coverage> coverage(inputs.size(), {.shard_bytes = settings.shard_bytes});
   for (const TokenizeTask& task : kept) {
-    for (const Slice& slice : task.slices) {
+    for (const InputSlice& slice : task.slices) {
       const InputFile* file = find_input(inputs, slice.input.path);
       if (file == nullptr) continue;
       Coverage& covered = coverage[file - inputs.data()];

@@ -19,7 +19,7 @@ struct FailureInVisit {
 /// Reads one slice, and hands its documents to the writer in order.
 class SliceRun {
  public:
-  SliceRun(TaskContext& context, Converter& converter, TaskWriter& writer, const Slice& slice,
+  SliceRun(TaskContext& context, Converter& converter, TaskWriter& writer, const InputSlice& slice,
            TaskPosition start)
       : context_(context),
         settings_(context.settings),
@@ -179,7 +179,7 @@ class SliceRun {
   const TokenizeSettings& settings_;
   Converter& converter_;
   TaskWriter& writer_;
-  const Slice& slice_;
+  const InputSlice& slice_;
   const InputFile& file_;  ///< It may be a later copy of the slice's input.
   const RecordSource& source_;
   TaskPosition start_;

@@ -9,7 +9,7 @@
 
 namespace corpuscat {
 
-TokenCounts& TokenCounts::operator+=(const TokenCounts& other) {
+TokenizeCounts& TokenizeCounts::operator+=(const TokenizeCounts& other) {
   documents += other.documents;
   tokens += other.tokens;
   text_bytes += other.text_bytes;
@@ -22,8 +22,8 @@ TokenCounts& TokenCounts::operator+=(const TokenCounts& other) {
   return *this;
 }
 
-TokenCounts TokenizeTask::counts() const {
-  TokenCounts sum;
+TokenizeCounts TokenizeTask::counts() const {
+  TokenizeCounts sum;
   for (const WrittenShard& shard : shards) sum += shard.counts;
   return sum;
 }

@@ -29,7 +29,7 @@ struct InputFile {
 };
 
 /// An input, or a part of one.
-struct Slice {
+struct InputSlice {
   Input input;
   RecordPart part;
 
@@ -43,7 +43,7 @@ struct TaskPosition {
   u64 row = 0;
 };
 
-struct TokenCounts {
+struct TokenizeCounts {
   u64 documents = 0;
   u64 tokens = 0;
   u64 text_bytes = 0;
@@ -54,12 +54,12 @@ struct TokenCounts {
   u64 damaged = 0;       ///< This many of those stand for the rest of a damaged file.
   u64 kept_columns = 0;  ///< Bit n says that a document had kept column n.
 
-  TokenCounts& operator+=(const TokenCounts& other);
+  TokenizeCounts& operator+=(const TokenizeCounts& other);
 };
 
 /// A shard that a task has written. One without tokens has no files.
 struct WrittenShard {
-  TokenCounts counts;
+  TokenizeCounts counts;
   TaskPosition end;  ///< The task's next shard starts here.
 };
 
@@ -70,7 +70,7 @@ struct TokenizeTask {
   u64 shard_bytes = 0;
   std::string reading;  ///< This spells the options that chose the columns.
   /// These are whole inputs of the folder that were joined, or else one part of an input.
-  std::vector<Slice> slices;
+  std::vector<InputSlice> slices;
 
   std::vector<WrittenShard> shards;
   /// The last slice has this many rows and lines. They are known once the task is complete.
@@ -84,7 +84,7 @@ struct TokenizeTask {
     return shards.empty() ? TaskPosition() : shards.back().end;
   }
   bool is_complete() const { return resume_position().slice == slices.size(); }
-  TokenCounts counts() const;
+  TokenizeCounts counts() const;
   /// Returns a shard's name without an ending.
   std::string shard_name(u64 shard) const;
   /// Returns its path, given the tree's top.

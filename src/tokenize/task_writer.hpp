@@ -43,7 +43,7 @@ class TaskWriter {
     std::optional<Appender> skipped;
     std::vector<u32> lengths;
     u8 width = 2;
-    TokenCounts counts;
+    TokenizeCounts counts;
     /// A document at this position continues the last line of the sources.
     TaskPosition next{UINT64_MAX, 0};
   };

@@ -39,7 +39,7 @@ TokenizeSummary sum_up_tasks(const std::vector<TokenizeTask>& tasks,
     const TokenizeTask& task = tasks[t];
     if (task.slices[0].part.range.begin == 0) summary.inputs += task.slices.size();
     for (u64 s = 0; s < task.shards.size(); ++s) {
-      const TokenCounts& counts = task.shards[s].counts;
+      const TokenizeCounts& counts = task.shards[s].counts;
       const u64 files = counts.tokens == 0 ? 0 : 1;
       summary.tree += counts;
       summary.shards += files;
@@ -53,14 +53,14 @@ TokenizeSummary sum_up_tasks(const std::vector<TokenizeTask>& tasks,
 
 /// Refuses a result that can only come from a wrong flag, while a new run can still replace it.
 void refuse_empty_results(const TokenizeSettings& settings, const std::vector<TokenizeTask>& tasks,
-                          const TokenCounts& tree) {
+                          const TokenizeCounts& tree) {
   if (tree.tokens == 0) {
     throw DataError(settings.output, "",
                     tree.skipped == 0
                         ? "the inputs hold no document"
                         : cat("all records are bad; see ", kSkippedListName, " there"));
   }
-  TokenCounts alike;
+  TokenizeCounts alike;
   const std::string reading = reading_of(settings);
   for (const TokenizeTask& task : tasks) {
     if (task.reading == reading) alike += task.counts();
@@ -72,7 +72,8 @@ void refuse_empty_results(const TokenizeSettings& settings, const std::vector<To
   }
 }
 
-void warn_of_results(const TokenizeSettings& settings, const TokenCounts& tree, Journal& journal) {
+void warn_of_results(const TokenizeSettings& settings, const TokenizeCounts& tree,
+                     Journal& journal) {
   if (tree.skipped != 0) {
     journal.warn("skipped records",
                  cat("the tree lacks ", counted(tree.skipped - tree.damaged, "bad record"),

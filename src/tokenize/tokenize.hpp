@@ -7,8 +7,8 @@
 namespace corpuscat {
 
 struct TokenizeSummary {
-  TokenCounts tree;      ///< These cover the whole tree.
-  TokenCounts this_run;  ///< These cover the shards that this run wrote.
+  TokenizeCounts tree;      ///< These cover the whole tree.
+  TokenizeCounts this_run;  ///< These cover the shards that this run wrote.
   u64 shards = 0;
   u64 new_shards = 0;
   u64 inputs = 0;   ///< This counts the files that the tree's shards come from.

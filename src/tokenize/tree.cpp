@@ -64,7 +64,7 @@ std::map<std::string, TreeManifest> manifests_of(const std::vector<TokenizeTask>
   std::set<std::string> folders;
   for (const TokenizeTask& task : tasks) {
     for (u64 shard = 0; task.run < runs && shard < task.shards.size(); ++shard) {
-      const TokenCounts& counts = task.shards[shard].counts;
+      const TokenizeCounts& counts = task.shards[shard].counts;
       if (counts.tokens == 0) continue;
       manifests[task.folder].shards.push_back(
           {task.shard_name(shard), counts.documents, counts.tokens, task.row_offset});
@@ -142,7 +142,7 @@ void TokenTree::begin(const std::vector<TokenizeTask>& tasks,
   for (const TokenizeTask& task : tasks) {
     if (task.is_complete() && task.run < state_.finished_runs) continue;
     add_with_parents(task.folder, changing);
-    for (const Slice& slice : task.slices) pending.insert(slice.input.path);
+    for (const InputSlice& slice : task.slices) pending.insert(slice.input.path);
   }
   if (pending.empty() && discarded.empty()) return;
   const std::vector<std::string> folders(changing.begin(), changing.end());
@@ -230,7 +230,7 @@ void TokenTree::finish(const std::vector<TokenizeTask>& tasks) {
 void number_parts(std::vector<TokenizeTask>& tasks) {
   std::map<std::pair<std::string_view, u64>, TokenizeTask*> parts;
   for (TokenizeTask& task : tasks) {
-    const Slice& slice = task.slices[0];
+    const InputSlice& slice = task.slices[0];
     if (!slice.is_whole()) parts[{slice.input.path, slice.part.range.begin}] = &task;
   }
   const TokenizeTask* before = nullptr;

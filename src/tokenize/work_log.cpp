@@ -19,9 +19,9 @@ namespace corpuscat {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, begin, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordPart, range, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Input, path, bytes, sample, identity)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slice, input, part)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputSlice, input, part)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TaskPosition, slice, row)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TokenCounts, documents, tokens, text_bytes, empty, converted,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TokenizeCounts, documents, tokens, text_bytes, empty, converted,
                                    without_eod, skipped, damaged, kept_columns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WrittenShard, counts, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TokenizeTask, folder, number, run, shard_bytes, reading, slices,
