@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+DEFINITION = re.compile(r"(?:struct|class|union|enum class|enum) ([\w:]+) [^;]*\{")
+
 
 def types_in(path: Path) -> Iterator[str]:
     """Yields the full names of the types that other files can see. The file must be formatted."""
@@ -20,9 +22,8 @@ def types_in(path: Path) -> Iterator[str]:
             namespaces.append(opened[1])
         elif line.startswith("}  // namespace"):
             namespaces.pop()
-        elif defined := re.match(r"(?:struct|class|union|enum class|enum) ([\w:]+) [^;]*\{", line):
-            if "" not in namespaces:
-                yield "::".join([*namespaces, defined[1]])
+        elif "" not in namespaces and (defined := DEFINITION.match(line)):
+            yield "::".join([*namespaces, defined[1]])
 
 
 def main() -> int:
