@@ -2,6 +2,7 @@
 // Usage: read_documents CATALOG [EOD_ID [FAIL]]
 // A shard's line is "shard PATH". Each document's line is "tokens" and its ids, or "bytes" and its
 // bytes in hexadecimal. With FAIL, the visitor throws at the first document.
+#include <future>
 #include <iostream>
 
 #include "formats/content_sample.hpp"
@@ -36,9 +37,12 @@ void run(const std::vector<std::string>& words) {
   for (u64 file = 0; file < files.size(); ++file) {
     const std::string path = files.full_path(file);
     std::cout << "shard " << path << '\n';
-    read_documents(open_shard(path, files.format_of(file), files.entry_of(file)),
-                   stored_facts(files, file), stored_options(files, file, general),
-                   words.size() > 2 ? fail : print);
+    // Each shard gets a thread that then ends, as the threads of the program do.
+    std::async(std::launch::async, [&] {
+      read_documents(open_shard(path, files.format_of(file), files.entry_of(file)),
+                     stored_facts(files, file), stored_options(files, file, general),
+                     words.size() > 2 ? fail : print);
+    }).get();
   }
 }
 
