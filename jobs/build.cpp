@@ -33,13 +33,14 @@ Json build_run(const Job& job, const Flags& flags, BuildRequest& request, const 
   catalog.open(output);
   job.journal.note(cat("building on ", counted(job.comm.size(), "rank"), " of ",
                        counted(job.threads, "thread"), ", ", device->name()));
-  const ScannedData data = scan_for_run(job, recipe, lineage, scan_checkpoint(job, output));
+  const ScannedData data =
+      scan_for_run(job, *device, recipe, lineage, scan_checkpoint(job, output));
   OrderedSplits splits = order_splits(job, *device, recipe, data.inventory, lineage);
   catalog.declare_run(data.inventory, splits);
   Json more = review_plan(job, flags, {recipe, lineage, data, splits.plans, request.readers});
   catalog.write_files();
   catalog.write_splits(std::move(splits.orders));
-  catalog.publish(data.inventory);
+  catalog.publish(data.inventory, more.is_null() ? Words() : more["warnings"].get<Words>());
   return more;
 }
 

@@ -5,6 +5,7 @@
 #include "export/fms_counts.hpp"
 #include "storage/draft.hpp"
 #include "support/flags.hpp"
+#include "support/whole_shards.hpp"
 
 namespace corpuscat {
 
@@ -22,7 +23,9 @@ int run_export_fms(const Words& words) {
     for (const std::string_view name : split_at(list, ',')) datasets.emplace_back(trim(name));
   }
   Journal journal(true);
-  auto texts = fms_count_files(CatalogFile(flags.only_positional("catalog")), datasets, journal);
+  const CatalogFile catalog(flags.only_positional("catalog"));
+  warn_of_whole_shards(catalog, journal);
+  auto texts = fms_count_files(catalog, datasets, journal);
   journal.close();
   if (flags.has("output")) {
     if (texts.size() > 1)

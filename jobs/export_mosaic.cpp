@@ -6,6 +6,7 @@
 #include "export/mosaic_index.hpp"
 #include "storage/draft.hpp"
 #include "support/flags.hpp"
+#include "support/whole_shards.hpp"
 
 namespace corpuscat {
 
@@ -17,6 +18,8 @@ int run_export_mosaic(const Words& words) {
             "Replace an index.json that is there. Shards that only it lists are then in none");
   if (!flags.parse(words)) return 0;
   const CatalogFile catalog(flags.only_positional("catalog"));
+  Journal journal(true);
+  warn_of_whole_shards(catalog, journal);
   const std::string folder =
       absolute(flags.text("dir", std::string(catalog.strings(arrays::kLocationRoot)[0])));
   const std::string path = join(folder, "index.json");

@@ -19,7 +19,7 @@ Json forecast_run(const Job& job, BuildRequest& request, const std::string& argu
   Recipe& recipe = request.recipe;
   const Lineage& lineage = request.lineage;
   const std::unique_ptr<Device> device = choose_device(job, request.device);
-  const ScannedData data = scan_for_run(job, recipe, lineage, std::nullopt);
+  const ScannedData data = scan_for_run(job, *device, recipe, lineage, std::nullopt);
   const OrderedSplits splits = order_splits(job, *device, recipe, data.inventory, lineage);
   CatalogBuilder catalog(job, recipe, lineage);
   catalog.declare_run(data.inventory, splits);

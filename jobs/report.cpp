@@ -6,6 +6,7 @@
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
+#include "scan/stamps.hpp"
 #include "storage/draft.hpp"
 #include "support/flags.hpp"
 
@@ -19,8 +20,8 @@ int run_report(const Words& words) {
   const std::string output = flags.required("output");
   if (!output.ends_with(".html") && !output.ends_with(".htm"))
     throw UsageError("the page's name must end in .html, so that it replaces no data");
-  save_text(absolute(output),
-            report_page(CatalogFile(flags.only_positional("catalog")), default_threads(1)));
+  const CatalogFile catalog(flags.only_positional("catalog"));
+  save_text(absolute(output), report_page(catalog, stored_warnings(catalog), default_threads(1)));
   std::cout << printable(output) << "\n";
   return 0;
 }

@@ -29,7 +29,7 @@ target_link_libraries(corpuscat_kernels_cpu PRIVATE TBB::tbb)
 
 # A few sources stay out of their folder's unit. Highway includes simd.cpp again for each instruction
 # set, and the tests link their own code in place of the one that opens a card.
-corpuscat_sources(core_sources cluster device export formats formats/detail formats/records index inspect lineage
+corpuscat_sources(core_sources attributes cluster device export formats formats/attributes formats/detail formats/records index inspect lineage
                   pipeline plan recipe report scan tokenize writer
                   EXCEPT index/kernels.cpp index/simd.cpp device/no_cuda.cpp device/cuda_card.cpp device/nccl.cpp)
 add_library(corpuscat_core STATIC ${core_sources} index/simd.cpp $<TARGET_OBJECTS:corpuscat_kernels_cpu>)

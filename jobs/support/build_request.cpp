@@ -116,7 +116,7 @@ BuildRequest::BuildRequest(const Job& job, const Flags& flags)
 }
 
 void BuildRequest::rebuild(const Job& job, const Flags& flags) {
-  const std::string extra = flags.first_given({"Data", "Run", "Megatron-style"});
+  const std::string extra = flags.first_given({"Data", "Run", "Selection", "Megatron-style"});
   if (!flags.positional().empty() || !extra.empty() || flags.has("continue"))
     throw UsageError(cat("--from takes no ", extra.empty() ? "other recipe" : extra,
                          "; --reuse builds a changed recipe from an earlier scan"));
@@ -125,10 +125,11 @@ void BuildRequest::rebuild(const Job& job, const Flags& flags) {
   const CatalogFile& rebuilt = lineage.earlier();
   check(job, rebuilt,
         {arrays::kFilesGroup, arrays::kCorporaGroup, arrays::kDocumentsExcluded,
-         arrays::kLocationGroup});
+         arrays::kDocumentsCopies, arrays::kDocumentsStream, arrays::kLocationGroup});
   const auto& manifest = rebuilt.manifest();
   if (manifest.contains("ancestors"))
     check(job, rebuilt, {arrays::kSplitsGroup, arrays::kDocumentsGroup, arrays::kGrowthGroup});
+  if (manifest.contains("split_by")) check(job, rebuilt, {arrays::kDocumentsSplit});
   fail_together(job.comm, [&] {
     resolve_data(recipe = stored_recipe(rebuilt, lineage.moved_roots), job.journal);
     if (!manifest.contains("ancestors")) return;

@@ -78,6 +78,10 @@ std::optional<Recipe> for_reusing(const Lineage& lineage, const Flags& flags, Jo
       journal.warn("whole recipes",
                    cat("the flags are a whole recipe, so the exclusions of ", catalog.path(),
                        " are not taken over; to keep them, name no data, or give --root"));
+    if (stored.selects())
+      journal.warn("whole recipes",
+                   cat("the flags are a whole recipe, so the where, repeat and group_by of ",
+                       catalog.path(), " are not taken over; to keep them, name no data"));
     return std::nullopt;
   }
   // A new run reads its lists again, where they still are, for lines that were added.

@@ -113,6 +113,30 @@ void apply_values(Recipe& recipe, const Flags& flags) {
   apply_schedule(recipe, flags);
 }
 
+/// Each flag takes the place of the recipe's key for all data. An empty `--attributes` or
+/// `--group-by` removes that key. An empty `--where` is an error, as it may be an unset variable.
+void apply_selection(SelectionRules& rules, const Flags& flags) {
+  if (flags.has("attributes")) rules.attributes.clear();
+  for (const std::string& path : flags.all("attributes")) {
+    if (!path.empty()) rules.attributes.push_back(absolute(path));
+  }
+  if (flags.has("group-by")) rules.group_by.clear();
+  for (const std::string& name : flags.all("group-by")) {
+    if (!name.empty()) rules.group_by.push_back({.attribute = name, .origin = {"--group-by", ""}});
+  }
+  try {
+    check_groupings(rules.group_by);
+    std::string all;
+    for (const std::string& text : flags.all("where")) {
+      rules.where = parse_condition(text, {"--where", ""});
+      all += cat(all.empty() ? "(" : " and (", text, ")");
+    }
+    if (flags.all("where").size() > 1) rules.where = parse_condition(all, {"--where", ""});
+  } catch (const DataError& error) {
+    throw UsageError(error.what());
+  }
+}
+
 /// With `adds`, globs from flags join the recipe's. Otherwise they take their place.
 void apply_exclusions(Recipe& recipe, const Flags& flags, bool adds, Journal& journal) {
   const Words& given = flags.all("exclude");
@@ -133,8 +157,9 @@ void apply_exclusions(Recipe& recipe, const Flags& flags, bool adds, Journal& jo
 
 /// A phase's own values outrank the recipe's, which are all that a flag sets.
 void warn_of_outranked_flags(const Recipe& recipe, const Flags& flags, Journal& journal) {
-  for (const std::string name : {"seq-len", "weights", "epochs", "temperature"}) {
+  for (const std::string name : {"seq-len", "packing", "weights", "epochs", "temperature"}) {
     const auto has_own = [&](const Phase& phase) {
+      if (name == "packing") return phase.packing.has_value();
       return name == "seq-len" ? phase.seq_len.has_value() : !phase.mix.empty();
     };
     const auto count = static_cast<u64>(std::ranges::count_if(recipe.phases, has_own));
@@ -199,8 +224,16 @@ void add_run_flags(Flags& flags) {
     if (setting.help != nullptr) flags.add(flag_of(setting.key), setting.value_name, setting.help);
   }
   flags.add("weights", "A=W,...",
-            "Weights by corpus name, in place of the recipe's. Other corpora get none");
+            "Weights by corpus name or glob, in place of the recipe's. Other corpora get none");
   flags.add("epochs", "A=E,...", "The same, as passes over each corpus");
+  flags.group("Selection");
+  flags.add_repeatable("attributes", "PATH",
+                       "An attribute file, or a tree of side files. Repeatable");
+  flags.add_repeatable(
+      "where", "CONDITION",
+      "Keep only these documents, as in 'score >= 3 and not duplicate'. Repeatable");
+  flags.add_repeatable("group-by", "ATTRIBUTE",
+                       "Turn each corpus into the corpora CORPUS/VALUE. Repeatable");
   flags.group("Megatron-style");
   flags.add_list("data-path", "[W] P ...", "Prefixes, each after its weight or all without");
   for (const std::string split : kSplitNames)
@@ -228,6 +261,10 @@ Recipe recipe_from(const Job& job, const Flags& flags, const std::string& path, 
   });
   apply_exclusions(recipe, flags, is_stored || flags.has("continue"), job.journal);
   apply_values(recipe, flags);
+  if (const std::optional<Condition>& old = recipe.selection.where;
+      old && flags.has("where") && flags.text("where") != old->text)
+    job.journal.note(cat("--where takes the place of the recipe's '", old->text, "'"));
+  apply_selection(recipe.selection, flags);
   warn_of_outranked_flags(recipe, flags, job.journal);
   fail_together(job.comm, [&] { resolve_data(recipe, job.journal); });
   check_agreement(job.comm, recipe);

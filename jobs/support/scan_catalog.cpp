@@ -13,7 +13,7 @@ Words write_scan_catalog(const Job& job, const Flags& flags, Recipe& recipe, con
   check_strictly(job, flags);
   Words warnings = job.journal.warnings();
   catalog.write_files();
-  catalog.publish(data.inventory);
+  catalog.publish(data.inventory, warnings);
   return warnings;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/types.hpp"
 
 // A *segment* is a run of consecutive samples of a split, with one set of weights and one sequence
@@ -41,7 +43,10 @@ struct SegmentStorage {
   bool is_trimmed = false;  ///< It has only the rows that it serves, and their documents.
   /// It is the first trimmed segment of a build, and so records what there was to read.
   bool has_start = false;
-  u64 unread_pieces = 0;  ///< That record has this many pieces.
+  std::vector<u64> unread_pieces{};  ///< That record has so many pieces of each copy.
+  bool has_streams = false;          ///< That record also has each document's stream.
+  /// With a selection, an epoch has at most this many copies of a document. Otherwise it is zero.
+  u64 copies = 0;
 };
 
 /// The samples in one epoch, with a fraction. A `seq_len` of zero makes each document a sample.

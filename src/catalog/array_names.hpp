@@ -46,6 +46,8 @@ inline constexpr const char* kDocumentsWrap = "documents/wrap";
 inline constexpr const char* kDocumentsOffset = "documents/offset";
 inline constexpr const char* kDocumentsExcluded = "documents/excluded";
 inline constexpr const char* kDocumentsSplit = "documents/split";
+inline constexpr const char* kDocumentsCopies = "documents/copies";
+inline constexpr const char* kDocumentsStream = "documents/stream";
 
 // One row for each time that a shard was appended to.
 inline constexpr const char* kGrowthFile = "growth/file";
@@ -63,9 +65,12 @@ inline constexpr const char* kLocationRecipe = "location/recipe";
 inline constexpr const char* kLocationOnceHeldOut = "location/once_held_out";
 inline constexpr const char* kLocationPhaseStart = "location/phase_start";
 inline constexpr const char* kLocationMegatron = "location/megatron";
+inline constexpr const char* kLocationSelection = "location/selection";
 
 // The arrays of a split. Each name follows `split_group`.
 inline constexpr const char* kCorpus = "corpus";
+inline constexpr const char* kGroup = "group";
+inline constexpr const char* kIsRetired = "is_retired";
 inline constexpr const char* kCorpusIndex = "corpus_index";
 inline constexpr const char* kCorpusSample = "corpus_sample";
 
@@ -91,15 +96,22 @@ inline constexpr const char* kPieceStart = "piece_start";
 inline constexpr const char* kPieceLength = "piece_length";
 inline constexpr const char* kPiecePosition = "piece_position";
 inline constexpr const char* kStartMembers = "start/members";
-inline constexpr const char* kStartUnread = "start/unread";
-inline constexpr const char* kStartPieceDocument = "start/piece_document";
-inline constexpr const char* kStartPieceStart = "start/piece_start";
-inline constexpr const char* kStartPieceLength = "start/piece_length";
+inline constexpr const char* kStartStream = "start/stream";
+
+// What was unread of one copy at the start of a segment. Each name follows `unread_group`.
+inline constexpr const char* kUnreadWhole = "unread";
+inline constexpr const char* kUnreadPieceDocument = "piece_document";
+inline constexpr const char* kUnreadPieceStart = "piece_start";
+inline constexpr const char* kUnreadPieceLength = "piece_length";
 
 inline std::string split_group(std::string_view split) { return cat(kSplitsGroup, split, "/"); }
 
 inline std::string segment_group(std::string_view split, u64 segment) {
   return cat(split_group(split), segment, "/");
+}
+
+inline std::string unread_group(const std::string& segment, u64 copy) {
+  return copy == 0 ? segment + "start/" : cat(segment, "start/", copy, "/");
 }
 
 /// An array of strings holds them end to end. This names the array of where each one starts.

@@ -85,9 +85,9 @@ void CatalogFile::read_directory(std::string_view text) {
   snapshot_id_ = directory.at("snapshot_id");
   if (directory.contains("layout_checksum")) layout_checksum_ = directory["layout_checksum"];
   manifest_ = std::move(directory.at("manifest"));
-  std::set<std::string> features = {"packing:concat",  "packing:none", "packing:best-fit",
-                                    "pieces",          "grown-shards", "compression:xz",
-                                    "trimmed-segments"};
+  std::set<std::string> features = {"packing:concat",   "packing:none", "packing:best-fit",
+                                    "pieces",           "grown-shards", "compression:xz",
+                                    "trimmed-segments", "selection"};
   for (const FormatName& format : kFormatNames) features.insert(cat("format:", format.name));
   for (const auto& feature : manifest_.at("features")) {
     if (features.contains(feature)) continue;

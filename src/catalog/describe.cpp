@@ -16,8 +16,8 @@ Json describe_stored(const FileTable& files, const SplitTable& split) {
   std::vector<Segment> segments;
   for (const SegmentTable& segment : split.segments)
     segments.push_back(segment.counts(split.corpus.size()));
-  std::vector<std::string_view> names;
-  for (u64 c = 0; c < split.corpus.size(); ++c) names.push_back(files.corpus_name[split.corpus[c]]);
+  std::vector<std::string> names;
+  for (u64 c = 0; c < split.corpus.size(); ++c) names.push_back(split.name_of(files, c));
   return describe_split(names, segments);
 }
 
@@ -110,8 +110,7 @@ std::string totals_text(const Json& facts) {
   return text;
 }
 
-Json describe_split(const std::vector<std::string_view>& names,
-                    const std::vector<Segment>& segments) {
+Json describe_split(const std::vector<std::string>& names, const std::vector<Segment>& segments) {
   u64 samples = 0;
   std::vector<u64> sizes;
   u64 tokens = 0;
@@ -189,6 +188,12 @@ Json describe(const CatalogFile& catalog) {
     facts["corpora"].push_back(own.describe(files.corpus_name[c]));
   }
   facts.update(all.describe());
+  if (catalog.has(arrays::kLocationSelection)) {
+    facts["selection"] =
+        Json::parse(catalog.array(arrays::kLocationSelection).bytes(), nullptr, false);
+    if (!facts["selection"].is_object())
+      catalog.damaged(arrays::kLocationSelection, "it is not JSON");
+  }
   facts["splits"] = Json::object();
   for (const SplitTable& split : split_tables(catalog))
     facts["splits"][split.name] = describe_stored(files, split);
@@ -230,6 +235,39 @@ std::string headline(const CatalogFile& catalog, const Json& facts) {
   return text + totals_text(facts);
 }
 
+std::vector<Row> rule_rows(const Json& selection) {
+  constexpr u64 kLongestShown = 70;
+  std::vector<Row> rows = {{"rule", "documents", "tokens", "of the tokens", "undecided"}};
+  for (const Json& corpus : selection.at("corpora")) {
+    for (const Json& rule : corpus.at("rules")) {
+      const std::string kind = rule.at("rule");
+      std::string title = kind == "input" ? corpus.at("name").get<std::string>() : "  one epoch";
+      if (kind == "where") title = "  where " + rule.at("condition").get<std::string>();
+      if (kind == "repeat")
+        title = cat("  ", rule.at("times").get<double>(), " times where ",
+                    rule.at("condition").get<std::string>());
+      if (const u64 cut = title.find(' ', kLongestShown); cut != std::string::npos)
+        title.replace(cut, std::string::npos, " ...");
+      rows.push_back({printable(title), with_commas(rule.at("documents")),
+                      with_commas(rule.at("tokens")),
+                      percent(ratio(rule["tokens"], corpus["rules"][0].at("tokens"))),
+                      rule.contains("condition") ? with_commas(rule.at("missing")) : ""});
+    }
+  }
+  return rows;
+}
+
+std::vector<Row> quantile_rows(const Json& selection) {
+  std::vector<Row> rows = {{"quantile", "from", "below"}};
+  const auto shown = [](const Json& edge) {
+    return edge.is_null() ? "" : cat(std::setprecision(7), edge.get<double>());
+  };
+  for (const Json& range : selection.at("quantiles"))
+    rows.push_back({printable(range.at("name").get<std::string>()), shown(range.at("from")),
+                    shown(range.at("below"))});
+  return rows;
+}
+
 std::string mixture_tables(const Json& facts) {
   const bool has_exclusions = facts["excluded_documents"] != 0;
   std::vector<Row> rows = {{"corpus", "files", "documents", "tokens"}};
@@ -246,6 +284,10 @@ std::string mixture_tables(const Json& facts) {
            corpus["tokens"].is_null() ? "" : with_commas(corpus["excluded_tokens"])});
   }
   std::string text = aligned(rows);
+  if (facts.contains("selection")) {
+    for (const auto& table : {rule_rows(facts["selection"]), quantile_rows(facts["selection"])})
+      text += table.size() > 1 ? aligned(table) : "";
+  }
   for (const auto& [name, split] : facts["splits"].items()) {
     if (split.contains("segments")) text += run_table(split);
     text += mixture_table(name, split);

@@ -27,13 +27,17 @@ double obtained_share(const nlohmann::ordered_json& split, const nlohmann::order
 std::string totals_text(const nlohmann::ordered_json& facts);
 
 /// One split's part of `describe`.
-nlohmann::ordered_json describe_split(const std::vector<std::string_view>& names,
+nlohmann::ordered_json describe_split(const std::vector<std::string>& names,
                                       const std::vector<Segment>& segments);
 
 /// What `info --json` prints.
 nlohmann::ordered_json describe(const CatalogFile& catalog);
 /// A few lines: the snapshot id, the data and the size of each split. `facts` is `describe`'s.
 std::string headline(const CatalogFile& catalog, const nlohmann::ordered_json& facts);
+/// The cells of two tables on the `selection` of `describe`, each with its header first: what each
+/// rule kept, and the values that each quantile has.
+std::vector<std::vector<std::string>> rule_rows(const nlohmann::ordered_json& selection);
+std::vector<std::vector<std::string>> quantile_rows(const nlohmann::ordered_json& selection);
 /// The corpora, the phases, and for each split the mixture asked for beside the one obtained.
 std::string mixture_tables(const nlohmann::ordered_json& facts);
 

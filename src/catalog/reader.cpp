@@ -115,9 +115,8 @@ std::uint64_t Dataset::corpus_sample(std::uint64_t index) const {
 
 std::vector<std::string> Dataset::corpus_names() const {
   std::vector<std::string> names;
-  const Array& corpora = state_->split->corpus;
-  for (u64 c = 0; c < corpora.size(); ++c)
-    names.emplace_back(state_->catalog->files.corpus_name[corpora[c]]);
+  for (u64 c = 0; c < state_->split->corpus.size(); ++c)
+    names.push_back(state_->split->name_of(state_->catalog->files, c));
   return names;
 }
 

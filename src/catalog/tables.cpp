@@ -138,17 +138,23 @@ SegmentTable::SegmentTable(const CatalogFile& file, const std::string& group,
       piece_start(file.optional(group + arrays::kPieceStart)),
       piece_length(file.optional(group + arrays::kPieceLength)),
       storage{facts.value("trimmed", false), file.has(group + arrays::kStartMembers)} {
+  storage.copies = facts.value("copies", u64{0});
   if (!storage.is_trimmed) return;
   rest_positions = file.array(group + arrays::kStreamsRestPositions);
   epoch_positions = file.array(group + arrays::kStreamsEpochPositions);
   if (!is_best_fit) piece_position = file.array(group + arrays::kPiecePosition);
   if (!storage.has_start) return;
   members = file.array(group + arrays::kStartMembers);
-  unread_whole = file.array(group + arrays::kStartUnread);
-  unread_document = file.array(group + arrays::kStartPieceDocument);
-  unread_start = file.array(group + arrays::kStartPieceStart);
-  unread_length = file.array(group + arrays::kStartPieceLength);
-  storage.unread_pieces = unread_document.size();
+  streams = file.optional(group + arrays::kStartStream);
+  storage.has_streams = file.has(group + arrays::kStartStream);
+  do {
+    const std::string own = arrays::unread_group(group, unread.size());
+    unread.push_back({file.array(own + arrays::kUnreadWhole),
+                      file.array(own + arrays::kUnreadPieceDocument),
+                      file.array(own + arrays::kUnreadPieceStart),
+                      file.array(own + arrays::kUnreadPieceLength)});
+    storage.unread_pieces.push_back(unread.back().document.size());
+  } while (file.has(arrays::unread_group(group, unread.size()) + arrays::kUnreadWhole));
 }
 
 PieceCursor::PieceCursor(const SegmentTable& segment, u64 number, u64 position)
@@ -195,6 +201,19 @@ Segment SegmentTable::counts(u64 corpora) const {
   return segment;
 }
 
+Range SplitTable::corpora() const {
+  Range rows{corpus[0], 0};
+  for (u64 c = 0; c < corpus.size(); ++c)
+    rows = {least(rows.begin, corpus[c]), most(rows.end, corpus[c] + 1)};
+  return rows;
+}
+
+std::string SplitTable::name_of(const FileTable& files, u64 number) const {
+  std::string full(files.corpus_name[corpus[number]]);
+  if (group.size() != 0 && !group[number].empty()) full.append("/").append(group[number]);
+  return full;
+}
+
 const SegmentTable& SplitTable::segment_of(u64 number, u64 sample) const {
   const auto has_begun = [&](const SegmentTable& one) {
     return one.first_sample[number] <= sample;
@@ -207,6 +226,10 @@ SplitTable::SplitTable(const CatalogFile& file, const nlohmann::ordered_json& fa
       corpus(file.array(arrays::split_group(name) + arrays::kCorpus)),
       corpus_index(file.array(arrays::split_group(name) + arrays::kCorpusIndex)),
       corpus_sample(file.array(arrays::split_group(name) + arrays::kCorpusSample)) {
+  if (const std::string prefix = arrays::split_group(name); file.has(prefix + arrays::kGroup)) {
+    group = file.strings(prefix + arrays::kGroup);
+    is_retired = file.array(prefix + arrays::kIsRetired);
+  }
   if (facts.value("requested", nlohmann::ordered_json()).is_number())
     requested = facts["requested"];
   for (const auto& segment : facts.at("segments")) {

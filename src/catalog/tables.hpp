@@ -69,6 +69,11 @@ struct FileTable {
   Strings column, entry;
 };
 
+/// What was unread of the documents' first copies, or of their second, and so on.
+struct UnreadTable {
+  Array whole, document, start, length;
+};
+
 struct SegmentTable : SampleLayout {
   SegmentTable(const CatalogFile& file, const std::string& group,
                const nlohmann::ordered_json& facts);
@@ -89,7 +94,8 @@ struct SegmentTable : SampleLayout {
   // These are empty in a segment that is not trimmed.
   Array rest_positions, epoch_positions, piece_position;
   // These are empty in a segment without a start.
-  Array members, unread_whole, unread_document, unread_start, unread_length;
+  Array members, streams;
+  std::vector<UnreadTable> unread;
 };
 
 /// Says for consecutive positions of a stream whether each is cut to a piece of its document.
@@ -126,12 +132,20 @@ struct SplitTable {
     return segments.back().first_sample[number] + segments.back().drawn[number];
   }
 
+  /// The rows of `corpora/` that it draws on. With groups, each may stand in `corpus` many times.
+  Range corpora() const;
+  /// The name of one of its corpora, with that of the group.
+  std::string name_of(const FileTable& files, u64 number) const;
+
   /// The segment in which a corpus supplies its `sample`th sample.
   const SegmentTable& segment_of(u64 number, u64 sample) const;
 
   std::string name;
   std::optional<u64> requested;  ///< The build was asked for this many samples.
   Array corpus, corpus_index, corpus_sample;
+  // These two are empty in a catalog without groups.
+  Strings group;
+  Array is_retired;
   std::vector<SegmentTable> segments;
 };
 

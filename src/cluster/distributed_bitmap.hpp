@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <bit>
 
 #include "base/array_sink.hpp"
 #include "base/memory.hpp"
+#include "base/parallel.hpp"
 #include "cluster/communicator.hpp"
 
 namespace corpuscat {
@@ -55,12 +57,35 @@ class DistributedBitmap {
   void erase(const DistributedBitmap& other);
   /// Erases all that `other` lacks. Both sets must be of one size.
   void intersect(const DistributedBitmap& other);
+  /// Erases each place for which `test(place)` is false. It may also ask of places that it lacks.
+  template <class Test>
+  void keep_if(u64 threads, const Test& test) {
+    constexpr u64 kTaskPlaces = u64{1} << 20;
+    const u64 origin = mine_.begin / kWordBits * kWordBits;  // No two tasks share a word.
+    parallel_for(ceil_div(mine_.end - origin, kTaskPlaces), threads, [&](u64 task) {
+      const u64 begin = origin + task * kTaskPlaces;
+      each_word({begin, begin + kTaskPlaces}, [&](u64 first, u64 /*mask*/) {
+        if (word(first) == 0) return;
+        std::array<u8, kWordBits> results{};
+        const Range own = mine_.clip({first, first + kWordBits});
+        for (u64 i = own.begin - first; i < own.end - first; ++i) results[i] = test(first + i);
+        word(first) &= bits_of(results);
+      });
+    });
+  }
 
   /// Collective. Puts the `ceil(size / 64)` words of the whole set.
   void write(const Communicator& comm, ArraySink& sink) const;
 
  private:
   static u64 bit(u64 place) { return u64{1} << place % kWordBits; }
+  /// Each byte must be 0 or 1. A product gathers eight of them in its top byte.
+  static u64 bits_of(const std::array<u8, kWordBits>& bytes) {
+    const auto eights = std::bit_cast<std::array<u64, 8>>(bytes);
+    u64 bits = 0;
+    for (u64 i = 0; i < 8; ++i) bits |= eights[i] * 0x0102040810204080 >> 56 << 8 * i;
+    return bits;
+  }
   bool is_mine(u64 place) const { return place - mine_.begin < mine_.size(); }
   u64& word(u64 place) const { return words_[place / kWordBits - mine_.begin / kWordBits]; }
 

@@ -80,6 +80,12 @@ Probed read_arrow(const ShardFiles& files, const ProbeContext& context,
   return ArrowProbe(files.data, context, visit).run();
 }
 
+std::unique_ptr<AttributeTable> open_arrow_attributes(ShardFiles files,
+                                                      const ShardOptions& /*options*/) {
+  const ArrowLibrary& library = arrow_library(files.data);
+  return library.open_ipc_table(std::move(files.data));
+}
+
 }  // namespace
 
 extern const FormatDescriptor kArrowFormat = {
@@ -87,6 +93,7 @@ extern const FormatDescriptor kArrowFormat = {
     .probe = probe_by_reading<read_arrow>,
     .read = read_arrow,
     .read_records = read_arrow_records,
+    .open_attributes = open_arrow_attributes,
 };
 
 }  // namespace corpuscat

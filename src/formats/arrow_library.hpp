@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/attribute_table.hpp"
 #include "formats/detail/arrow_schema.hpp"
 #include "formats/formats.hpp"
 #include "formats/record_sink.hpp"
@@ -24,6 +25,10 @@ struct ArrowLibrary {
   void (*read_encoded_records)(const File&, const ShardOptions&, RecordSink&);
   /// Opens the kept columns of Arrow IPC.
   std::unique_ptr<KeptRows> (*open_kept_rows)(const File&, const RecordOptions&);
+
+  // These two give a file's columns as attributes.
+  std::unique_ptr<AttributeTable> (*open_parquet_table)(File);
+  std::unique_ptr<AttributeTable> (*open_ipc_table)(File);
 };
 
 /// Loads the module. If that fails, it throws a DataError that names `file`.

@@ -77,6 +77,7 @@ struct DecodedUnit {
 };
 
 struct FormatDescriptor;
+class AttributeTable;
 class RecordSink;
 
 /// The open files of one shard.
@@ -117,6 +118,9 @@ struct FormatDescriptor {
   void (*read_records)(const ShardFiles&, Range part, RecordSink&) = nullptr;
   /// Null means that the shard is one part.
   std::vector<RecordPart> (*cut_records)(const ShardFiles&, u64 part_bytes) = nullptr;
+  /// Opens the shard's columns, with a row for each document. Null means that it has none. The
+  /// options name the column that holds the documents.
+  std::unique_ptr<AttributeTable> (*open_attributes)(ShardFiles, const ShardOptions&) = nullptr;
 
   /// This is false if no `ShardOptions` can change which documents a shard has.
   bool depends_on_options = true;

@@ -13,6 +13,7 @@
 #include "formats/detail/codecs.hpp"
 #include "formats/detail/documents.hpp"
 #include "formats/detail/extents.hpp"
+#include "formats/detail/numpy_header.hpp"
 #include "formats/detail/wrong_type.hpp"
 #include "formats/formats.hpp"
 
@@ -73,7 +74,7 @@ class FlatProbe {
     const bool is_numpy = file_.path().ends_with(".npy");
     const std::string_view start = bytes_.at(0, least(64, bytes_.size()));
     refuse_wrong_type(file_.path(), start);
-    if (is_numpy && start.starts_with("\x93NUMPY")) read_numpy_header();
+    if (is_numpy && start.starts_with(kNumpyMagic)) read_numpy_header();
     const std::vector<std::string> sides = flat_side_files(file_.path());
     if (const auto side = open_side_file(sides[0])) {
       is_numpy ? read_table(*side) : read_ends(*side);
@@ -100,44 +101,23 @@ class FlatProbe {
   }
 
   void read_numpy_header() {
-    const bool is_version_1 = bytes_.number_at<u8>(6) == 1;
-    const u64 start = is_version_1 ? 10 : 12;
-    const u64 size = is_version_1 ? bytes_.number_at<u16>(8) : bytes_.number_at<u32>(8);
-    std::string header(bytes_.at(start, least(size, 1 << 16)));
-    std::erase_if(header, [](char c) {
-      return std::isspace(static_cast<u8>(c)) != 0 || c == '\'' || c == '"';
-    });
-    const auto value_of = [&](const std::string& key) {
-      const size_t at = header.find(key + ":");
-      if (at == std::string::npos) bytes_.fail(start, cat("the NumPy header lacks '", key, "'"));
-      return std::string_view(header).substr(at + key.size() + 1);
-    };
-    const std::string_view code =
-        value_of("descr").substr(0, value_of("descr").find_first_of(",}"));
+    const NumpyHeader header(bytes_);
+    const std::string& code = header.type;
     if (code.size() != 3 || (code[0] != '<' && code[0] != '|' && code[0] != '=') ||
         (code[1] != 'u' && code[1] != 'i') ||
         std::string_view("1248").find(code[2]) == std::string_view::npos) {
-      bytes_.fail(start, cat("the type '", code.substr(0, 20), "' is not a little-endian integer"));
+      bytes_.fail(header.place.begin, cat("the type '", code, "' is not a little-endian integer"));
     }
     type_ = integer_type(code[2] - '0', code[1] == 'i');
-    u64 claimed = width_of(*type_);
-    u64 long_axes = 0;
-    const std::string_view shape = value_of("shape").substr(0, value_of("shape").find(')'));
-    for (std::string_view axis : split_at(shape.substr(least(1, shape.size())), ',')) {
-      if (axis.ends_with('L')) axis.remove_suffix(1);  // as Python 2 wrote it
-      const std::optional<u64> length = axis.empty() ? 1 : whole_number(axis);
-      if (!length || !shape.starts_with('('))
-        bytes_.fail(start, "the shape in the NumPy header is not a tuple of numbers");
-      long_axes += *length > 1 ? 1 : 0;
-      if (__builtin_mul_overflow(claimed, *length, &claimed)) claimed = UINT64_MAX;
-    }
-    if (long_axes > 1 && value_of("fortran_order").starts_with("True"))
-      bytes_.fail(start, "the array is in Fortran order");
-    if (start + size > bytes_.size() || claimed > bytes_.size() - start - size) {
+    if (header.is_in_fortran_order)
+      bytes_.fail(header.place.begin, "the array is in Fortran order");
+    const u64 start = header.place.end;
+    const u64 claimed = header.data_bytes(width_of(*type_));
+    if (start > bytes_.size() || claimed > bytes_.size() - start) {
       bytes_.fail(bytes_.size(),
                   "truncated: the NumPy header promises more tokens than the file holds");
     }
-    data_ = {start + size, start + size + claimed};
+    data_ = {start, start + claimed};
   }
 
   void read_ends(const File& index) {

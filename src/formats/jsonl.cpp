@@ -6,6 +6,7 @@
 #include "base/memory.hpp"
 #include "base/parallel.hpp"
 #include "base/text.hpp"
+#include "formats/attributes/tables.hpp"
 #include "formats/content_sample.hpp"
 #include "formats/detail/codecs.hpp"
 #include "formats/detail/documents.hpp"
@@ -253,6 +254,10 @@ extern const FormatDescriptor kJsonlFormat = {
     .read = read_jsonl,
     .read_records = read_jsonl_records,
     .cut_records = cut_jsonl_records,
+    .open_attributes =
+        [](ShardFiles files, const ShardOptions& /*options*/) {
+          return open_json_table(std::move(files.data), false);
+        },
     .grows_at_its_end = [](const ShardFacts& /*facts*/) { return true; },
     .is_sampled_whole =
         [](const ShardFacts& facts) { return facts.compression != Compression::kNone; },

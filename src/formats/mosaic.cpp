@@ -4,6 +4,7 @@
 #include "base/errors.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "formats/attributes/tables.hpp"
 #include "formats/content_sample.hpp"
 #include "formats/detail/bytes.hpp"
 #include "formats/detail/codecs.hpp"
@@ -168,6 +169,7 @@ extern const FormatDescriptor kMosaicFormat = {
     .folder_index = &kMosaicIndex,
     .decoded_units = unpacked_mosaic,
     .read_records = read_mosaic_records,
+    .open_attributes = open_mosaic_table,
 };
 
 }  // namespace corpuscat

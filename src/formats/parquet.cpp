@@ -37,6 +37,12 @@ std::optional<LeftOutReason> reason_to_leave_out_parquet(
   return std::nullopt;
 }
 
+std::unique_ptr<AttributeTable> open_parquet_attributes(ShardFiles files,
+                                                        const ShardOptions& /*options*/) {
+  const ArrowLibrary& library = arrow_library(files.data);
+  return library.open_parquet_table(std::move(files.data));
+}
+
 }  // namespace
 
 extern const FormatDescriptor kParquetFormat = {
@@ -47,6 +53,7 @@ extern const FormatDescriptor kParquetFormat = {
     .decoded_units = parquet_row_groups,
     .read_records = read_parquet_records,
     .cut_records = cut_parquet_records,
+    .open_attributes = open_parquet_attributes,
     .is_sampled_whole = [](const ShardFacts& facts) { return is_tokens(facts.token_type); },
 };
 

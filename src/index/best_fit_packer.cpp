@@ -34,7 +34,7 @@ class BestFitPacker final : public SegmentPacker {
   }
   double per_epoch(u64 corpus) const override { return static_cast<double>(per_epoch_[corpus]); }
 
-  OrderedSegment order(const std::vector<u64>& drawn, TokenSet* read) override {
+  OrderedSegment order(const std::vector<u64>& drawn, ReadTokens* read) override {
     pack_enough_for(drawn);
     OrderedSegment segment{counts_, {}, {}, {.blocks = rules_.blocks, .is_best_fit = true}};
     for (u64 c = 0; c < drawn.size(); ++c) plan(c, drawn[c], segment);
@@ -218,7 +218,7 @@ class BestFitPacker final : public SegmentPacker {
 
   /// Collective. Goes through the bins that are served. It copies them if the segment is trimmed,
   /// and gathers their tokens in `read` unless that is null.
-  void find_served(OrderedSegment& segment, TokenSet* read) {
+  void find_served(OrderedSegment& segment, ReadTokens* read) {
     const std::vector<u64> own = packed_->own_tasks();
     const u64 each = 2 * job_.threads;
     PerStream<RowSet> served;

@@ -40,7 +40,7 @@ class ConcatPacker final : public SegmentPacker {
     return samples_per_epoch(counts.documents, counts.tokens, seq_len_);
   }
 
-  OrderedSegment order(const std::vector<u64>& drawn, TokenSet* read) override {
+  OrderedSegment order(const std::vector<u64>& drawn, ReadTokens* read) override {
     read_ = read;
     segment_ = {source_.counts(),
                 {},
@@ -228,7 +228,7 @@ class ConcatPacker final : public SegmentPacker {
   const Job& job_;
   const SegmentRules& rules_;
   u64 seq_len_;
-  TokenSet* read_ = nullptr;
+  ReadTokens* read_ = nullptr;
   OrderedSegment segment_;
   std::vector<LastWindow> windows_;
   std::vector<Cursor> cursors_;

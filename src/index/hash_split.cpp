@@ -107,6 +107,8 @@ DistributedBitmap HashSplit::members(u64 split) const {
   parallel_for(runs_.size(), job_.threads, [&](u64 r) {
     const DocumentRun& run = runs_[r];
     const u64 first = lengths_.mine().begin + run.at;
+    if (given_.empty() && rule_.valid_from == SplitRule::kScale)
+      return members.insert({first, first + (split == 0 ? run.count : 0)});
     // The documents go in by stretches, as most splits have long ones.
     for (u64 i = 0; i < run.count; ++i) {
       const u64 start = i;

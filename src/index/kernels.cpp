@@ -13,7 +13,7 @@
 #include <thrust/transform.h>
 
 #include "index/detail/blend_body.hpp"
-#include "index/detail/bodies.hpp"
+#include "index/detail/selection_bodies.hpp"
 #ifdef CORPUSCAT_SIMD
 #include "index/simd.hpp"
 #endif
@@ -27,6 +27,8 @@ constexpr u64 kGrain = 4096;
 #else
 constexpr u64 kGrain = 32;
 #endif
+/// A kernel that does little for each element takes more of them at a time.
+constexpr u64 kLightGrain = 8 * kGrain;
 
 template <class Body>
 struct Block {
@@ -85,6 +87,32 @@ class ThrustKernels final : public Kernels {
   void select(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule, u64 split,
               const u64* starts, u64 length_bits, u64* pool) const override {
     launch(count, 1, detail::SelectBody{runs, lengths, rule, split, starts, length_bits, pool});
+  }
+
+  void test(EdgedKeys keys, u64 count, u8* truths) const override {
+    launch(count, kLightGrain, detail::TestBody{keys, truths});
+  }
+
+  void bin(EdgedKeys keys, u64 count, u16* bins) const override {
+    launch(count, kLightGrain, detail::BinBody{keys, bins});
+  }
+
+  void connect(Connective connective, const u8* others, u64 count, u8* truths) const override {
+    launch(count, kLightGrain, detail::ConnectBody{connective, others, truths});
+  }
+
+  void set_copies(CopyRule rule, const u8* truths, u64 count, u8* copies) const override {
+    launch(count, kLightGrain, detail::CopyBody{rule, truths, copies});
+  }
+
+  void count_listed(ListedDocuments documents, const ListRun* runs, u64 count,
+                    Tally* counters) const override {
+    launch(count, 1, detail::CountListedBody{documents, runs, counters});
+  }
+
+  void place_listed(ListedDocuments documents, const ListRun* runs, u64 count, u64* cursors,
+                    ListOutput output) const override {
+    launch(count, 1, detail::PlaceListedBody{documents, runs, cursors, output});
   }
 
   void order(StreamTable table, Range positions, const u32* given, u64* places) const override {

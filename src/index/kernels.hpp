@@ -6,6 +6,7 @@
 #include "device/back_ends.hpp"
 #include "index/keys.hpp"
 #include "index/part.hpp"
+#include "index/selection_inputs.hpp"
 #include "index/stream.hpp"
 
 namespace corpuscat {
@@ -67,6 +68,10 @@ struct ListShare {
   u64 index_shift = 0;
   const Part* parts = nullptr;
   const u64* part_places = nullptr;
+  /// With this, the next two have the answer for each place, and only `first` and `count` matter.
+  bool is_sorted = false;
+  const u64* sorted_documents = nullptr;
+  const u64* sorted_extents = nullptr;
 };
 
 /// The source that the blend takes at each step, in the narrowest type.
@@ -130,6 +135,21 @@ class Kernels {
   /// `pool[starts[r + 1]]`.
   virtual void select(const DocumentRun* runs, u64 count, const u32* lengths, SplitRule rule,
                       u64 split, const u64* starts, u64 length_bits, u64* pool) const = 0;
+
+  /// A key's truth is true in an odd bin, false in an even one, and unknown if it is missing.
+  virtual void test(EdgedKeys keys, u64 count, u8* truths) const = 0;
+  /// Gives each key its bin, or `kMissingBin`. There must be fewer edges than that.
+  virtual void bin(EdgedKeys keys, u64 count, u16* bins) const = 0;
+  /// Joins `others` into `truths`. `kNot` takes no others.
+  virtual void connect(Connective connective, const u8* others, u64 count, u8* truths) const = 0;
+  /// Sets the copies of each document whose truth is true.
+  virtual void set_copies(CopyRule rule, const u8* truths, u64 count, u8* copies) const = 0;
+  /// Each of the runs' counters becomes what the run lists of that stream.
+  virtual void count_listed(ListedDocuments documents, const ListRun* runs, u64 count,
+                            Tally* counters) const = 0;
+  /// Writes the same from the place that each counter's cursor gives on, and moves the cursors.
+  virtual void place_listed(ListedDocuments documents, const ListRun* runs, u64 count, u64* cursors,
+                            ListOutput output) const = 0;
 
   /// The place in the pool of the document at each of `positions`. `given` holds the documents if
   /// they were shuffled beforehand; if it is null, the order is native.

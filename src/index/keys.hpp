@@ -34,6 +34,11 @@ constexpr u64 bins_key(u64 stream, u64 epoch, u64 window) {
   return absorb(absorb(absorb(stream, 3), epoch), window);
 }
 
+/// The draw, of 53 bits, that decides whether a document gets the fraction of a copy.
+CORPUSCAT_HOST_DEVICE constexpr u64 copy_draw(u64 shard, u64 document) {
+  return absorb(absorb(shard, 4), document) >> 11;
+}
+
 /// Assigns documents to train (0), valid (1) and test (2).
 struct SplitRule {
   static constexpr u64 kScale = u64{1} << 53;

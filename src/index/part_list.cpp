@@ -94,6 +94,25 @@ PartList::PartList(const Job& job, const Device& device, const DistributedArray<
   share_.part_places = resident<u64>(part_places_.span());
 }
 
+PartList::PartList(const Job& job, const Device& device, const StreamSorter& sorter)
+    : sorted_(sorter.parts()),
+      job_(job),
+      device_(device),
+      holder_(device.has_room(2 * sorted_.extents.local().size_bytes()) ? device : device.host()),
+      cuts_(sorted_.documents.cuts()),
+      starts_{0},
+      requests_(job, device) {
+  for (const Tally& size : sorter.sizes()) {
+    starts_.push_back(starts_.back() + size.documents);
+    tokens_.push_back(size.tokens);
+  }
+  share_.first = sorted_.documents.mine().begin;
+  share_.count = sorted_.documents.mine().size();
+  share_.is_sorted = true;
+  share_.sorted_documents = resident<u64>(sorted_.documents.local());
+  share_.sorted_extents = resident<u64>(sorted_.extents.local());
+}
+
 void PartList::count(const Source& source, std::span<const Range> corpora) {
   blocks_.resize(ceil_div(share_.documents, kListBlockDocuments) + 1);
   std::vector<u64> sums(2 * corpora.size());

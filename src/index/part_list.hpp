@@ -5,6 +5,7 @@
 #include "device/staging.hpp"
 #include "index/kernels.hpp"
 #include "index/requests.hpp"
+#include "index/stream_sorter.hpp"
 #include "index/token_set.hpp"
 
 namespace corpuscat {
@@ -22,10 +23,13 @@ class PartList {
   PartList(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
            std::span<const Range> corpora, const DistributedBitmap& whole,
            std::span<const Part> parts, bool skips_empty);
+  /// Takes the list of a sorter, whose streams count as the corpora. This takes 16 bytes a place,
+  /// and the sorter need not outlive it.
+  PartList(const Job& job, const Device& device, const StreamSorter& sorter);
 
   /// The places of a corpus.
   Range places(u64 corpus) const { return {starts_[corpus], starts_[corpus + 1]}; }
-  /// The tokens at those places. Only the second constructor counts them.
+  /// The tokens at those places. The first constructor does not count them.
   u64 tokens(u64 corpus) const { return tokens_[corpus]; }
 
   /// Collective. Turns each of `places` into a document, and sets its `extents`, as
@@ -41,6 +45,7 @@ class PartList {
   template <class T>
   const T* resident(std::span<const T> values);
 
+  StreamSorter::PartArrays sorted_;
   const Job& job_;
   const Device& device_;
   const Device& holder_;  ///< This is the host if the list is too large for the device.

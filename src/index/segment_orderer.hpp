@@ -12,7 +12,7 @@ class SegmentOrderer {
   /// where it stands before its first segment. All references must outlive the orderer.
   SegmentOrderer(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
                  std::vector<CorpusSource> corpora, const DistributedBitmap& members,
-                 ReadingProgress progress);
+                 ReadingProgress progress, const DocumentUse& use = {});
 
   const ReadingProgress& progress() const { return progress_; }
 
@@ -25,6 +25,10 @@ class SegmentOrderer {
 
  private:
   PartList& member_list();
+  /// Sets `rest_`, and `selected_rest_` if that is needed.
+  void list_rest(bool skips_empty);
+  /// The members of the streams whose count is not zero.
+  DistributedBitmap members_with(std::span<const u64> counts) const;
 
   const Job& job_;
   const Device& device_;
@@ -32,9 +36,13 @@ class SegmentOrderer {
   std::vector<CorpusSource> corpora_;
   const DistributedBitmap& members_;
   ReadingProgress progress_;
+  DocumentUse use_;
   std::optional<PartList> member_list_;  ///< This is made when a whole epoch is first needed.
   std::vector<EpochBins> epoch_bins_;
   Waves waves_;  ///< Its buffers serve one segment after another.
+  /// With a selection, this is what the split may use of each copy of `progress_`.
+  std::vector<TokenSet> selected_rest_;
+  std::optional<PartList> rest_;
   std::optional<SegmentSource> source_;
   std::unique_ptr<SegmentPacker> packer_;
 };

@@ -16,7 +16,7 @@ class SegmentPacker {
   virtual double per_epoch(u64 corpus) const = 0;
   /// Collective, and only once. Orders `drawn` samples of each corpus. Unless `read` is null, it
   /// gathers there what they read of the epoch in which each corpus ends.
-  virtual OrderedSegment order(const std::vector<u64>& drawn, TokenSet* read) = 0;
+  virtual OrderedSegment order(const std::vector<u64>& drawn, ReadTokens* read) = 0;
 };
 
 /// Concatenates the documents and cuts them into rows or, with a `seq_len` of zero, makes each a

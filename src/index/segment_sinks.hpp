@@ -25,7 +25,8 @@ struct TokenSetSinks {
 /// Where the record goes of what there was to read when a build's first trimmed segment began.
 struct StartSinks {
   ArraySink& members;
-  TokenSetSinks unread;
+  std::vector<TokenSetSinks> unread;  ///< Each copy has an element.
+  ArraySink* streams = nullptr;       ///< This is null without groups.
 };
 
 /// Where the arrays of a segment go. All segments of a split share the first two.

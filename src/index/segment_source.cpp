@@ -9,26 +9,23 @@ std::vector<Range> documents_of(std::span<const CorpusSource> corpora) {
 }
 
 SegmentSource::SegmentSource(const Job& job, const Device& device,
-                             const DistributedArray<u32>& lengths,
-                             std::span<const CorpusSource> corpora, const ReadingProgress& progress,
-                             std::function<PartList&()> members, Waves& waves,
+                             std::span<const CorpusSource> corpora, std::span<const u64> epochs,
+                             PartList& rest, std::function<PartList&()> members, Waves& waves,
                              const SegmentRules& rules)
     : job_(job),
       device_(device),
       corpora_(corpora),
       rules_(rules),
-      // Unless it is a sample of its own, an empty document has nothing left to read.
-      rest_(job, device, lengths, documents_of(corpora), progress.unread.whole,
-            progress.unread.parts, rules.seq_len != 0),
+      rest_(rest),
       members_(std::move(members)),
       waves_(waves) {
   for (u64 c = 0; c < corpora.size(); ++c) {
-    const u64 rest = rest_.places(c).size();
+    const u64 places = rest.places(c).size();
     counts_.push_back({.documents = corpora[c].epoch.documents,
                        .tokens = corpora[c].epoch.tokens,
-                       .next_epoch = progress.epochs[c],
-                       .carried = rules.seq_len == 0 ? rest : rest_.tokens(c),
-                       .rest_positions = rest,
+                       .next_epoch = epochs[c],
+                       .carried = rules.seq_len == 0 ? places : rest.tokens(c),
+                       .rest_positions = places,
                        .epoch_positions = corpora[c].epoch.documents});
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "index/pack.hpp"
+#include "index/reading_progress.hpp"
 #include "index/waves.hpp"
 
 namespace corpuscat {
@@ -13,10 +14,10 @@ struct SegmentRules : SampleLayout {
   bool is_trimmed = false;
 };
 
-/// A corpus, as one split has it.
+/// A corpus or a group of its documents, as one split has it.
 struct CorpusSource {
   u64 key = 0;      ///< The corpus's `stream_key`.
-  Range documents;  ///< These are all its documents, also those that the split may not use.
+  Range documents;  ///< These are all the corpus's documents, even those of other streams.
   Tally epoch;      ///< The split may use this much of them.
 };
 
@@ -26,11 +27,11 @@ class SegmentSource {
  public:
   enum class Span : u8 { kRest, kEpochs };
 
-  /// Collective. `members` gives the list of an epoch's documents, and is collective too. All
-  /// references must outlive the source, and `progress` must stay unchanged while it is used.
-  SegmentSource(const Job& job, const Device& device, const DistributedArray<u32>& lengths,
-                std::span<const CorpusSource> corpora, const ReadingProgress& progress,
-                std::function<PartList&()> members, Waves& waves, const SegmentRules& rules);
+  /// `rest` lists what is unread, and `epochs` is as in `ReadingProgress`. `members` gives the list
+  /// of an epoch's documents, and is collective. All references must outlive the source.
+  SegmentSource(const Job& job, const Device& device, std::span<const CorpusSource> corpora,
+                std::span<const u64> epochs, PartList& rest, std::function<PartList&()> members,
+                Waves& waves, const SegmentRules& rules);
 
   const Job& job() const { return job_; }
   const SegmentRules& rules() const { return rules_; }
@@ -48,7 +49,7 @@ class SegmentSource {
   const Device& device_;
   std::span<const CorpusSource> corpora_;
   SegmentRules rules_;
-  PartList rest_;
+  PartList& rest_;
   std::function<PartList&()> members_;
   std::vector<StreamCounts> counts_;
   Waves& waves_;

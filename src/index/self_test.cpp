@@ -16,6 +16,22 @@ namespace {
 /// This callback sees each kernel's answer before a later kernel uses it.
 using Inspect = std::function<void(const char* kernel, std::span<const std::byte> answer)>;
 
+/// Brings vectors within a device's reach, for as long as it lives.
+class Uploads {
+ public:
+  explicit Uploads(const Device& device) : device_(device) {}
+
+  template <class T>
+  const T* operator()(const std::vector<T>& values) {
+    return reinterpret_cast<const T*>(
+        staged_.emplace_back(device_).in(std::as_bytes(std::span(values))));
+  }
+
+ private:
+  const Device& device_;
+  std::deque<Staging<std::byte>> staged_;
+};
+
 /// Takes a small corpus through the steps of a build.
 class Exercise {
  public:
@@ -24,6 +40,8 @@ class Exercise {
 
   void run() {
     split();
+    choose();
+    sort();
     order();
     pick();
     blend();
@@ -79,6 +97,61 @@ class Exercise {
     show("select", pool_);
   }
 
+  /// Takes some keys through a condition, a rule of `repeat`, and groups.
+  void choose() const {
+    constexpr u64 kCount = 1000;
+    std::vector<u64> keys;
+    std::vector<u8> is_missing;
+    for (u64 i = 0; i < kCount; ++i) {
+      keys.push_back(absorb(7, i));
+      is_missing.push_back(absorb(8, i) % 9 == 0 ? 1 : 0);
+    }
+    const std::vector<u64> edges = {u64{1} << 61, u64{1} << 62, u64{1} << 63};
+    Uploads in(device_);
+    EdgedKeys edged{in(keys), in(is_missing), in(edges), edges.size()};
+    std::vector<u16> bins(kCount);
+    Staging<u16>(device_).out(bins, [&](u16* own) { kernels_.bin(edged, kCount, own); });
+    show("bin", std::span(bins));
+    edged.edge_count = 2;
+    std::vector<u8> truths(kCount);
+    Staging<u8>(device_).out(truths, [&](u8* own) { kernels_.test(edged, kCount, own); });
+    show("test", std::span(truths));
+    const std::vector<u8> others(truths.rbegin(), truths.rend());
+    for (const Connective connective : {Connective::kOr, Connective::kNot, Connective::kAnd}) {
+      Staging<u8>(device_).through(
+          truths, [&](u8* own) { kernels_.connect(connective, in(others), kCount, own); });
+      show("connect", std::span(truths));
+    }
+    std::vector<u8> copies(kCount, 1);
+    Staging<u8>(device_).through(copies, [&](u8* own) {
+      kernels_.set_copies({9, 5, 2, SplitRule::kScale / 3}, in(others), kCount, own);
+    });
+    show("set_copies", std::span(copies));
+  }
+
+  /// Lists three whole documents and a part, which belong to two streams.
+  void sort() const {
+    const std::vector<u64> words = {0b110100};
+    const std::vector<u32> lengths = {10, 20, 30, 40, 50};
+    const std::vector<u16> streams = {4, 4, 3, 4, 3};
+    const std::vector<Part> parts = {{102, 2, 3}};
+    const std::vector<ListRun> runs = {{0, 5, 90, 3, 2, 0, 0, 1}};
+    Uploads in(device_);
+    const ListedDocuments documents{in(words), 1, in(lengths), in(streams), in(parts), 100};
+    std::vector<Tally> counters(2);
+    Staging<Tally>(device_).out(
+        counters, [&](Tally* own) { kernels_.count_listed(documents, in(runs), 1, own); });
+    show("count_listed", std::span(counters));
+    std::vector<u64> cursors = {0, 2};
+    const Buffer<u64> entries(device_, 4);
+    const Buffer<u64> extents(device_, 4);
+    Staging<u64>(device_).through(cursors, [&](u64* own) {
+      kernels_.place_listed(documents, in(runs), 1, own, {entries.data(), extents.data()});
+    });
+    show("place_listed", entries);
+    show("place_listed", extents);
+  }
+
   void order() const {
     Streams streams{.seq_len = 64};
     streams.add(native_stream({3, {pool_.size(), tokens_}}, streams.seq_len, kSamples));
@@ -122,11 +195,7 @@ class Exercise {
     const std::vector<Part> parts = {{101, 2, 3}, {101, 9, 4}};
     const std::vector<u64> index = {0};
     const std::vector<u64> part_places = {1, 2};
-    std::deque<Staging<std::byte>> staged;
-    const auto in = [&]<class T>(const std::vector<T>& values) {
-      return reinterpret_cast<const T*>(
-          staged.emplace_back(device_).in(std::as_bytes(std::span(values))));
-    };
+    Uploads in(device_);
     const ListShare list{50,        4,          100,       4, in(lengths), true,
                          in(codes), in(blocks), in(index), 2, in(parts),   in(part_places)};
     std::vector<u64> places = {53, 52, 7, 50, 51};

@@ -11,8 +11,8 @@
 #include "base/environment.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "index/detail/bodies.hpp"
 #include "index/detail/class_turn.hpp"
+#include "index/detail/selection_bodies.hpp"
 
 // The blend keeps vectors in arrays, which SVE's and RISC-V's sizeless ones cannot be.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | HWY_SSSE3)
@@ -29,16 +29,22 @@
 HWY_BEFORE_NAMESPACE();
 namespace corpuscat::simd::HWY_NAMESPACE {
 
-#define CORPUSCAT_BODIES(X)        \
-  X(run_tally, TallyBody)          \
-  X(run_select, SelectBody)        \
-  X(run_order, OrderBody)          \
-  X(run_gather32, GatherBody<u32>) \
-  X(run_gather64, GatherBody<u64>) \
-  X(run_pick, PickBody)            \
-  X(run_route, RouteBody)          \
-  X(run_unpack, UnpackBody)        \
-  X(run_locate, LocateBody)        \
+#define CORPUSCAT_BODIES(X)            \
+  X(run_tally, TallyBody)              \
+  X(run_select, SelectBody)            \
+  X(run_test, TestBody)                \
+  X(run_bin, BinBody)                  \
+  X(run_connect, ConnectBody)          \
+  X(run_copy, CopyBody)                \
+  X(run_count_listed, CountListedBody) \
+  X(run_place_listed, PlaceListedBody) \
+  X(run_order, OrderBody)              \
+  X(run_gather32, GatherBody<u32>)     \
+  X(run_gather64, GatherBody<u64>)     \
+  X(run_pick, PickBody)                \
+  X(run_route, RouteBody)              \
+  X(run_unpack, UnpackBody)            \
+  X(run_locate, LocateBody)            \
   X(run_shuffle, ShuffleBody)
 
 #define CORPUSCAT_COMPILE(name, Body) \

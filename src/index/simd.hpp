@@ -16,7 +16,7 @@ void force(const std::string& name);
 void force_by_environment();
 std::string current();
 
-/// Runs a kernel's body on one block. Defined for the bodies in detail/bodies.hpp.
+/// Runs a kernel's body on one block. Defined for the bodies in detail/.
 template <class Body>
 void run(const Body& body, u64 begin, u64 end);
 

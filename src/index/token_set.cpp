@@ -106,6 +106,11 @@ void TokenSet::reset(std::span<const Range> documents, const DistributedBitmap& 
   });
 }
 
+void TokenSet::fill(const DistributedBitmap& documents) {
+  whole.insert(documents, whole.mine());
+  std::erase_if(parts, [&](const Part& part) { return documents.has(part.document); });
+}
+
 void TokenSet::keep_only(const DistributedBitmap& kept) {
   whole.intersect(kept);
   std::erase_if(parts, [&](const Part& part) { return !kept.has(part.document); });

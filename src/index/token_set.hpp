@@ -37,9 +37,13 @@ class TokenSet {
   void subtract(const TokenSet& other);
   /// Within the sorted ranges of `documents`, the set becomes all that `from` has.
   void reset(std::span<const Range> documents, const DistributedBitmap& from);
+  /// Adds all tokens of these documents.
+  void fill(const DistributedBitmap& documents);
   /// Takes away the documents that `kept` lacks.
   void keep_only(const DistributedBitmap& kept);
 
+  /// Whether this rank has no token of the set.
+  bool empty() const { return parts.empty() && whole.count(whole.mine()) == 0; }
   /// This rank's parts that lie in `documents`.
   std::span<const Part> parts_in(Range documents) const;
   /// Collective. Puts the arrays that a catalog stores.
@@ -54,23 +58,5 @@ class TokenSet {
   const Job& job_;
   const DistributedArray<u32>& lengths_;
 };
-
-/// How far the corpora of a split have been read.
-struct ReadingProgress {
-  std::vector<u64> epochs;  ///< Each corpus has begun this many.
-  /// What is left of the last of those epochs. A corpus that has begun none has nothing here.
-  TokenSet unread;
-};
-
-/// How many whole epochs a stream has begun once `read` of it are read. It starts with `carried`,
-/// which are left of an earlier epoch. All three are tokens, or all three are positions.
-constexpr u64 epochs_begun(u64 read, u64 carried, u64 per_epoch) {
-  return read <= carried ? 0 : ceil_div(read - carried, per_epoch);
-}
-
-/// Where in that stream the current epoch starts, once it has begun `begun` whole epochs.
-constexpr u64 start_of_epoch(u64 begun, u64 carried, u64 per_epoch) {
-  return begun == 0 ? 0 : carried + (begun - 1) * per_epoch;
-}
 
 }  // namespace corpuscat

@@ -81,7 +81,6 @@ std::vector<u64> Locator::samples_with(const Query& query, u64 threads) const {
   for (const u64 file : query.rows) {
     const u64 corpus = files_.corpus_of(file);
     const u64 count = files_.documents_in(file);
-    const u64 number = split_.corpus.lower_bound(corpus);
     const u64 first =
         files_.first_document[file] - files_.first_document[files_.corpus_first_file[corpus]];
     for (const Range range :
@@ -89,8 +88,10 @@ std::vector<u64> Locator::samples_with(const Query& query, u64 threads) const {
       if (range.end > count)
         throw DataError(files_.full_path(file), "",
                         cat("it has ", counted(count, "document"), ", counted from 0"));
-      if (number < marks.size() && split_.corpus[number] == corpus)
-        mark(number, {first + range.begin, first + range.end}, marks[number]);
+      for (u64 number = 0; number < marks.size(); ++number) {
+        if (split_.corpus[number] == corpus)
+          mark(number, {first + range.begin, first + range.end}, marks[number]);
+      }
     }
   }
   std::vector<std::vector<u64>> found(threads);

@@ -23,8 +23,8 @@ class Locator {
 
   const FileTable& files() const { return files_; }
   u64 size() const { return split_.corpus_index.size(); }
-  std::string_view corpus_of(u64 sample) const {
-    return files_.corpus_name[split_.corpus[split_.corpus_index[sample]]];
+  std::string corpus_of(u64 sample) const {
+    return split_.name_of(files_, split_.corpus_index[sample]);
   }
   std::vector<Piece> pieces_of(u64 sample) const;
 

@@ -83,7 +83,7 @@ Json describe_changes(const Parent& parent, const Recipe& recipe, const Inventor
   const Segment& after = train.segments[parent.kept()];
   Json weights = Json::array();
   for (u64 c = 0; c < after.weights.size(); ++c) {
-    weights.push_back({{"name", inventory.corpora[c].name},
+    weights.push_back({{"name", train.request.name_of(inventory, c)},
                        {"before", c < old.corpus.size() ? before.weight.as_double(c) : 0.0},
                        {"after", after.weights[c]}});
   }

@@ -18,11 +18,11 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
   if (split_bounds(recipe) != split_bounds(old))
     refuse(cat("its split is ", old.split ? old.split_text : "100,0,0",
                ", and another would move documents between train and valid"));
-  const bool by_content = old.splits_by_content.value_or(false);
-  if (recipe.splits_by_content.value_or(by_content) != by_content)
-    refuse(cat("it is split by ", by_content ? "content" : "position",
+  const std::string split_by = old.split_by.value_or("position");
+  if (recipe.split_by.value_or(split_by) != split_by)
+    refuse(cat("it is split by ", split_by,
                ", and another --split-by would move documents between train and valid"));
-  recipe.splits_by_content = by_content;
+  recipe.split_by = split_by;
   for (const Mixture& set : recipe.keeps_validation ? old.mixtures : std::vector<Mixture>()) {
     if (!set.split.empty() && set.split != "train" &&
         std::ranges::count(recipe.mixtures, set.split, &Mixture::split) == 0)
@@ -43,7 +43,7 @@ void fit_to_parent(Recipe& recipe, const Parent& parent) {
   agree("bos_id", recipe.tokenizer.bos_id, old.tokenizer.bos_id);
   if (!recipe.tokenizer.pad_id)
     recipe.tokenizer.pad_id = old.tokenizer.pad_id;  // Another is a hazard.
-  if (recipe.packing == Packing::kBestFit && parent.catalog().extra_tokens() == 0)
+  if (recipe.uses_best_fit() && parent.catalog().extra_tokens() == 0)
     refuse("best-fit needs the extra token, which it lacks");
 
   // What follows the cut is in native order, and its samples have the parent's size.

@@ -7,6 +7,11 @@ namespace corpuscat {
 
 FileHistories::FileHistories(const FileTable& files, const Parent* parent, const Matches& matches)
     : files_(files), parent_(parent), histories_(files.size()) {
+  std::set<u64> read_corpora;
+  for (u64 s = 0; parent != nullptr && s < parent->train().corpus.size(); ++s) {
+    const SegmentTable& last = parent->train().segments[parent->kept() - 1];
+    if (last.first_sample[s] + last.drawn[s] != 0) read_corpora.insert(parent->train().corpus[s]);
+  }
   for (u64 f = 0; f < files.size(); ++f) {
     FileHistory& history = histories_[matches.first_row[f]];
     history.excluded = most(history.excluded, files.excluded_in(f).size());
@@ -16,11 +21,9 @@ FileHistories::FileHistories(const FileTable& files, const Parent* parent, const
       continue;
     }
     history.is_in_train = true;
-    const SegmentTable& last = parent->train().segments[parent->kept() - 1];
-    const u64 corpus = files.corpus_of(f);
     const u64 joined = files.first_segment.size() == 0 ? 0 : files.first_segment[f];
-    history.is_read = history.is_read || (joined < parent->kept() &&
-                                          last.first_sample[corpus] + last.drawn[corpus] != 0);
+    history.is_read =
+        history.is_read || (joined < parent->kept() && read_corpora.contains(files.corpus_of(f)));
   }
 }
 
@@ -38,7 +41,7 @@ std::vector<std::string> FileHistories::harms_of(u64 file) const {
 }
 
 bool FileHistories::splits_by_place() const {
-  return parent_->recipe().divides() && !parent_->recipe().splits_by_content.value_or(false);
+  return parent_->recipe().divides() && parent_->recipe().splits_by_position();
 }
 
 bool FileHistories::has_held_out_share(u64 file) const {

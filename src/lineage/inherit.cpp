@@ -26,14 +26,10 @@ class Merger {
         shards_(std::exchange(inventory.shards, {})) {}
 
   std::vector<Match> run(const Recipe& recipe) {
-    for (u64 m = 0; m < recipe.mixtures.size(); ++m) {
-      const SplitTable* kept =
-          recipe.keeps_validation ? parent_.split(recipe.mixtures[m].split) : nullptr;
-      add_mixture(m, m == 0 ? &parent_.train() : kept);
-    }
+    for (u64 m = 0; m < recipe.mixtures.size(); ++m) add_mixture(m, parent_.kept_split(recipe, m));
     inventory_.add_up();
     remember_held_out();
-    if (recipe.divides() && !recipe.splits_by_content.value_or(false)) keep_split_keys();
+    if (recipe.divides() && recipe.splits_by_position()) keep_split_keys();
     return std::move(row_matches_);
   }
 
@@ -44,11 +40,12 @@ class Merger {
     for (const Corpus& corpus : corpora_) {
       if (corpus.mixture == mixture) fresh[corpus.name] = &corpus;
     }
-    for (u64 c = 0; kept != nullptr && c < kept->corpus.size(); ++c) {
-      const std::string name(files_.corpus_name[kept->corpus[c]]);
+    const Range old = kept == nullptr ? Range() : kept->corpora();
+    for (u64 c = old.begin; c < old.end; ++c) {
+      const std::string name(files_.corpus_name[c]);
       const auto same = fresh.extract(name);
       add_corpus(same ? *same.mapped() : Corpus{name, mixture, 0, {parent_.catalog().path(), ""}},
-                 files_.corpus_first_file.range(kept->corpus[c]));
+                 files_.corpus_first_file.range(c));
     }
     for (const Corpus& corpus : corpora_) {
       if (corpus.mixture == mixture && fresh.contains(corpus.name)) add_corpus(corpus, {});

@@ -50,7 +50,7 @@ std::vector<u64> count_by_corpus(const Job& job, const SplitTable& split, Range 
 KeptSegments::KeptSegments(const Job& job, const Parent& parent, const Inventory& inventory,
                            const SplitRequest& request)
     : split_(*parent.split(request.name)),
-      corpora_(request.corpora.size()),
+      corpora_(request.streams()),
       size_(&split_ == &parent.train() ? parent.kept() : split_.segments.size()),
       samples_{0, &split_ == &parent.train() ? parent.at_sample() : split_.corpus_index.size()},
       renumbering_(parent, inventory, request) {
@@ -111,7 +111,13 @@ void KeptSegments::copy(const Job& job, u64 number, const SegmentSinks& sinks) c
   }
   if (sinks.start) {
     renumbering_.read_bitmap(job, segment.members).write(job.comm, sinks.start->members);
-    renumbering_.read_unread(job, segment).write(sinks.start->unread);
+    for (u64 copy = 0; copy < segment.unread.size(); ++copy)
+      renumbering_.read_unread(job, segment.unread[copy]).write(sinks.start->unread[copy]);
+    if (segment.storage.has_streams) {
+      const Buffer<u16> streams = renumbering_.read_streams(job, segment.streams);
+      sinks.start->streams->put(sum_before(job.comm, streams.size()), streams.data(),
+                                streams.size());
+    }
   }
   job.journal.lap("keep");
 }

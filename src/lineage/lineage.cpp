@@ -142,6 +142,13 @@ class InventoryFitter {
     return rows;
   }
 
+  std::vector<u64> followed_rows() const {
+    std::vector<u64> rows;
+    for (const Match& match : row_matches_)
+      rows.push_back(match.follows() || match.kind == Match::Kind::kCopy ? match.file : kNoRow);
+    return rows;
+  }
+
  private:
   std::vector<u64> live_rows() const {
     std::vector<u64> rows(files_.size(), kNoRow);
@@ -218,6 +225,7 @@ Inheritance inherit_from_parent(const Job& job, const Lineage& lineage, Recipe& 
   InventoryFitter fitter(parent.files(), matches, &parent, recipe, inventory);
   fitter.take_over(job, parent.recipe(), lineage.accepts_changes);
   result.parent_rows = fitter.parent_rows();
+  result.followed_rows = fitter.followed_rows();
   return result;
 }
 

@@ -65,6 +65,8 @@ class Lineage {
 struct Inheritance {
   /// For each shard, the parent's row that it matches exactly, or `kNoRow`. Empty without a parent.
   std::vector<u64> parent_rows;
+  /// This is the same for a row that the shard follows or is a copy of, even with more documents.
+  std::vector<u64> followed_rows;
   ShardChanges changes;
 };
 

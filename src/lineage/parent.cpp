@@ -22,6 +22,7 @@ Parent::Parent(const CatalogFile& catalog, u64 at_sample,
                         ", so no run is at sample ", with_commas(at_sample)));
   while (kept_ < train().segments.size() && train().segments[kept_].samples.begin < at_sample)
     ++kept_;
+  train_files_ = files_.corpus_first_file[train().corpora().end];
 }
 
 const SplitTable* Parent::split(const std::string& name) const {
@@ -43,9 +44,9 @@ u64 Parent::split_key(u64 file) const {
   return default_split_key(files_.fingerprint[file], files_.documents_in(file), splits_by_range());
 }
 
-// The corpora of train come first in a catalog.
-bool Parent::is_in_train(u64 file) const {
-  return file < files_.corpus_first_file[train().corpus.size()];
+const SplitTable* Parent::kept_split(const Recipe& recipe, u64 mixture) const {
+  if (mixture == 0) return &train();
+  return recipe.keeps_validation ? split(recipe.mixtures[mixture].split) : nullptr;
 }
 
 }  // namespace corpuscat

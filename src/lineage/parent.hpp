@@ -21,6 +21,8 @@ class Parent {
   const std::vector<SplitTable>& splits() const { return splits_; }
   /// Returns null if the catalog has no split of that name.
   const SplitTable* split(const std::string& name) const;
+  /// The split whose corpora must stay the first of one of the recipe's mixtures, or null.
+  const SplitTable* kept_split(const Recipe& recipe, u64 mixture) const;
   const SplitTable& train() const { return splits_[0]; }
   u64 at_sample() const { return at_sample_; }
   bool is_rebuilt() const { return is_rebuilt_; }
@@ -36,7 +38,7 @@ class Parent {
   bool splits_by_range() const;
   /// What a file's split is drawn from. See `default_split_key`.
   u64 split_key(u64 file) const;
-  bool is_in_train(u64 file) const;
+  bool is_in_train(u64 file) const { return file < train_files_; }
 
  private:
   const CatalogFile& catalog_;
@@ -46,6 +48,7 @@ class Parent {
   u64 at_sample_;
   bool is_rebuilt_;
   u64 kept_ = 0;
+  u64 train_files_ = 0;  ///< The corpora of train come first in a catalog, and have so many rows.
 };
 
 }  // namespace corpuscat

@@ -1,8 +1,8 @@
 #include "lineage/parent_progress.hpp"
 
 #include "cluster/spread.hpp"
+#include "index/document_use.hpp"
 #include "lineage/replay.hpp"
-#include "lineage/token_counts.hpp"
 
 namespace corpuscat {
 namespace {
@@ -94,7 +94,7 @@ class ProgressFinder {
       epochs_[slice.stream] =
           counts.positions / counts.documents + 1 - most(most_copies[slice.stream], 1);
     }
-    return {std::move(epochs_), std::move(unread)};
+    return with_one_copy(std::move(unread));
   }
 
   /// The segment stores the whole current epoch, so the unread tokens are those that it has left.
@@ -105,17 +105,18 @@ class ProgressFinder {
       epochs_[c] = kept_[last_].streams[c].next_epoch + current[c].begun;
       if (epochs_[c] != 0) positions.push_back({c, current[c].positions});
     }
+    if (kept_[last_].storage.copies != 0) return all_less_read(positions);
     TokenSet unread(job_, inventory_.lengths);
     replay_.find(last_, kept_[last_], positions, Replay::Wanted::kUnread,
                  [&](std::vector<TokenRanges> found) { unread.gather(std::move(found)); });
     unread.settle();
-    return {std::move(epochs_), std::move(unread)};
+    return with_one_copy(std::move(unread));
   }
 
   /// Goes back to where each corpus's epoch began, or else to the start of the build that made the
   /// segment. The unread tokens are those that there were then, less those that were served since.
   ReadingProgress after_trimmed_segment() {
-    TokenSet read(job_, inventory_.lengths);
+    ReadTokens read(job_, inventory_.lengths, kept_[last_].storage.copies > 1);
     std::vector<bool> has_begun(corpora_);
     u64 number = last_;
     for (;; --number) {
@@ -135,20 +136,46 @@ class ProgressFinder {
           parent_.catalog().damaged("directory", "its trimmed segments lack their start");
       });
     }
-    read.settle();
 
     const SegmentTable& start = parent_.train().segments[number];
-    std::vector<Range> begun_anew;
-    for (u64 c = 0; c < corpora_; ++c) {
-      if (has_begun[c]) begun_anew.push_back(inventory_.corpora[c].documents);
-    }
-    TokenSet unread = renumbering_.read_unread(job_, start);
-    unread.reset(begun_anew, renumbering_.read_bitmap(job_, start.members));
-    unread.subtract(read);
-    return {std::move(epochs_), std::move(unread)};
+    ReadingProgress progress{std::move(epochs_), {}};
+    for (const UnreadTable& copy : start.unread)
+      progress.unread.push_back(renumbering_.read_unread(job_, copy));
+    progress.begin_epoch(members_of(start, has_begun));
+    progress.take_away(job_, std::move(read));
+    return progress;
   }
 
  private:
+  ReadingProgress with_one_copy(TokenSet unread) {
+    ReadingProgress progress{std::move(epochs_), {}};
+    progress.unread.push_back(std::move(unread));
+    return progress;
+  }
+
+  /// With a selection, the documents that the run's only segment left out are unread too.
+  ReadingProgress all_less_read(std::span<const Slice> positions) {
+    const u64 copies = kept_[last_].storage.copies;
+    ReadTokens read(job_, inventory_.lengths, copies > 1);
+    replay_.find(last_, kept_[last_], positions, Replay::Wanted::kRead,
+                 [&](std::vector<TokenRanges> found) { read.gather(std::move(found)); });
+    ReadingProgress progress{std::move(epochs_), {}};
+    progress.add_copies(job_, inventory_.lengths, copies);
+    progress.take_away(job_, std::move(read));
+    return progress;
+  }
+
+  /// Collective. The documents that the `wanted` streams had in the build that `start` begins.
+  DistributedBitmap members_of(const SegmentTable& start, const std::vector<bool>& wanted) const {
+    std::vector<Range> corpora;
+    for (u64 c = 0; c < corpora_; ++c)
+      corpora.push_back(inventory_.corpora[parent_.train().corpus[c]].documents);
+    Buffer<u16> streams;
+    if (start.storage.has_streams) streams = renumbering_.read_streams(job_, start.streams);
+    const DocumentUse use{.is_grouped = start.storage.has_streams, .streams = streams.span()};
+    return use.in_streams(job_, renumbering_.read_bitmap(job_, start.members), corpora, wanted);
+  }
+
   /// Collective.
   std::vector<CurrentEpoch> current_epochs(u64 number) const {
     return spread(job_, corpora_,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/device.hpp"
+#include "index/reading_progress.hpp"
 #include "lineage/renumbering.hpp"
 
 namespace corpuscat {

@@ -15,16 +15,19 @@ class Renumbering {
 
   /// Whether any document has another number in its corpus.
   bool moves_in_corpora() const;
-  /// The number that a corpus's document has in that corpus now.
-  u64 in_corpus(u64 corpus, u64 document) const {
+  /// The number that a stream's document has in its corpus now.
+  u64 in_corpus(u64 stream, u64 document) const {
+    const u64 corpus = corpus_of_[stream];
     const auto after = std::ranges::upper_bound(shifts_[corpus], document, {}, &Shift::from);
     return document + (after == shifts_[corpus].begin() ? 0 : after[-1].by);
   }
 
   /// Collective. Reads a bitmap of the parent's documents.
   DistributedBitmap read_bitmap(const Job& job, const Array& words) const;
+  /// Collective. Reads the stream of each of this rank's documents. A new one has stream 0.
+  Buffer<u16> read_streams(const Job& job, const Array& streams) const;
   /// Collective. Reads what a segment that `has_start` found unread.
-  TokenSet read_unread(const Job& job, const SegmentTable& segment) const;
+  TokenSet read_unread(const Job& job, const UnreadTable& stored) const;
 
  private:
   struct Shift {
@@ -39,6 +42,7 @@ class Renumbering {
 
   const Parent& parent_;
   const Inventory& inventory_;
+  std::vector<u64> corpus_of_;  ///< Each of the parent's streams has its place in `shifts_`.
   std::vector<std::vector<Shift>> shifts_;  ///< Each of the parent's corpora has a sorted list.
   std::vector<Stretch> stretches_;          ///< These are sorted.
 };

@@ -191,7 +191,7 @@ void Replay::find(u64 number, const Segment& kept, std::span<const Slice> positi
       parallel_for(tasks.size(), job_.threads, [&](u64 t) {
         const Slice& task = tasks[t];
         const StoredStream stream(parent_, segment, task.stream);
-        const u64 origin = inventory_.corpora[task.stream].documents.begin;
+        const u64 origin = inventory_.corpora[parent_.train().corpus[task.stream]].documents.begin;
         for (u64 i = 0; i < task.places.size(); ++i) {
           documents[starts[t] + i] =
               origin + renumbering_.in_corpus(task.stream, stream.document(task.places.begin + i));

@@ -46,8 +46,10 @@ void Relocation::apply(Recipe& recipe) const {
         while (root < from_.size() && !is_within(source.path, from_[root])) ++root;
         move(source, root);
       }
+      for (std::string& path : corpus.selection.attributes) path = (*this)(path);
     }
   }
+  for (std::string& path : recipe.selection.attributes) path = (*this)(path);
   for (std::string& list : recipe.exclusion_lists) list = (*this)(list);
   for (ExcludedDocuments& excluded : recipe.excluded_documents)
     excluded.shard = (*this)(excluded.shard);

@@ -62,7 +62,8 @@ u64 documents_at_cut(const Parent& parent, const Inventory& inventory, u64 row) 
 /// The documents of a shard that has moved, by their numbers in its old row.
 struct Move {
   Range from;
-  u64 to;  ///< The first has this number now.
+  u64 to;         ///< The first has this number now.
+  u64 documents;  ///< The shard has this many now.
 };
 
 /// Collective. What `unread` has of the moved documents, by their new numbers.
@@ -90,47 +91,101 @@ TokenSet follow(const Job& job, const Inventory& inventory, const TokenSet& unre
   return moved;
 }
 
-}  // namespace
-
-ReadingProgress progress_at_cut(const Job& job, const Parent& parent, const Inventory& inventory,
-                                const DistributedBitmap& members, ReadingProgress of_parent) {
-  std::vector<u64>& epochs = of_parent.epochs;
-  TokenSet& unread = of_parent.unread;
-  const std::vector<std::optional<Place>> origins = places_at_cut(parent, inventory, epochs.size());
+/// How the shards differ from those at the cut.
+struct ShardShifts {
   std::vector<Move> moves;
-  std::vector<Range> renewed;  // The old state of these documents does not count.
-  std::vector<u64> takes_read_shards(epochs.size());
-  for (u64 c = 0; c < epochs.size(); ++c) {
-    for (u64 s = inventory.corpora[c].shards.begin; s < inventory.corpora[c].shards.end; ++s) {
-      const u64 first = inventory.shards[s].first_document;
-      const Range documents{first, first + inventory.shards[s].facts().documents};
-      const std::optional<Place>& origin = origins[s];
-      if (!origin || epochs[origin->corpus] == 0) {
-        renewed.push_back(documents);
-        continue;
-      }
-      const u64 known = least(documents.size(), documents_at_cut(parent, inventory, origin->row));
-      renewed.push_back({origin->row == s ? first + known : first, documents.end});
-      if (origin->row == s) continue;
-      const u64 before = inventory.shards[origin->row].first_document;
-      moves.push_back({{before, before + known}, first});
-      takes_read_shards[c] += members.count(documents);
+  std::vector<Range> renewed;  ///< The old state of these documents does not count.
+};
+
+/// `has_begun` says for each corpus of train whether any of its streams has begun an epoch.
+ShardShifts shard_shifts(const Parent& parent, const Inventory& inventory,
+                         const std::vector<bool>& has_begun) {
+  const std::vector<std::optional<Place>> origins =
+      places_at_cut(parent, inventory, has_begun.size());
+  ShardShifts shifts;
+  for (u64 s = 0; s < origins.size(); ++s) {
+    const u64 first = inventory.shards[s].first_document;
+    const Range documents{first, first + inventory.shards[s].facts().documents};
+    const std::optional<Place>& origin = origins[s];
+    if (!origin || !has_begun[origin->corpus]) {
+      shifts.renewed.push_back(documents);
+      continue;
     }
+    const u64 known = least(documents.size(), documents_at_cut(parent, inventory, origin->row));
+    shifts.renewed.push_back({origin->row == s ? first + known : first, documents.end});
+    if (origin->row == s) continue;
+    const u64 before = inventory.shards[origin->row].first_document;
+    shifts.moves.push_back({{before, before + known}, first, documents.size()});
   }
-  const TokenSet moved = follow(job, inventory, unread, moves);
-  unread.reset(renewed, members);
-  for (const Move& move : moves) unread.whole.erase({move.to, move.to + move.from.size()});
+  return shifts;
+}
+
+/// Collective. A document that is renewed becomes unread if `tracked` has it.
+void apply_shifts(const Job& job, const Inventory& inventory, const ShardShifts& shifts,
+                  const DistributedBitmap& tracked, TokenSet& unread) {
+  const TokenSet moved = follow(job, inventory, unread, shifts.moves);
+  unread.reset(shifts.renewed, tracked);
+  for (const Move& move : shifts.moves) unread.whole.erase({move.to, move.to + move.from.size()});
   unread.whole.insert(moved.whole, moved.whole.mine());
   fail_together(job.comm, [&] {
     unread.parts.insert(unread.parts.end(), moved.parts.begin(), moved.parts.end());
   });
   unread.settle();
-  unread.keep_only(members);
+  unread.keep_only(tracked);
+}
 
-  job.comm.sum(takes_read_shards);
-  for (u64 c = 0; c < epochs.size(); ++c) {
-    if (epochs[c] == 0 && takes_read_shards[c] != 0) epochs[c] = 1;
-    if (epochs[c] == 0) unread.whole.erase(inventory.corpora[c].documents);
+/// This rank's count, for each stream, of its documents that are read in part or in whole.
+std::vector<u64> read_members(const Inventory& inventory, const SplitRequest& train,
+                              const DistributedBitmap& members, const DocumentUse& use,
+                              const TokenSet& unread) {
+  std::vector<u64> counts(train.streams());
+  for (u64 c = train.corpora.begin; c < train.corpora.end; ++c) {
+    members.each(inventory.corpora[c].documents, [&](u64 document) {
+      if (!unread.whole.has(document))
+        ++counts[use.is_grouped ? use.streams[document - members.mine().begin] : c];
+    });
+  }
+  return counts;
+}
+
+}  // namespace
+
+ReadingProgress progress_at_cut(const Job& job, const Parent& parent, const Inventory& inventory,
+                                const SplitRequest& train, const DistributedBitmap& members,
+                                const DocumentUse& use, ReadingProgress of_parent) {
+  std::vector<u64>& epochs = of_parent.epochs;
+  std::vector<bool> has_begun(train.corpora.size());
+  for (u64 s = 0; s < epochs.size(); ++s) {
+    if (epochs[s] != 0) has_begun[train.corpus_of(s)] = true;
+  }
+  const ShardShifts shifts = shard_shifts(parent, inventory, has_begun);
+  DistributedBitmap all;
+  fail_together(job.comm, [&] {
+    all = {job.comm, job.memory, use.is_selected ? inventory.documents : 0};
+  });
+  all.insert(all.mine());
+  for (TokenSet& copy : of_parent.unread)
+    apply_shifts(job, inventory, shifts, use.is_selected ? all : members, copy);
+  of_parent.add_copies(job, inventory.lengths, use.most_copies);
+
+  // A stream that has begun no epoch is in its first if it takes documents that were read.
+  std::vector<u64> taken(epochs.size());
+  if (use.is_selected) {
+    taken = read_members(inventory, train, members, use, of_parent.unread[0]);
+  } else {
+    for (const Move& move : shifts.moves) {
+      const auto corpora = std::span(inventory.corpora).first(epochs.size());
+      const auto home = std::ranges::upper_bound(
+          corpora, move.to, {}, [](const Corpus& one) { return one.documents.end; });
+      if (home != corpora.end())
+        taken[home - corpora.begin()] += members.count({move.to, move.to + move.documents});
+    }
+  }
+  job.comm.sum(taken);
+  for (u64 s = 0; s < epochs.size(); ++s) {
+    if (epochs[s] == 0 && taken[s] != 0) epochs[s] = 1;
+    if (epochs[s] == 0 && !use.is_selected)
+      of_parent.unread[0].whole.erase(inventory.corpora[s].documents);
   }
   return of_parent;
 }

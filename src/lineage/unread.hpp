@@ -1,6 +1,7 @@
 #pragma once
 
-#include "index/token_set.hpp"
+#include "index/document_use.hpp"
+#include "index/reading_progress.hpp"
 #include "lineage/parent.hpp"
 
 namespace corpuscat {
@@ -9,6 +10,7 @@ namespace corpuscat {
 /// use `members`. A new shard is all unread, and so are appended documents. A shard that has moved
 /// to another corpus brings its unread part along. `inherit` must have fitted the inventory.
 ReadingProgress progress_at_cut(const Job& job, const Parent& parent, const Inventory& inventory,
-                                const DistributedBitmap& members, ReadingProgress of_parent);
+                                const SplitRequest& train, const DistributedBitmap& members,
+                                const DocumentUse& use, ReadingProgress of_parent);
 
 }  // namespace corpuscat

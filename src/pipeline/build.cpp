@@ -6,6 +6,7 @@
 #include "catalog/describe.hpp"
 #include "formats/formats.hpp"
 #include "lineage/stored_recipe.hpp"
+#include "lineage/stored_selection.hpp"
 #include "pipeline/megatron_facts.hpp"
 #include "pipeline/split_arrays.hpp"
 #include "plan/content_split.hpp"
@@ -87,7 +88,7 @@ void assign_by_content(const Job& job, const Recipe& recipe, const Lineage& line
   fail_together(job.comm, [&] {
     if (lineage.is_rebuild() || !(lineage.has_parent() || lineage.has_reused())) return;
     const CatalogFile& earlier = lineage.has_parent() ? lineage.earlier() : lineage.reused();
-    if (earlier.has(arrays::kDocumentsSplit) &&
+    if (earlier.manifest().value("split_by", "") == "content" &&
         split_bounds(stored_recipe(earlier)) == split_bounds(recipe))
       memo.emplace(earlier, job.journal);
   });
@@ -118,16 +119,24 @@ ScannedData scan_files(const Job& job, Recipe& recipe, const Lineage& lineage,
   return scan_and_inherit(job, recipe, lineage, checkpoint, false);
 }
 
-ScannedData scan_for_run(const Job& job, Recipe& recipe, const Lineage& lineage,
-                         const std::optional<std::string>& checkpoint) {
+ScannedData scan_for_run(const Job& job, const Device& device, Recipe& recipe,
+                         const Lineage& lineage, const std::optional<std::string>& checkpoint) {
   const bool by_shard = recipe.order == Order::kMegatron || lineage.has_megatron_sources;
   ScannedData data = scan_and_inherit(job, recipe, lineage, checkpoint, by_shard);
-  if (recipe.splits_by_content.value_or(false)) assign_by_content(job, recipe, lineage, data);
+  if (recipe.splits_by_content()) assign_by_content(job, recipe, lineage, data);
+  Inventory& inventory = data.inventory;
+  if (lineage.is_rebuild()) {
+    restore_selection(job, lineage.earlier(), recipe, inventory);
+    return data;
+  }
+  select_documents(job, device, recipe, inherited_selection(lineage, recipe, inventory), inventory);
+  if (lineage.has_parent() && recipe.splits_by_attribute())
+    keep_parent_splits(job, lineage.parent(), data.inheritance.followed_rows, recipe, inventory);
   return data;
 }
 
 bool PlannedBuild::splits_by_position() const {
-  return recipe.order == Order::kNative && !recipe.splits_by_content.value_or(false) &&
+  return recipe.order == Order::kNative && recipe.splits_by_position() &&
          !lineage.splits_by_range();
 }
 
@@ -189,14 +198,15 @@ void CatalogBuilder::declare_scan(const Inventory& inventory) {
 
 void CatalogBuilder::declare_run(const Inventory& inventory, const OrderedSplits& splits) {
   const bool is_megatron = recipe_.order == Order::kMegatron;
-  const bool by_content = recipe_.splits_by_content.value_or(false);
+  const bool stores_splits = !recipe_.splits_by_position();
   declare_recipe();
   if (is_megatron)
     add_location(arrays::kLocationMegatron, megatron_facts(recipe_, inventory, splits.megatron));
   if (lineage_.has_parent()) declare_ancestry(splits.plans[0]);
-  if (by_content) manifest_["split_by"] = "content";
+  if (stores_splits) manifest_["split_by"] = recipe_.splits_by_content() ? "content" : "attribute";
   files_.emplace(writer_, inventory,
-                 FileArrays::Extras{recipe_.hashes, has_content_samples(), by_content}, manifest_);
+                 FileArrays::Extras{recipe_.hashes, has_content_samples(), stores_splits},
+                 manifest_);
   manifest_.update(
       {{"order", is_megatron ? "megatron" : "native"},
        {"seed", recipe_.seed},
@@ -220,7 +230,7 @@ void CatalogBuilder::write_splits(std::vector<SplitOrder> orders) {
   for (u64 s = 0; s < sinks_.size(); ++s) std::move(orders.at(s)).write(job_, sinks_[s]);
 }
 
-void CatalogBuilder::publish(const Inventory& inventory) {
+void CatalogBuilder::publish(const Inventory& inventory, const std::vector<std::string>& warnings) {
   const std::string snapshot_id = writer_.seal();
   fail_together(job_.comm, [&] {
     if (!lineage_.is_rebuild() || snapshot_id == lineage_.earlier().snapshot_id()) return;
@@ -232,7 +242,7 @@ void CatalogBuilder::publish(const Inventory& inventory) {
   job_.journal.progress.begin("publish");
   writer_.publish();
   if (job_.comm.is_root()) {
-    save_stamps(output_.path, snapshot_id, inventory, job_.journal);
+    save_stamps(output_.path, snapshot_id, inventory, warnings, job_.journal);
     Checkpoint::discard(scan_checkpoint(job_, output_));
   }
   job_.journal.lap("publish");

@@ -34,9 +34,10 @@ ScannedData scan_files(const Job& job, Recipe& recipe, const Lineage& lineage,
                        const std::optional<std::string>& checkpoint);
 
 /// Scans as `scan_files` does, and prepares the data for `order_splits`. In Megatron order each
-/// shard becomes a corpus. With `--split-by content`, each document gets its split.
-ScannedData scan_for_run(const Job& job, Recipe& recipe, const Lineage& lineage,
-                         const std::optional<std::string>& checkpoint);
+/// shard becomes a corpus. With `--split-by content`, each document gets its split. Then the
+/// recipe's attributes select, repeat and group the documents.
+ScannedData scan_for_run(const Job& job, const Device& device, Recipe& recipe,
+                         const Lineage& lineage, const std::optional<std::string>& checkpoint);
 
 /// A view of a build whose sizes are all known, for warnings and forecasts.
 struct PlannedBuild {
@@ -72,8 +73,9 @@ class CatalogBuilder {
   /// Lays out the catalog, and writes all but the splits' large arrays.
   void write_files();
   void write_splits(std::vector<SplitOrder> orders);
-  /// Gives the catalog its name. Throws DataError if a rebuild gave another snapshot.
-  void publish(const Inventory& inventory);
+  /// Gives the catalog its name. Throws DataError if a rebuild gave another snapshot. Rank 0's
+  /// `warnings` are kept beside it, for `report`.
+  void publish(const Inventory& inventory, const std::vector<std::string>& warnings);
 
  private:
   void add_location(const std::string& name, const nlohmann::ordered_json& value);

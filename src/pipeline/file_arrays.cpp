@@ -161,6 +161,10 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
   if (std::ranges::any_of(
           shards, [](const Shard& shard) { return shard.facts().compression == Compression::kXz; }))
     manifest["features"].push_back("compression:xz");
+  if (inventory.selection) {
+    declare_selection(writer, *inventory.selection);
+    manifest["features"].push_back("selection");
+  }
   if (formats != std::set<std::string>{"megatron"}) {
     add_fact(arrays::kFilesCompression, &ShardFacts::compression);
     add_format_strings(writer, inventory, formats.contains("arrow") || formats.contains("parquet"));
@@ -169,6 +173,16 @@ FileArrays::FileArrays(CatalogWriter& writer, const Inventory& inventory, Extras
                    {"documents", total.documents},
                    {"tokens", total.tokens},
                    {"bytes", total.bytes}});
+}
+
+void FileArrays::declare_selection(CatalogWriter& writer, const Selection& selection) {
+  writer.add_text(arrays::kLocationSelection, selection.summary);
+  if (selection.copies)
+    copies_ = &writer.declare(arrays::kDocumentsCopies, inventory_.documents, kMostCopies);
+  u64 streams = 1;
+  for (const std::vector<Group>& groups : selection.groups) streams = most(streams, groups.size());
+  if (selection.streams)
+    streams_ = &writer.declare(arrays::kDocumentsStream, inventory_.documents, streams - 1);
 }
 
 std::vector<Shard>::const_iterator FileArrays::shard_of(u64 document) const {
@@ -180,10 +194,17 @@ u64 FileArrays::first_wrap(u64 shard) const {
 }
 
 void FileArrays::write(const Job& job) const {
-  const auto& offsets = inventory_.offsets;
-  offsets_->put(offsets.mine().begin, offsets.local().data(), offsets.local().size());
-  if (const auto& splits = inventory_.splits; splits_ != nullptr)
-    splits_->put(splits.mine().begin, splits.local().data(), splits.local().size());
+  const auto put = [&](ArraySink& sink, const auto& array) {
+    parallel_for(job.threads, job.threads, [&](u64 thread) {
+      const Range part = share(array.local().size(), thread, job.threads);
+      if (!part.empty())
+        sink.put(array.mine().begin + part.begin, &array.local()[part.begin], part.size());
+    });
+  };
+  put(*offsets_, inventory_.offsets);
+  if (splits_ != nullptr) put(*splits_, inventory_.splits);
+  if (copies_ != nullptr) put(*copies_, *inventory_.selection->copies);
+  if (streams_ != nullptr) put(*streams_, *inventory_.selection->streams);
   if (excluded_ != nullptr) write_exclusions(job);
 
   // Only a part's last shard can run on into the next part, so only its lengths are summed first.

@@ -23,6 +23,7 @@ class FileArrays {
   void write(const Job& job) const;
 
  private:
+  void declare_selection(CatalogWriter& writer, const Selection& selection);
   /// Puts `documents/end` for `documents`, whose first follows `carried` tokens of its shard.
   void write_ends(Range documents, u64 carried) const;
   /// Collective.
@@ -44,6 +45,8 @@ class FileArrays {
   ArraySink* offsets_ = nullptr;
   ArraySink* splits_ = nullptr;
   ArraySink* excluded_ = nullptr;
+  ArraySink* copies_ = nullptr;
+  ArraySink* streams_ = nullptr;
 };
 
 }  // namespace corpuscat

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "attributes/survey.hpp"
 #include "base/text.hpp"
 #include "catalog/describe.hpp"
 #include "pipeline/reading_advice.hpp"
@@ -62,12 +63,14 @@ struct MemoryModel {
   explicit MemoryModel(const PlannedBuild& build) {
     const Recipe& recipe = build.recipe;
     const Inventory& inventory = build.data.inventory;
-    const bool lists_documents = recipe.split || inventory.excluded.count != 0;
+    const bool lists_documents =
+        recipe.split || inventory.excluded.count != 0 || inventory.selection;
     u64 indexing = (lists_documents ? 12 : 4) * inventory.documents;
     for (const SplitPlan& plan : build.splits) {
-      const bool is_held = plan.segments.size() > 1 || recipe.packing == Packing::kBestFit;
+      const bool is_held = plan.segments.size() > 1 || plan.segments[0].is_best_fit;
       if (is_held) indexing += kListBytesPerDocument * inventory.documents;
-      std::vector<u64> own(plan.request.corpora.size());
+      std::vector<u64> own(plan.request.streams());
+      if (inventory.selection) indexing += sorted_bytes(*inventory.selection, plan, is_held);
       for (const Segment& segment : plan.segments) {
         indexing += segment.samples() * width_for(own.size() - 1);
         for (u64 c = 0; c < own.size(); ++c) {
@@ -79,9 +82,20 @@ struct MemoryModel {
       indexing += total_of(own);
       on_one = most(on_one, std::ranges::max(own));
     }
-    if (recipe.splits_by_content.value_or(false)) indexing += inventory.documents;
+    if (!recipe.splits_by_position()) indexing += inventory.documents;
+    if (const std::optional<Selection>& selection = inventory.selection)
+      indexing +=
+          ((selection->copies ? 1 : 0) + (selection->streams ? 2 : 0)) * inventory.documents;
     spread = 8 * inventory.extents + most(8 * (inventory.documents + inventory.extents), indexing);
     on_each = (u64{80} << 20) + kBytesPerFile * inventory.shards.size();
+  }
+
+  /// With groups or repeats, the documents of an epoch are sorted, and sent to other ranks.
+  static u64 sorted_bytes(const Selection& selection, const SplitPlan& plan, bool is_held) {
+    if (!selection.streams && selection.most_copies == 1) return 0;
+    u64 documents = 0;
+    for (const StreamCounts& stream : plan.segments.back().streams) documents += stream.documents;
+    return (is_held ? 32 : 8) * documents;
   }
 
   u64 peak(u64 ranks) const { return on_each + most(on_one, spread / ranks); }
@@ -113,8 +127,14 @@ Json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
               const std::string& arguments) {
   const Inventory& inventory = build.data.inventory;
   const auto excluded = excluded_by_shard(job, inventory);
+  // A rebuild has its selection already, and may have lost its attributes.
+  const bool has_attributes = !build.lineage.is_rebuild();
+  Json attributes =
+      has_attributes ? survey_attributes(job, build.recipe, inventory) : Json::array();
   if (!job.comm.is_root()) return {};
   Json facts = data_json(inventory, excluded);
+  facts["attributes"] = std::move(attributes);
+  if (inventory.selection) facts["selection"] = Json::parse(inventory.selection->summary);
   facts["splits"] = planned_splits(build);
   facts["training_tokens"] = training_tokens(facts["splits"]);
   const MemoryModel memory(build);
@@ -130,7 +150,7 @@ Json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
 }
 
 std::string forecast_text(const Json& facts) {
-  std::string text = mixture_tables(facts).substr(1);
+  std::string text = (survey_text(facts["attributes"]) + mixture_tables(facts)).substr(1);
   text += "\n" + totals_text(facts);
   text += cat("catalog   about ", rounded(facts["catalog_bytes"]), "B\nmemory    about ",
               rounded(facts["peak_memory_bytes"]), "B at the peak, on ",

@@ -6,7 +6,8 @@ namespace {
 /// What a later run needs, besides the trimmed segments themselves, to find what is unread.
 struct StartRecord {
   std::shared_ptr<const DistributedBitmap> members;
-  TokenSet unread;
+  DocumentUse use;
+  std::vector<TokenSet> unread{};
 };
 
 class HeldStreamsOrder final : public StreamsOrder {
@@ -19,7 +20,11 @@ class HeldStreamsOrder final : public StreamsOrder {
     segment_.write(job_, device_, sinks);
     if (!start_) return;
     start_->members->write(job_.comm, sinks.start->members);
-    start_->unread.write(sinks.start->unread);
+    for (u64 copy = 0; copy < start_->unread.size(); ++copy)
+      start_->unread[copy].write(sinks.start->unread[copy]);
+    if (const DocumentUse& use = start_->use; use.is_grouped)
+      sinks.start->streams->put(start_->members->mine().begin, use.streams.data(),
+                                use.streams.size());
   }
 
  private:
@@ -33,9 +38,9 @@ std::vector<CorpusSource> sources_of(const Recipe& recipe, const Inventory& inve
                                      const SplitRequest& request, const std::vector<Tally>& sizes) {
   std::vector<CorpusSource> sources;
   for (u64 c = 0; c < sizes.size(); ++c) {
-    const Corpus& corpus = inventory.corpora[request.corpora.begin + c];
-    sources.push_back(
-        {stream_key(recipe.seed, request.name, corpus.name), corpus.documents, sizes[c]});
+    const Corpus& corpus = inventory.corpora[request.corpus_of(c)];
+    sources.push_back({stream_key(recipe.seed, request.name, request.name_of(inventory, c)),
+                       corpus.documents, sizes[c]});
   }
   return sources;
 }
@@ -50,9 +55,10 @@ class HoldingOrderer final : public Orderer {
         corpora_(data.sizes.size()),
         blocks_{recipe.shuffle_block, recipe.shuffle_window},
         trims_(trims),
+        use_(data.use),
         members_(std::make_shared<DistributedBitmap>(std::move(data.members))),
         orderer_(job, device, inventory.lengths, sources_of(recipe, inventory, request, data.sizes),
-                 *members_, std::move(data.progress)) {}
+                 *members_, std::move(data.progress), use_) {}
 
   EpochSamples begin(u64 number, const SampleLayout& layout) override {
     const SegmentPacker& packer = orderer_.begin({layout, number, blocks_, trims_});
@@ -68,8 +74,12 @@ class HoldingOrderer final : public Orderer {
     SegmentStorage storage{trims_, trims_ && std::exchange(is_first_, false)};
     std::optional<StartRecord> start;
     if (storage.has_start) {
-      start.emplace(StartRecord{members_, orderer_.progress().unread.copy()});
-      storage.unread_pieces = sum(job_.comm, start->unread.parts.size());
+      start.emplace(StartRecord{members_, use_});
+      storage.has_streams = use_.is_grouped;
+      for (const TokenSet& copy : orderer_.progress().unread) {
+        start->unread.push_back(copy.copy());
+        storage.unread_pieces.push_back(sum(job_.comm, copy.parts.size()));
+      }
     }
     OrderedSegment segment = orderer_.order(drawn, is_last);
     std::vector<StreamCounts> counts = segment.counts;
@@ -85,6 +95,7 @@ class HoldingOrderer final : public Orderer {
   ShuffleBlocks blocks_;
   bool trims_;
   bool is_first_ = true;
+  DocumentUse use_;
   std::shared_ptr<const DistributedBitmap> members_;
   SegmentOrderer orderer_;
 };

@@ -10,6 +10,7 @@ namespace corpuscat {
 struct SplitData {
   std::vector<Tally> sizes;   ///< It may use this much of each corpus.
   DistributedBitmap members;  ///< Those are these documents.
+  DocumentUse use;
   ReadingProgress progress;
 };
 

@@ -69,13 +69,14 @@ class NativeSplits {
     SplitPlanner planner(recipe_, inventory_, request, documents.sizes(), {}, job_.journal);
     const bool has_one_phase = planner.is_last_phase();
     std::unique_ptr<Orderer> orderer;
-    if (has_one_phase && recipe_.packing != Packing::kBestFit) {
+    if (has_one_phase && !planner.layout().is_best_fit) {
       orderer = streaming_orderer(job_, device_, recipe_, inventory_, request, documents);
     } else {
-      ReadingProgress none{std::vector<u64>(request.corpora.size()),
-                           TokenSet(job_, inventory_.lengths)};
+      const DocumentUse& use = documents.use();
+      ReadingProgress none = ReadingProgress::at_start(job_, inventory_.lengths, request.streams(),
+                                                       use.is_selected, use.most_copies);
       orderer = holding_orderer(job_, device_, recipe_, inventory_, request,
-                                {documents.sizes(), documents.members(), std::move(none)},
+                                {documents.sizes(), documents.members(), use, std::move(none)},
                                 !has_one_phase && trims());
     }
     add_phases(std::move(planner), *orderer, {});
@@ -91,12 +92,12 @@ class NativeSplits {
                          {kept.counts(), std::move(resume)}, job_.journal);
     DistributedBitmap members = documents.members();
     ReadingProgress progress = progress_at_cut(
-        job_, parent, inventory_, members,
+        job_, parent, inventory_, request, members, documents.use(),
         parent_progress(job_, device_, parent, inventory_, kept.renumbering(), planner.segments()));
     job_.journal.lap("carry");
-    const std::unique_ptr<Orderer> orderer =
-        holding_orderer(job_, device_, recipe_, inventory_, request,
-                        {documents.sizes(), std::move(members), std::move(progress)}, trims());
+    const std::unique_ptr<Orderer> orderer = holding_orderer(
+        job_, device_, recipe_, inventory_, request,
+        {documents.sizes(), std::move(members), documents.use(), std::move(progress)}, trims());
     SplitOrder order;
     order.keep(std::move(kept));
     add_phases(std::move(planner), *orderer, std::move(order));
@@ -121,6 +122,7 @@ class NativeSplits {
       fail_together(job_.comm, [&] { planner.check_blend(*plan, available, blend.counts()); });
       job_.journal.lap("blend");
       OrderedStreams streams = orderer.order(blend.counts(), planner.is_last_phase());
+      streams.storage.copies = inventory_.selection ? inventory_.selection->most_copies : 0;
       planner.add_segment(std::move(*plan), std::move(streams.counts), streams.storage);
       order.add(std::move(blend), std::move(streams.order));
     }

@@ -87,7 +87,7 @@ std::vector<SplitReading> split_readings(const PlannedBuild& build) {
       std::vector<CorpusReading> corpora;
       for (u64 c = 0; c < segment.streams.size(); ++c) {
         const StreamCounts& stream = segment.streams[c];
-        const DecodedSizes& own = sizes[request.corpora.begin + c];
+        const DecodedSizes& own = sizes[request.corpus_of(c)];
         if (stream.samples != 0 && stream.documents != 0 && own.documents != 0)
           corpora.push_back(reading_of(own, segment, stream, follows_full_shuffle));
       }

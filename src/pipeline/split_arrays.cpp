@@ -57,16 +57,16 @@ struct Bounds {
   u64 longest = 0;
 
   /// `longest_of` has the longest document of each corpus of the split.
-  Bounds(const Inventory& inventory, Range corpora, const std::vector<u64>& longest_of,
-         const Segment& segment) {
-    for (u64 c = 0; c < corpora.size(); ++c) {
+  Bounds(const Inventory& inventory, const SplitRequest& request,
+         const std::vector<u64>& longest_of, const Segment& segment) {
+    for (u64 c = 0; c < request.streams(); ++c) {
       const StreamCounts& stream = segment.streams[c];
-      const Corpus& corpus = inventory.corpora[corpora.begin + c];
+      const Corpus& corpus = inventory.corpora[request.corpus_of(c)];
       if (stream.positions == 0) continue;
       documents = most(documents, corpus.documents.size());
       positions = most(positions, stream.positions);
       rows = most(rows, stream.rows);
-      longest = most(longest, longest_of[c]);
+      longest = most(longest, longest_of[request.corpus_of(c) - request.corpora.begin]);
     }
   }
 };
@@ -80,14 +80,35 @@ std::vector<u64> longest_documents(const Inventory& inventory, Range corpora) {
   return longest;
 }
 
-StartSinks declare_start(CatalogWriter& writer, const std::string& group, u64 documents, u64 pieces,
-                         u64 longest) {
+StartSinks declare_start(CatalogWriter& writer, const std::string& group, u64 documents,
+                         const Segment& segment, u64 longest) {
   const u64 words = ceil_div(documents, DistributedBitmap::kWordBits);
-  return {writer.declare(group + arrays::kStartMembers, words, UINT64_MAX),
-          {writer.declare(group + arrays::kStartUnread, words, UINT64_MAX),
-           writer.declare(group + arrays::kStartPieceDocument, pieces, last_of(documents)),
-           writer.declare(group + arrays::kStartPieceStart, pieces, longest),
-           writer.declare(group + arrays::kStartPieceLength, pieces, longest)}};
+  StartSinks sinks{writer.declare(group + arrays::kStartMembers, words, UINT64_MAX), {}};
+  for (const u64 pieces : segment.storage.unread_pieces) {
+    const std::string own = arrays::unread_group(group, sinks.unread.size());
+    sinks.unread.push_back(
+        {writer.declare(own + arrays::kUnreadWhole, words, UINT64_MAX),
+         writer.declare(own + arrays::kUnreadPieceDocument, pieces, last_of(documents)),
+         writer.declare(own + arrays::kUnreadPieceStart, pieces, longest),
+         writer.declare(own + arrays::kUnreadPieceLength, pieces, longest)});
+  }
+  if (segment.storage.has_streams)
+    sinks.streams =
+        &writer.declare(group + arrays::kStartStream, documents, segment.streams.size() - 1);
+  return sinks;
+}
+
+/// Adds the arrays that say which corpus, or which group of one, each stream is.
+void add_streams(CatalogWriter& writer, const SplitRequest& request) {
+  const std::string split = arrays::split_group(request.name);
+  const u64 count = request.streams();
+  writer.add_table(split + arrays::kCorpus, count,
+                   [&request](u64 s) { return request.corpus_of(s); });
+  if (request.groups.empty()) return;
+  writer.add_strings(split + arrays::kGroup, count,
+                     [&request](u64 s, std::string& to) { to += request.groups[s].name; });
+  writer.add_table(split + arrays::kIsRetired, count,
+                   [&request](u64 s) { return request.is_retired(s) ? 1 : 0; });
 }
 
 void add_facts(const SplitPlan& plan, Json& manifest) {
@@ -106,6 +127,7 @@ void add_facts(const SplitPlan& plan, Json& manifest) {
     // A continued run is in native order, but it may keep a segment that is not.
     if (segment.is_megatron_order && manifest.at("order") != "megatron") own["order"] = "megatron";
     if (segment.storage.is_trimmed) own["trimmed"] = true;
+    if (segment.storage.copies != 0) own["copies"] = segment.storage.copies;
     facts["segments"].push_back(std::move(own));
     facts["samples"] = samples += segment.samples();
     need(segment.seq_len == 0 ? "packing:none"
@@ -121,30 +143,29 @@ void add_facts(const SplitPlan& plan, Json& manifest) {
 std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& inventory,
                                         const SplitPlan& plan, Json& manifest) {
   add_facts(plan, manifest);
-  const Range corpora = plan.request.corpora;
+  add_streams(writer, plan.request);
+  const u64 streams = plan.request.streams();
   const std::string split = arrays::split_group(plan.request.name);
-  writer.add_table(split + arrays::kCorpus, corpora.size(),
-                   [corpora](u64 c) { return corpora.begin + c; });
 
-  std::vector<std::vector<u64>> before(1, std::vector<u64>(corpora.size()));
+  std::vector<std::vector<u64>> before(1, std::vector<u64>(streams));
   std::vector<StreamCounts> totals;
   for (const Segment& segment : plan.segments) {
     totals.push_back(add_stream_tables(
         writer, arrays::segment_group(plan.request.name, totals.size()), segment, before.back()));
     before.push_back(before.back());
-    for (u64 c = 0; c < corpora.size(); ++c) before.back()[c] += segment.streams[c].samples;
+    for (u64 c = 0; c < streams; ++c) before.back()[c] += segment.streams[c].samples;
   }
   ArraySink& corpus_index =
-      writer.declare(split + arrays::kCorpusIndex, total_of(before.back()), corpora.size() - 1);
+      writer.declare(split + arrays::kCorpusIndex, total_of(before.back()), streams - 1);
   ArraySink& corpus_sample = writer.declare(split + arrays::kCorpusSample, total_of(before.back()),
                                             last_of(std::ranges::max(before.back())));
 
-  const std::vector<u64> longest = longest_documents(inventory, corpora);
+  const std::vector<u64> longest = longest_documents(inventory, plan.request.corpora);
   std::vector<SegmentSinks> sinks;
   for (u64 k = 0; k < plan.segments.size(); ++k) {
     const Segment& segment = plan.segments[k];
     const std::string group = arrays::segment_group(plan.request.name, k);
-    const Bounds bounds(inventory, corpora, longest, segment);
+    const Bounds bounds(inventory, plan.request, longest, segment);
     sinks.push_back(
         {corpus_index,
          corpus_sample,
@@ -165,9 +186,8 @@ std::vector<SegmentSinks> declare_split(CatalogWriter& writer, const Inventory& 
       sinks.back().piece_positions = &writer.declare(group + arrays::kPiecePosition,
                                                      totals[k].pieces, last_of(bounds.positions));
     if (segment.storage.has_start)
-      sinks.back().start.emplace(declare_start(writer, group, inventory.documents,
-                                               segment.storage.unread_pieces,
-                                               std::ranges::max(longest)));
+      sinks.back().start.emplace(
+          declare_start(writer, group, inventory.documents, segment, std::ranges::max(longest)));
   }
   return sinks;
 }

@@ -97,12 +97,12 @@ class StreamingOrderer final : public Orderer {
   }
 
   OrderedStreams order(const std::vector<u64>& drawn, bool /*is_last*/) override {
-    const auto corpora = std::span(inventory_.corpora).subspan(request_.corpora.begin);
     Streams streams{.seq_len = seq_len_, .blocks = {recipe_.shuffle_block, recipe_.shuffle_window}};
     // A split that has every document uses the inventory's lengths as its pool.
-    u64 pool_start = documents_.has_all() ? corpora[0].documents.begin : 0;
+    u64 pool_start =
+        documents_.has_all() ? inventory_.corpora[request_.corpora.begin].documents.begin : 0;
     for (u64 c = 0; c < sizes_.size(); ++c) {
-      const u64 key = stream_key(recipe_.seed, request_.name, corpora[c].name);
+      const u64 key = stream_key(recipe_.seed, request_.name, request_.name_of(inventory_, c));
       streams.add(native_stream({key, sizes_[c], pool_start}, seq_len_, drawn[c], streams.blocks));
       pool_start += sizes_[c].documents;
     }

@@ -14,18 +14,24 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json split_json(const Inventory& inventory, const SplitPlan& plan) {
-  std::vector<std::string_view> names;
-  for (u64 c = plan.request.corpora.begin; c < plan.request.corpora.end; ++c)
-    names.push_back(inventory.corpora[c].name);
+  std::vector<std::string> names;
+  for (u64 s = 0; s < plan.request.streams(); ++s)
+    names.push_back(plan.request.name_of(inventory, s));
   return describe_split(names, plan.segments);
 }
 
-void warn_of_splits(const Json& splits, const Inventory& inventory, bool keeps_validation,
-                    std::vector<std::string>& warnings) {
+void warn_of_splits(const PlannedBuild& build, std::vector<std::string>& warnings) {
+  const Json splits = planned_splits(build);
+  const Inventory& inventory = build.data.inventory;
+  const bool keeps_validation = build.recipe.keeps_validation && build.lineage.has_parent();
   std::set<std::string> live;  // A continued run also has corpora that only its past uses.
-  for (const Corpus& corpus : inventory.corpora) {
-    if (!std::ranges::all_of(inventory.shards_of(corpus), &Shard::is_retired))
-      live.insert(corpus.name);
+  for (const SplitPlan& plan : build.splits) {
+    for (u64 s = 0; s < plan.request.streams(); ++s) {
+      const Corpus& corpus = inventory.corpora[plan.request.corpus_of(s)];
+      if (!plan.request.is_retired(s) &&
+          !std::ranges::all_of(inventory.shards_of(corpus), &Shard::is_retired))
+        live.insert(plan.request.name_of(inventory, s));
+    }
   }
   if (splits.size() == 1 && splits.contains("train")) warnings.emplace_back(kNoValidation);
   for (const auto& [name, split] : splits.items()) {
@@ -153,8 +159,7 @@ std::vector<std::string> warnings_of(const PlannedBuild& build) {
   warn_of_names(recipe, inventory, warnings);
   warn_of_contents(recipe, inventory, warnings);
   warn_of_merges(inventory, warnings);
-  warn_of_splits(planned_splits(build), inventory,
-                 build.recipe.keeps_validation && build.lineage.has_parent(), warnings);
+  warn_of_splits(build, warnings);
   warn_of_decoding(build, warnings);
   const std::vector<ShardSignature> signatures = signatures_of(inventory);
   if (recipe.divides() && build.splits_by_position())

@@ -1,13 +1,13 @@
 #include "plan/mixture.hpp"
 
 #include <cmath>
-#include <iomanip>
 #include <numeric>
-#include <unordered_map>
 
 #include "base/text.hpp"
 #include "cluster/collectives.hpp"
 #include "index/blend.hpp"
+#include "plan/caps.hpp"
+#include "plan/stream_names.hpp"
 #include "recipe/settings.hpp"
 
 namespace corpuscat {
@@ -15,26 +15,6 @@ namespace {
 
 double sum_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
-}
-
-/// The shares of `samples` that are nearest to `weights`, and give no corpus more than its `room`.
-std::vector<double> fitted(const std::vector<double>& weights, const std::vector<double>& room,
-                           double samples) {
-  std::vector<u64> order;
-  for (u64 c = 0; c < weights.size(); ++c) {
-    if (weights[c] > 0) order.push_back(c);
-  }
-  std::ranges::stable_sort(order, {}, [&](u64 c) { return room[c] / weights[c]; });
-  std::vector<double> shares(weights.size());
-  double weight_left = sum_of(weights);
-  double left = samples;
-  for (const u64 c : order) {
-    const double taken = std::min(room[c], left * weights[c] / weight_left);
-    shares[c] = taken / samples;
-    left -= taken;
-    weight_left -= weights[c];
-  }
-  return shares;
 }
 
 }  // namespace
@@ -47,11 +27,40 @@ MixturePlanner::MixturePlanner(const Recipe& recipe, const Inventory& inventory,
       request_(request),
       sizes_(std::move(sizes)),
       journal_(journal),
-      epochs_(request.corpora.size()) {
+      epochs_(request.streams()),
+      kept_documents_(request.streams()) {
   for (u64 c = 0; c < epochs_.size(); ++c) has_weights_ = has_weights_ || corpus(c).weight > 0;
 }
 
+/// A corpus that is grouped anew has other streams. Those count the epochs of the ones that they
+/// replace as their own, or a cap would start again from zero.
+void MixturePlanner::take_over_epochs(const std::vector<u64>& documents) {
+  std::map<u64, std::pair<double, double>>
+      replaced;  // These are readings and documents, by corpus.
+  for (u64 c = 0; c < documents.size(); ++c) {
+    if (kept_documents_[c] == 0 || documents[c] != 0) continue;
+    auto& [readings, count] = replaced[request_.corpus_of(c)];
+    readings += epochs_[c] * static_cast<double>(kept_documents_[c]);
+    count += static_cast<double>(kept_documents_[c]);
+  }
+  for (u64 c = 0; c < documents.size(); ++c) {
+    const auto old = replaced.find(request_.corpus_of(c));
+    if (old != replaced.end() && kept_documents_[c] == 0 && documents[c] != 0)
+      epochs_[c] = std::max(epochs_[c], old->second.first / old->second.second);
+  }
+  kept_documents_ = documents;
+}
+
+void MixturePlanner::end_kept() {
+  std::vector<u64> documents;
+  for (const Tally& size : sizes_) documents.push_back(size.documents);
+  take_over_epochs(documents);
+}
+
 void MixturePlanner::count_kept(const Segment& kept) {
+  std::vector<u64> documents;
+  for (const StreamCounts& stream : kept.streams) documents.push_back(stream.documents);
+  take_over_epochs(documents);
   for (u64 c = 0; c < epochs_.size(); ++c) {
     const StreamCounts& stream = kept.streams[c];
     if (stream.samples != 0)
@@ -67,20 +76,82 @@ const Mix& MixturePlanner::mix_of(const Phase& phase) const {
   return corpus(0).mixture == 0 ? recipe_.mix : none;
 }
 
-std::vector<double> MixturePlanner::by_name(const std::map<std::string, double>& values,
-                                            const Origin& origin) const {
-  std::vector<std::string> names;
-  std::vector<double> result;
-  auto unknown = values;
-  for (u64 c = 0; c < epochs_.size(); ++c) {
-    const auto entry = unknown.extract(names.emplace_back(corpus(c).name));
-    result.push_back(entry ? entry.mapped() : 0);
+double MixturePlanner::size_of(u64 stream) const {
+  return static_cast<double>(recipe_.packs() ? sizes_[stream].tokens : sizes_[stream].documents);
+}
+
+void MixturePlanner::share_by_size(double weight, std::span<const u64> streams,
+                                   std::vector<double>& weights) const {
+  double total = 0;
+  for (const u64 s : streams) total += size_of(s);
+  // If all are empty, each must still be found too small.
+  for (const u64 s : streams) weights[s] = total == 0 ? weight : weight * (size_of(s) / total);
+}
+
+std::vector<double> MixturePlanner::own_weights() const {
+  std::map<u64, std::vector<u64>> streams_of;
+  for (u64 s = 0; s < epochs_.size(); ++s) {
+    if (!request_.is_retired(s)) streams_of[request_.corpus_of(s)].push_back(s);
   }
-  if (!unknown.empty())
-    origin.fail(cat("there is no corpus '", unknown.begin()->first, "'",
-                    suggestion(unknown.begin()->first, names)));
-  if (std::ranges::max(result) == 0) origin.fail("every weight is zero");
-  return result;
+  std::vector<double> weights(epochs_.size());
+  for (const auto& [number, streams] : streams_of)
+    share_by_size(inventory_.corpora[number].weight.value_or(0), streams, weights);
+  return weights;
+}
+
+std::vector<double> MixturePlanner::epochs_by_name(const Mix& mix) const {
+  std::vector<double> epochs;
+  for (const auto* entry : StreamNames(inventory_, request_).match(mix.epochs, mix.origin))
+    epochs.push_back(entry == nullptr ? 0 : entry->second);
+  if (std::ranges::max(epochs) == 0) mix.origin.fail("every weight is zero");
+  return epochs;
+}
+
+std::vector<double> MixturePlanner::weights_by_name(const Mix& mix) const {
+  std::map<const StreamNames::Entry*, std::map<u64, std::vector<u64>>> streams_of;  // by corpus
+  const auto entries = StreamNames(inventory_, request_).match(mix.weights, mix.origin);
+  for (u64 s = 0; s < entries.size(); ++s) {
+    if (entries[s] != nullptr) streams_of[entries[s]][request_.corpus_of(s)].push_back(s);
+  }
+  std::vector<double> weights(entries.size());
+  for (const auto& [entry, corpora] : streams_of) {
+    // A glob leaves the corpora that it matches the shares that they have without it.
+    std::map<u64, double> shares;
+    if (corpora.size() > 1) shares = shares_of_corpora(&mix != &recipe_.mix);
+    std::vector<u64> all;
+    double total = 0;
+    for (const auto& [number, streams] : corpora) {
+      all.insert(all.end(), streams.begin(), streams.end());
+      total += shares[number];
+    }
+    if (total == 0) share_by_size(entry->second, all, weights);
+    for (const auto& [number, streams] : corpora) {
+      if (total != 0) share_by_size(entry->second * shares[number] / total, streams, weights);
+    }
+  }
+  if (std::ranges::max(weights) == 0) mix.origin.fail("every weight is zero");
+  return weights;
+}
+
+std::map<u64, double> MixturePlanner::shares_of_corpora(bool is_for_phase) const {
+  const std::vector<double> weights =
+      is_for_phase && !recipe_.mix.empty() ? weights_of(recipe_.mix) : own_weights();
+  std::map<u64, double> shares;
+  for (u64 s = 0; s < weights.size(); ++s) shares[request_.corpus_of(s)] += weights[s];
+  return shares;
+}
+
+std::vector<double> MixturePlanner::weights_of(const Mix& mix) const {
+  if (!mix.weights.empty()) return weights_by_name(mix);
+  std::vector<double> weights =
+      mix.epochs.empty() ? std::vector(epochs_.size(), 1.0) : epochs_by_name(mix);
+  double largest = 1;
+  for (u64 s = 0; s < weights.size(); ++s) largest = std::max(largest, weights[s] *= size_of(s));
+  if (!mix.temperature) return weights;
+  // Libraries differ in the last bit of a power, which single precision drops.
+  for (double& weight : weights)
+    weight = static_cast<float>(std::pow(weight / largest, 1 / *mix.temperature));
+  return weights;
 }
 
 /// The epochs that a phase names count from its start. Those of a recipe without phases count from
@@ -88,10 +159,11 @@ std::vector<double> MixturePlanner::by_name(const std::map<std::string, double>&
 std::vector<double> MixturePlanner::samples_of_epochs(const Phase& phase,
                                                       const EpochSamples& available) const {
   const Mix& mix = mix_of(phase);
-  std::vector<double> samples = by_name(mix.epochs, mix.origin);
+  std::vector<double> samples = epochs_by_name(mix);
   // A concatenated sample also holds the first token of the next.
-  const double slack =
-      recipe_.packing == Packing::kConcat ? 0.5 / static_cast<double>(*phase.seq_len) : -1e-6;
+  const double slack = recipe_.packing_of(phase) == Packing::kConcat
+                           ? 0.5 / static_cast<double>(*phase.seq_len)
+                           : -1e-6;
   for (u64 c = 0; c < samples.size(); ++c) {
     const double epochs = samples[c] - (recipe_.phases.empty() ? epochs_[c] : 0);
     samples[c] = std::max(0.0, std::floor(epochs * available.per_epoch[c] - slack));
@@ -115,26 +187,11 @@ std::vector<double> MixturePlanner::requested_weights(const Phase& phase,
                                                       const EpochSamples& available,
                                                       bool has_budget) const {
   const Mix& mix = mix_of(phase);
-  if (!mix.weights.empty()) return by_name(mix.weights, mix.origin);
   if (!mix.epochs.empty() && request_.name == "train") return samples_of_epochs(phase, available);
-  std::vector<double> sizes;
-  for (u64 c = 0; c < epochs_.size(); ++c)
-    sizes.push_back(static_cast<double>(recipe_.packs() ? sizes_[c].tokens : sizes_[c].documents));
-  std::vector<double> weights = mix.epochs.empty() ? sizes : by_name(mix.epochs, mix.origin);
-  const double largest = std::max(1.0, std::ranges::max(sizes));
-  for (u64 c = 0; c < sizes.size(); ++c) {
-    if (mix.temperature) {
-      // Libraries differ in the last bit of a power, which single precision drops.
-      weights[c] = static_cast<float>(std::pow(sizes[c] / largest, 1 / *mix.temperature));
-    } else if (!mix.epochs.empty()) {
-      weights[c] *= sizes[c];
-    } else if (has_weights_ || !has_budget) {
-      // One pass ends with every sample taken only if the weights are the sample counts themselves.
-      weights[c] =
-          has_weights_ ? corpus(c).weight.value_or(0) : static_cast<double>(available.rest[c]);
-    }
-  }
-  return weights;
+  if (mix.empty() && has_weights_) return own_weights();
+  // One pass ends with every sample taken only if the weights are the sample counts themselves.
+  if (mix.empty() && !has_budget) return {available.rest.begin(), available.rest.end()};
+  return weights_of(mix);
 }
 
 std::string MixturePlanner::shape_advice(u64 number) const {
@@ -142,8 +199,8 @@ std::string MixturePlanner::shape_advice(u64 number) const {
   const auto has_other_shape = [&](const Shard& shard) {
     return shard.facts().fingerprint != shards[0].facts().fingerprint;
   };
-  if (!request_.share || !recipe_.divides() || recipe_.splits_by_content.value_or(false) ||
-      shards.size() < 2 || std::ranges::any_of(shards, has_other_shape))
+  if (!request_.share || !recipe_.divides() || !recipe_.splits_by_position() || shards.size() < 2 ||
+      std::ranges::any_of(shards, has_other_shape))
     return "";
   return ". Its shards have one shape, and so all draw the same splits; --split-by content would "
          "not";
@@ -152,18 +209,19 @@ std::string MixturePlanner::shape_advice(u64 number) const {
 std::vector<double> MixturePlanner::usable_weights(const Phase& phase,
                                                    const EpochSamples& available,
                                                    std::optional<u64> samples) const {
-  const u64 needed = recipe_.packing == Packing::kConcat ? *phase.seq_len + 1 : 1;
+  const u64 needed = recipe_.packing_of(phase) == Packing::kConcat ? *phase.seq_len + 1 : 1;
   const bool is_given = !mix_of(phase).weights.empty() || (has_weights_ && mix_of(phase).empty());
   std::vector<double> weights = requested_weights(phase, available, samples.has_value());
   std::vector<Fault> faults;
   for (u64 c = 0; c < weights.size(); ++c) {
     const Tally tally = sizes_[c];
     if ((recipe_.packs() ? tally.tokens : tally.documents) >= needed) continue;
-    const bool is_wanted = is_given ? weights[c] > 0 : corpus(c).weight != 0;
+    const bool is_wanted =
+        is_given ? weights[c] > 0 : corpus(c).weight != 0 && !request_.is_retired(c);
     weights[c] = 0;
     if (!is_wanted || samples == 0) continue;
     const std::string cause =
-        cat("corpus '", corpus(c).name, "' is too small for one sample: it has ",
+        cat("corpus '", request_.name_of(inventory_, c), "' is too small for one sample: it has ",
             recipe_.packs() ? counted(tally.tokens, "token") : "no document", " in the ",
             request_.name, " split, and a sample takes ", with_commas(needed));
     if (recipe_.skip_small) {
@@ -187,45 +245,6 @@ std::vector<double> MixturePlanner::usable_weights(const Phase& phase,
   return weights;
 }
 
-void MixturePlanner::check_caps(const Phase& phase, const EpochSamples& available,
-                                const std::vector<double>& weights,
-                                const std::vector<u64>& drawn) const {
-  std::unordered_map<std::string_view, double> own_caps;
-  for (const CorpusRecipe& given : recipe_.mixtures[corpus(0).mixture].corpora) {
-    if (given.max_epochs) own_caps[given.name] = *given.max_epochs;
-  }
-  std::vector<Fault> faults;
-  std::vector<double> room;
-  double most_samples = 0;
-  const std::string when = phase.name.empty() ? "" : cat(" by the end of phase '", phase.name, "'");
-  for (u64 c = 0; c < weights.size(); ++c) {
-    const double cap = own_caps.contains(corpus(c).name) ? own_caps[corpus(c).name]
-                                                         : recipe_.max_epochs.value_or(INFINITY);
-    const double left = weights[c] > 0 ? (cap - epochs_[c]) * available.per_epoch[c] : 0;
-    const auto taken = static_cast<double>(drawn[c]);
-    // The blend may be a sample ahead of a weight, and a weight is printed to nine digits.
-    most_samples += room.emplace_back(std::max(0.0, std::floor(left * (1 - 1e-8)) - 1));
-    if (taken == 0 || taken <= left + 1e-3) continue;
-    faults.push_back(corpus(c).origin.fault(cat(
-        "corpus '", corpus(c).name, "' would be read ", std::setprecision(4),
-        epochs_[c] + taken / available.per_epoch[c], " times", when, ", past its cap of ", cap)));
-  }
-  if (faults.empty()) return;
-  const double samples = std::min(most_samples, static_cast<double>(total_of(drawn)));
-  std::string advice;
-  const std::vector<double> shares = fitted(weights, room, samples);
-  for (u64 c = 0; c < shares.size() && samples > 0; ++c)
-    advice += cat(c == 0 ? "" : ",", corpus(c).name, "=", std::setprecision(9), shares[c]);
-  const std::string budget = most_samples > samples
-                                 ? ""
-                                 : cat("no weights fit ", counted(total_of(drawn), "sample"),
-                                       "; for ", with_commas(static_cast<u64>(samples)), " ");
-  faults.push_back({"max_epochs", "",
-                    samples > 0 ? cat(budget, "these weights would fit: ", advice)
-                                : "the caps leave no sample"});
-  throw DataError(std::move(faults));
-}
-
 SegmentPlan MixturePlanner::plan(const Phase& phase, const EpochSamples& available,
                                  std::optional<u64> samples) const {
   SegmentPlan plan{.weights = usable_weights(phase, available, samples), .is_one_pass = !samples};
@@ -238,6 +257,9 @@ SegmentPlan MixturePlanner::plan(const Phase& phase, const EpochSamples& availab
         cat("one pass over the ", request_.name, " split is past the limit of 2^40 samples"));
   if (std::ranges::max(plan.weights) <= 0) return plan;
   plan.weights = normalize(std::move(plan.weights));
+  if (recipe_.redistributes && samples && request_.name == "train")
+    plan.weights = EpochCaps(recipe_, inventory_, request_, epochs_, available)
+                       .redistributed(std::move(plan.weights), *samples);
   // With weights that the user chose, one pass ends when the first corpus runs out.
   if (!samples && (has_weights_ || !mix_of(phase).empty())) plan.limits = std::move(rest);
   return plan;
@@ -245,7 +267,8 @@ SegmentPlan MixturePlanner::plan(const Phase& phase, const EpochSamples& availab
 
 void MixturePlanner::count(const Phase& phase, const EpochSamples& available,
                            const std::vector<double>& weights, const std::vector<u64>& drawn) {
-  if (request_.name == "train") check_caps(phase, available, weights, drawn);
+  if (request_.name == "train")
+    EpochCaps(recipe_, inventory_, request_, epochs_, available).check(phase, weights, drawn);
   for (u64 c = 0; c < epochs_.size(); ++c) {
     if (drawn[c] != 0) epochs_[c] += static_cast<double>(drawn[c]) / available.per_epoch[c];
   }

@@ -8,7 +8,7 @@
 namespace corpuscat {
 
 /// Settles the budget and the weights of each segment of a split, and counts the epochs that its
-/// corpora have served. It does not communicate.
+/// corpora have served. Here each group counts as a corpus. It does not communicate.
 class MixturePlanner {
  public:
   /// `sizes` says how much each corpus has in the split. The other arguments must outlive it.
@@ -17,6 +17,8 @@ class MixturePlanner {
 
   /// Counts the epochs of a segment that is kept from a parent catalog.
   void count_kept(const Segment& kept);
+  /// Call this after the last of those.
+  void end_kept();
 
   /// The samples that a phase is to have, if it has a budget. Throws DataError for bad `epochs`.
   std::optional<u64> budget(const Phase& phase, const EpochSamples& available) const;
@@ -32,12 +34,22 @@ class MixturePlanner {
              const std::vector<u64>& drawn);
 
  private:
-  const Corpus& corpus(u64 number) const {
-    return inventory_.corpora[request_.corpora.begin + number];
-  }
+  const Corpus& corpus(u64 stream) const { return inventory_.corpora[request_.corpus_of(stream)]; }
+  void take_over_epochs(const std::vector<u64>& documents);
   const Mix& mix_of(const Phase& phase) const;
-  std::vector<double> by_name(const std::map<std::string, double>& values,
-                              const Origin& origin) const;
+  /// A stream's tokens or, without packing, its documents.
+  double size_of(u64 stream) const;
+  /// Sets the `weights` of some streams, which share `weight` by their sizes.
+  void share_by_size(double weight, std::span<const u64> streams,
+                     std::vector<double>& weights) const;
+  /// These follow from the weights that the corpora themselves have.
+  std::vector<double> own_weights() const;
+  std::vector<double> epochs_by_name(const Mix& mix) const;
+  std::vector<double> weights_by_name(const Mix& mix) const;
+  /// Each corpus's weight below a mix: its own or, below a phase's, that of the recipe's mix.
+  std::map<u64, double> shares_of_corpora(bool is_for_phase) const;
+  /// The weights that a mix gives to whole epochs. An empty one gives the sizes.
+  std::vector<double> weights_of(const Mix& mix) const;
   std::vector<double> samples_of_epochs(const Phase& phase, const EpochSamples& available) const;
   std::vector<double> requested_weights(const Phase& phase, const EpochSamples& available,
                                         bool has_budget) const;
@@ -46,16 +58,15 @@ class MixturePlanner {
   /// The requested weights, with zero for each corpus that cannot fill a sample.
   std::vector<double> usable_weights(const Phase& phase, const EpochSamples& available,
                                      std::optional<u64> samples) const;
-  void check_caps(const Phase& phase, const EpochSamples& available,
-                  const std::vector<double>& weights, const std::vector<u64>& drawn) const;
 
   const Recipe& recipe_;
   const Inventory& inventory_;
   const SplitRequest& request_;
   std::vector<Tally> sizes_;
   Journal& journal_;
-  bool has_weights_ = false;    ///< The corpora have weights of their own.
-  std::vector<double> epochs_;  ///< The epochs that each corpus has served so far.
+  bool has_weights_ = false;         ///< The corpora have weights of their own.
+  std::vector<double> epochs_;       ///< The epochs that each corpus has served so far.
+  std::vector<u64> kept_documents_;  ///< Each stream had so many in the last kept segment.
 };
 
 }  // namespace corpuscat

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "index/hash_split.hpp"
+#include "index/stream_sorter.hpp"
 #include "plan/split_plan.hpp"
 
 namespace corpuscat {
 
 /// The documents of its corpora that a split may use: not those of other splits or of retired
-/// shards, nor those that are excluded. Copies share their state. Corpora are numbered within the
-/// split.
+/// shards, nor those that are excluded or not selected. Copies of this object share their state.
 class SplitDocuments {
  public:
   /// Which document belongs to which split. The splits that a hash divides share one assignment.
@@ -22,14 +22,16 @@ class SplitDocuments {
                  const Inventory& inventory, const SplitRequest& request, bool by_range,
                  std::shared_ptr<const Assignment>& shared);
 
-  /// How much each corpus has in this split.
+  /// How much each stream has in one epoch.
   std::vector<Tally> sizes() const;
-  /// Whether the split has every document of its corpora.
-  bool has_all() const { return !assignment_->counted; }
+  /// Whether the split has every document of its corpora, once and in their order.
+  bool has_all() const { return !assignment_->counted && !sorted_; }
+  const DocumentUse& use() const { return use_; }
 
-  /// Collective, and only without `has_all`. Lists the documents corpus after corpus, spread over
+  /// Collective, and only without `has_all`. Lists the documents stream after stream, spread over
   /// the ranks. An entry has a document's number above `length_bits()` bits of its length.
   DistributedArray<u64> entries() const {
+    if (sorted_) return sorted_->sorter->pool(assignment_->length_bits);
     return assignment_->counted->pool(share_, assignment_->length_bits);
   }
   u64 length_bits() const { return assignment_->length_bits; }
@@ -38,13 +40,21 @@ class SplitDocuments {
   DistributedBitmap members() const;
 
  private:
-  Tally size_of(u64 number) const;
+  /// With groups or repeats, a stream's documents are not simply those of a corpus.
+  struct Sorted {
+    std::vector<DistributedBitmap> by_copy;
+    std::optional<StreamSorter> sorter;
+  };
+
+  void assign(const Device& device, const Recipe& recipe, bool by_range, bool is_hashed);
 
   const Job& job_;
   const Inventory& inventory_;
-  Range corpora_;
+  SplitRequest request_;
+  DocumentUse use_;
   u64 share_ = 0;
   std::shared_ptr<const Assignment> assignment_;
+  std::shared_ptr<const Sorted> sorted_;
 };
 
 }  // namespace corpuscat

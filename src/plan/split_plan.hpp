@@ -15,6 +15,19 @@ struct SplitRequest {
   /// Which of the three shares of its corpora it takes. Without one, it takes them whole.
   std::optional<u64> share;
   std::optional<u64> samples;
+  std::span<const Group> groups{};  ///< These are its streams. Without any, each corpus is one.
+
+  u64 streams() const { return groups.empty() ? corpora.size() : groups.size(); }
+  /// The number in the inventory of a stream's corpus.
+  u64 corpus_of(u64 stream) const {
+    return groups.empty() ? corpora.begin + stream : groups[stream].corpus;
+  }
+  bool is_retired(u64 stream) const { return !groups.empty() && groups[stream].is_retired; }
+  /// What a user calls a stream.
+  std::string name_of(const Inventory& inventory, u64 stream) const {
+    const std::string& corpus = inventory.corpora[corpus_of(stream)].name;
+    return groups.empty() ? corpus : groups[stream].full_name(corpus);
+  }
 };
 
 /// Train, valid and test come first, in that order, and the named validation sets follow.

@@ -22,11 +22,12 @@ SplitPlanner::SplitPlanner(const Recipe& recipe, const Inventory& inventory,
       phase_(schedule_.first_phase()),
       segments_(std::move(start.kept)) {
   for (const Segment& segment : segments_) mixture_.count_kept(segment);
+  mixture_.end_kept();
 }
 
 SampleLayout SplitPlanner::layout() const {
   return {.seq_len = phases_[phase_].seq_len.value_or(0),
-          .is_best_fit = recipe_.packing == Packing::kBestFit};
+          .is_best_fit = recipe_.packing_of(phases_[phase_]) == Packing::kBestFit};
 }
 
 std::optional<SegmentPlan> SplitPlanner::plan_phase(const EpochSamples& available) {

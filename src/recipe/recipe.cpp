@@ -19,6 +19,23 @@ Mixture& Recipe::mixture(const std::string& split_name) {
   return mixtures.back();
 }
 
+bool Recipe::uses_best_fit() const {
+  return packing == Packing::kBestFit ||
+         std::ranges::count(phases, Packing::kBestFit, &Phase::packing) != 0;
+}
+
+std::vector<const SelectionRules*> Recipe::all_selection_rules() const {
+  std::vector<const SelectionRules*> rules = {&selection};
+  for (const Mixture& own : mixtures) {
+    for (const CorpusRecipe& corpus : own.corpora) rules.push_back(&corpus.selection);
+  }
+  return rules;
+}
+
+bool Recipe::selects() const {
+  return std::ranges::any_of(all_selection_rules(), &SelectionRules::selects);
+}
+
 bool Recipe::divides() const { return split && std::ranges::count(*split, 0.0) < 2; }
 
 std::set<std::string> Recipe::exclusion_globs() const {

@@ -7,23 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "base/errors.hpp"
 #include "formats/shard.hpp"
+#include "recipe/selection_rules.hpp"
 
 namespace corpuscat {
 
 inline constexpr std::array<const char*, 3> kSplitNames = {"train", "valid", "test"};
-
-/// Where a user wrote something, for error messages. It is never stored.
-struct Origin {
-  std::string path;
-  std::string place;
-
-  Fault fault(std::string cause) const { return {path, place, std::move(cause)}; }
-  [[noreturn]] void fail(std::string cause) const {
-    throw DataError(path, place, std::move(cause));
-  }
-};
 
 /// What a recipe says of the tokenizer that made the data.
 struct DeclaredTokenizer {
@@ -70,6 +59,7 @@ struct CorpusRecipe {
   DeclaredTokenizer tokenizer;
   Layout layout;
   Origin origin;
+  SelectionRules selection{};
 };
 
 /// Corpora that are blended together.
@@ -95,6 +85,9 @@ struct Mix {
   bool empty() const { return weights.empty() && epochs.empty() && !temperature; }
 };
 
+enum class Packing { kConcat, kBestFit, kNone };
+inline constexpr std::array<const char*, 3> kPackingNames = {"concat", "best-fit", "none"};
+
 /// A stretch of training. What it leaves open is as in the recipe.
 struct Phase {
   std::string name;
@@ -104,6 +97,7 @@ struct Phase {
   Mix mix;
   Origin origin;
   bool is_seq_len_implied = false;  ///< `resolve` took it from the recipe
+  std::optional<Packing> packing{};
 };
 
 /// Documents of one shard that a recipe itself leaves out, with no list file.
@@ -114,8 +108,6 @@ struct ExcludedDocuments {
 };
 
 enum class Order { kNative, kMegatron };
-enum class Packing { kConcat, kBestFit, kNone };
-inline constexpr std::array<const char*, 3> kPackingNames = {"concat", "best-fit", "none"};
 
 /// The default of `Recipe::shuffle_window`, and its limit. A catalog stores only another value.
 inline constexpr u64 kWidestShuffleWindow = 64;
@@ -133,9 +125,10 @@ struct Recipe {
   std::optional<u64> global_batch;  ///< training's budgets are rounded to multiples of it
   u64 seed = 1234;
   std::optional<std::array<double, 3>> split;
-  std::string split_text;                 ///< as typed: Megatron's cache names depend on it
-  std::optional<bool> splits_by_content;  ///< if not given, as the parent does or else by position
-  bool keeps_validation = false;          ///< of the parent, if there is one
+  std::string split_text;  ///< as typed: Megatron's cache names depend on it
+  /// This is "position", "content" or an attribute. If not given, it is the parent's, or position.
+  std::optional<std::string> split_by;
+  bool keeps_validation = false;  ///< of the parent, if there is one
   Order order = Order::kNative;
   Packing packing = Packing::kConcat;
   u64 shuffle_block = 0;  ///< Zero is a full shuffle.
@@ -144,6 +137,11 @@ struct Recipe {
   bool hashes = false;
   Mix mix;
   std::optional<double> max_epochs;
+  /// The key `caps` has these, by names or globs, as weights do. They outrank the others.
+  std::map<std::string, double> named_caps;
+  Origin named_caps_origin;
+  bool redistributes = false;  ///< A corpus that reaches its cap gives the excess to the others.
+  SelectionRules selection;    ///< These rules are for all data but the named validation sets.
   std::vector<Phase> phases;
   std::vector<std::string> exclusion_lists;  ///< absolute
   std::vector<ExcludedDocuments> excluded_documents;
@@ -154,6 +152,16 @@ struct Recipe {
 
   /// Otherwise a sample is one document.
   bool packs() const { return packing != Packing::kNone; }
+  Packing packing_of(const Phase& phase) const { return phase.packing.value_or(packing); }
+  /// Whether any split or phase is packed by best fit.
+  bool uses_best_fit() const;
+  bool splits_by_position() const { return split_by.value_or("position") == "position"; }
+  bool splits_by_content() const { return split_by == "content"; }
+  bool splits_by_attribute() const { return !splits_by_position() && !splits_by_content(); }
+  /// Its own rules, and then those of each corpus.
+  std::vector<const SelectionRules*> all_selection_rules() const;
+  /// Whether any rule selects, repeats or groups documents.
+  bool selects() const;
   /// Whether `split` gives documents to more than one of train, valid and test.
   bool divides() const;
   /// The least number of samples from `count` on that fills whole batches.

@@ -25,7 +25,8 @@ std::optional<double> weight_of(const CorpusRecipe& corpus) {
 
 bool has_own_settings(const CorpusRecipe& corpus) {
   return !corpus.globs.include.empty() || !corpus.globs.exclude.empty() || corpus.max_epochs ||
-         corpus.layout.token_column || corpus.layout.text_column || corpus.layout.token_type;
+         corpus.layout.token_column || corpus.layout.text_column || corpus.layout.token_type ||
+         !corpus.selection.empty();
 }
 
 void keep_settings(Recipe& recipe, const Mixture& old, const Mixture& given, Journal& journal) {
@@ -34,7 +35,7 @@ void keep_settings(Recipe& recipe, const Mixture& old, const Mixture& given, Jou
       throw DataError(
           corpus.origin.path, "",
           cat("its corpus '", corpus.name,
-              "' has globs, a column, a type or a cap of its own, which data from "
+              "' has globs, a column, a type, a cap or a selection of its own, which data from "
               "flags would drop; give --root if the data has moved, or else a recipe file"));
   }
   if (!feeds_train(old)) return;

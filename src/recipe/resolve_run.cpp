@@ -12,7 +12,7 @@ void check_splits(const Recipe& recipe) {
   const bool has_shared = recipe.mixtures[0].split.empty();
   if (recipe.split && !has_shared)
     throw UsageError("--split has nothing to divide: each split has its own data");
-  if (recipe.splits_by_content.value_or(false) && !recipe.divides())
+  if (!recipe.splits_by_position() && !recipe.divides())
     throw UsageError("--split-by has nothing to decide; give --split too");
   for (u64 s = 0; s < 3; ++s) {
     const std::string name = kSplitNames.at(s);
@@ -28,6 +28,12 @@ void check_splits(const Recipe& recipe) {
   }
 }
 
+bool has_cap(const Recipe& recipe) {
+  return recipe.max_epochs || !recipe.named_caps.empty() ||
+         std::ranges::any_of(recipe.mixtures[0].corpora,
+                             [](const auto& corpus) { return corpus.max_epochs.has_value(); });
+}
+
 void check_order(const Recipe& recipe) {
   const bool has_window = recipe.shuffle_window != kWidestShuffleWindow;
   if (recipe.order == Order::kNative) {
@@ -37,10 +43,14 @@ void check_order(const Recipe& recipe) {
     }
     if (has_window && recipe.shuffle_block == 0)
       throw UsageError("--shuffle-window counts blocks; give --shuffle-block too");
+    if (recipe.redistributes && !has_cap(recipe))
+      throw UsageError("--over-cap has no cap to act on; give --max-epochs too");
     return;
   }
-  const bool has_cap = std::ranges::any_of(
-      recipe.mixtures[0].corpora, [](const auto& corpus) { return corpus.max_epochs.has_value(); });
+  const auto any_rules = [&](const auto& test) {
+    return std::ranges::any_of(recipe.all_selection_rules(),
+                               [&](const SelectionRules* rules) { return test(*rules); });
+  };
   for (const auto& [is_used, what] : std::initializer_list<std::pair<bool, std::string>>{
            {recipe.skip_small, "--skip-small"},
            {recipe.packing != Packing::kConcat,
@@ -49,8 +59,13 @@ void check_order(const Recipe& recipe) {
            {has_window, "--shuffle-window"},
            {!recipe.phases.empty(), "a list of phases"},
            {!recipe.mix.empty(), "a map of weights or epochs, or a temperature,"},
-           {recipe.max_epochs || has_cap, "an epoch cap"},
-           {recipe.splits_by_content.value_or(false), "--split-by content"},
+           {has_cap(recipe), "an epoch cap"},
+           {recipe.redistributes, "over_cap"},
+           {!recipe.splits_by_position(), "--split-by " + recipe.split_by.value_or("")},
+           {any_rules([](const auto& rules) { return rules.where.has_value(); }), "where"},
+           {any_rules([](const auto& rules) { return !rules.repeat.empty(); }), "repeat"},
+           {any_rules([](const auto& rules) { return !rules.group_by.empty(); }), "group_by"},
+           {any_rules([](const auto& rules) { return !rules.attributes.empty(); }), "attributes"},
            {!recipe.exclusion_lists.empty() || !recipe.excluded_documents.empty(),
             "--exclude-documents"}}) {
     if (is_used) throw UsageError(what + " needs --order native");
@@ -68,17 +83,17 @@ void check_size(u64 samples, std::optional<u64> seq_len) {
                        " samples is past the limit of 2^40 samples or 2^60 tokens"));
 }
 
-void resolve_budget(const Recipe& recipe, std::optional<u64>& seq_len, std::optional<u64> tokens,
+void resolve_budget(Packing packing, std::optional<u64>& seq_len, std::optional<u64> tokens,
                     std::optional<u64>& samples) {
   constexpr u64 kLongestBestFit = u64{1} << 22;
-  if (!recipe.packs()) {
+  if (packing == Packing::kNone) {
     if (tokens)
       throw UsageError("with --packing none a sample is a document; give --samples, not --tokens");
     return seq_len.reset();
   }
   if (!seq_len)
     throw UsageError("the sequence length is missing; give --seq-len, or seq_len in the recipe");
-  if (recipe.packing == Packing::kBestFit && *seq_len > kLongestBestFit)
+  if (packing == Packing::kBestFit && *seq_len > kLongestBestFit)
     throw UsageError("--packing best-fit takes a sequence length of at most 4,194,304");
   if (tokens) samples = ceil_div(*tokens, *seq_len);
 }
@@ -94,7 +109,9 @@ void resolve_phases(Recipe& recipe) {
   for (Phase& phase : recipe.phases) {
     phase.is_seq_len_implied = !phase.seq_len;
     if (!phase.seq_len) phase.seq_len = recipe.seq_len;
-    resolve_budget(recipe, phase.seq_len, phase.tokens, phase.samples);
+    if ((recipe.packing_of(phase) != Packing::kNone) != recipe.packs())
+      phase.origin.fail("a run is either packed throughout, or not at all");
+    resolve_budget(recipe.packing_of(phase), phase.seq_len, phase.tokens, phase.samples);
     check_size(phase.samples.value_or(0), phase.seq_len);
     check_size(total += phase.samples.value_or(0), 1);
   }
@@ -105,7 +122,7 @@ void resolve_phases(Recipe& recipe) {
 void resolve_run(Recipe& recipe) {
   check_order(recipe);
   resolve_phases(recipe);
-  resolve_budget(recipe, recipe.seq_len, recipe.tokens, recipe.samples[0]);
+  resolve_budget(recipe.packing, recipe.seq_len, recipe.tokens, recipe.samples[0]);
   check_size(std::ranges::max(recipe.samples).value_or(0), recipe.seq_len);
   for (Mixture& mixture : recipe.mixtures) {
     for (u64 s = 0; s < 3; ++s) {

@@ -34,17 +34,14 @@ void set_split(Recipe& recipe, Text text) {
 }
 
 void set_split_by(Recipe& recipe, Text text) {
-  if (text != "position" && text != "content")
-    throw BadValue(cat("'", text, "' is neither position nor content"));
-  recipe.splits_by_content = text == "content";
+  if (text.empty()) throw BadValue("give position, content or an attribute");
+  recipe.split_by = text;
 }
 
-void set_packing(Recipe& recipe, Text text) {
-  const auto* const found = std::ranges::find(kPackingNames, text);
-  if (found == kPackingNames.end())
-    throw BadValue(
-        cat("'", text, "' is not supported; the packings are concat, best-fit and none"));
-  recipe.packing = static_cast<Packing>(found - kPackingNames.begin());
+void set_over_cap(Recipe& recipe, Text text) {
+  if (text != "refuse" && text != "redistribute")
+    throw BadValue(cat("'", text, "' is neither refuse nor redistribute"));
+  recipe.redistributes = text == "redistribute";
 }
 
 }  // namespace
@@ -69,7 +66,7 @@ std::span<const Setting> settings() {
       {"split", "A,B,C", "Shares of train, valid and test (default: all is train)", set_split},
       {"split_by", "RULE",
        "position (default) splits by a document's place in its shard; content by a hash of its "
-       "tokens, which reads all data",
+       "tokens, which reads all data; and any other name by that attribute",
        set_split_by},
       {"valid_samples", "N", "Validation samples (default: one pass)",
        [](Recipe& r, Text t) {
@@ -83,7 +80,7 @@ std::span<const Setting> settings() {
       {"packing", "NAME",
        "concat (default) joins documents and cuts them evenly; best-fit keeps them whole, and "
        "pads; none serves one as a sample",
-       set_packing},
+       [](Recipe& r, Text t) { r.packing = parse_packing(t); }},
       {"shuffle_block", "N",
        "Shuffle blocks of N neighbouring documents, to keep reads local (default: 0, a full "
        "shuffle)",
@@ -99,6 +96,9 @@ std::span<const Setting> settings() {
        [](Recipe& r, Text t) { r.mix = {.temperature = parse_positive(t, "temperature")}; }},
       {"max_epochs", "X", "Refuse a run that repeats a corpus more often",
        [](Recipe& r, Text t) { r.max_epochs = parse_weight(t, "cap"); }},
+      {"over_cap", "RULE",
+       "refuse (default) a run that passes a cap, or redistribute the excess to the other corpora",
+       set_over_cap},
       {"keep_validation", nullptr, nullptr,
        [](Recipe& r, Text t) { r.keeps_validation = parse_switch(t); }},
       {"hash", nullptr, nullptr, [](Recipe& r, Text t) { r.hashes = parse_switch(t); }},
@@ -112,6 +112,14 @@ std::span<const Setting> settings() {
        [](Recipe& r, Text t) { r.keep_partial_valid = parse_switch(t); }},
   };
   return all;
+}
+
+Packing parse_packing(Text text) {
+  const auto* const found = std::ranges::find(kPackingNames, text);
+  if (found == kPackingNames.end())
+    throw BadValue(
+        cat("'", text, "' is not supported; the packings are concat, best-fit and none"));
+  return static_cast<Packing>(found - kPackingNames.begin());
 }
 
 void set_tokenizer_field(DeclaredTokenizer& tokenizer, Text key, Text text) {

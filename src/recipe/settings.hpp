@@ -22,6 +22,9 @@ struct Setting {
 
 std::span<const Setting> settings();
 
+/// Throws BadValue.
+Packing parse_packing(std::string_view text);
+
 /// These set the field of one of `kTokenizerKeys` or `kLayoutKeys`. They throw BadValue.
 void set_tokenizer_field(DeclaredTokenizer& tokenizer, std::string_view key, std::string_view text);
 void set_layout_field(Layout& layout, std::string_view key, std::string_view text);

@@ -41,6 +41,7 @@ Json phase_json(const Phase& phase) {
   if (!phase.name.empty()) object["name"] = phase.name;
   put_budget(object, phase.samples, phase.tokens);
   if (!phase.is_seq_len_implied) put(object, "seq_len", phase.seq_len);
+  if (phase.packing) object["packing"] = kPackingNames.at(static_cast<u64>(*phase.packing));
   put_mix(object, phase.mix);
   return object;
 }
@@ -49,6 +50,25 @@ std::string without_variables(const std::string& path) {
   std::string text;
   for (const char letter : path) text.append(letter == '$' ? 2 : 1, letter);
   return text;
+}
+
+void put_selection(Json& object, const SelectionRules& rules) {
+  for (const std::string& path : rules.attributes)
+    object["attributes"].push_back(without_variables(path));
+  if (rules.where) object["where"] = rules.where->text;
+  for (const RepeatRule& rule : rules.repeat)
+    object["repeat"].push_back({{"where", rule.where.text}, {"times", rule.times}});
+  for (const Grouping& level : rules.group_by) {
+    Json entry = {{"attribute", level.attribute}};
+    for (const std::string& edge : level.edges) {
+      // A group is named after its edge as that was typed, so any other spelling stays a string.
+      const Json number = Json::parse(edge, nullptr, false);
+      entry["edges"].push_back(number.is_number() && number.dump() == edge ? number : Json(edge));
+    }
+    if (level.quantiles != 0) entry["quantiles"] = level.quantiles;
+    if (!level.names.empty()) entry["names"] = level.names;
+    object["group_by"].push_back(std::move(entry));
+  }
 }
 
 Json source_json(const Source& source) {
@@ -69,6 +89,7 @@ void put_mixture(Json& object, const Mixture& mixture) {
     put(entry, "max_epochs", corpus.max_epochs);
     put_globs(entry, corpus.globs);
     put_layout(entry, corpus.layout);
+    put_selection(entry, corpus.selection);
     object["corpora"].push_back(std::move(entry));
   }
   if (mixture.is_validation_set()) put(object, "samples", mixture.samples);
@@ -97,7 +118,7 @@ Json to_json(const Recipe& recipe) {
   put(object, "test_samples", recipe.samples[2]);
   put(object, "surplus", recipe.surplus);
   if (recipe.split) object["split"] = recipe.split_text;
-  if (recipe.splits_by_content.value_or(false)) object["split_by"] = "content";
+  if (!recipe.splits_by_position()) put(object, "split_by", recipe.split_by);
   if (recipe.keeps_validation) object["keep_validation"] = true;
   if (recipe.skip_small) object["skip_small"] = true;
   if (!recipe.extra_token) object["no_extra_token"] = true;
@@ -114,6 +135,9 @@ Json to_json(const Recipe& recipe) {
   if (recipe.hashes) object["hash"] = true;
   put_mix(object, recipe.mix);
   put(object, "max_epochs", recipe.max_epochs);
+  if (!recipe.named_caps.empty()) object["caps"] = recipe.named_caps;
+  if (recipe.redistributes) object["over_cap"] = "redistribute";
+  put_selection(object, recipe.selection);
   for (const Phase& phase : recipe.phases) object["phases"].push_back(phase_json(phase));
   for (const std::string& list : recipe.exclusion_lists)
     object["exclude_documents"].push_back(without_variables(list));

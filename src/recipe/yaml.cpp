@@ -1,10 +1,6 @@
 #include "recipe/yaml.hpp"
 
-#include <yaml-cpp/yaml.h>
-
 #include <deque>
-#include <functional>
-#include <map>
 #include <set>
 
 #include "base/paths.hpp"
@@ -13,13 +9,12 @@
 #include "recipe/settings.hpp"
 #include "recipe/text_file.hpp"
 #include "recipe/values.hpp"
+#include "recipe/yaml_reader.hpp"
 
 namespace corpuscat {
 namespace {
 
 using YAML::Node;
-using Handler = std::function<void(const Node&)>;
-using Keys = std::map<std::string, Handler>;
 
 constexpr u64 kLongestRecipe = u64{64} << 20;
 constexpr u64 kMostValues = 4'000'000;
@@ -28,12 +23,6 @@ constexpr u64 kMostRepeatedValues = 500'000;
 constexpr u64 kMostRepeatedPaths = 10'000;
 constexpr u64 kMostRepeatedBytes = u64{16} << 20;
 constexpr u64 kMostPhases = 1000;
-
-std::string text_of(const Node& node) {
-  if (!node.IsScalar())
-    throw BadValue(node.IsNull() ? "the value is missing" : "expected one value");
-  return node.Scalar();
-}
 
 /// YAML forbids tabs in indentation. They become the spaces that an editor shows.
 std::string without_leading_tabs(const std::string& text) {
@@ -71,9 +60,9 @@ void check_expanded_size(const Node& root, u64 text_bytes, const std::string& pa
   }
 }
 
-class Reader {
+class Reader : YamlReader {
  public:
-  explicit Reader(std::string path) : path_(std::move(path)), base_(base_of(path_)) {}
+  using YamlReader::YamlReader;
 
   Recipe read(const Node& root) {
     Mixture shared;
@@ -91,6 +80,13 @@ class Reader {
     keys["tokenizer"] = [&](const Node& node) { read_tokenizer(node, recipe_.tokenizer); };
     keys.erase("temperature");
     keys.merge(mix_keys(recipe_.mix));
+    keys.merge(selection_keys(*this, recipe_.selection));
+    keys["caps"] = [&](const Node& node) {
+      recipe_.named_caps_origin = origin(node);
+      each_pair(node, [&](const Node& name, const Node& value) {
+        recipe_.named_caps[name.Scalar()] = parse_weight(text_of(value), "cap");
+      });
+    };
     keys["phases"] = [&](const Node& node) {
       each(node, [&](const Node& item) { read_phase(item); });
     };
@@ -110,54 +106,6 @@ class Reader {
   }
 
  private:
-  Origin origin(const Node& node) const {
-    return {path_, "line " + std::to_string(std::max(node.Mark().line, 0) + 1)};
-  }
-
-  /// Runs `work`, and notes what is wrong so that the rest of the recipe is still checked.
-  void guarded(const Node& at, const std::string& key, const std::function<void()>& work) {
-    if (faults_.size() >= kMostFaults) return;
-    try {
-      work();
-    } catch (const BadValue& error) {
-      faults_.push_back(origin(at).fault(cat(key, key.empty() ? "" : ": ", error.what())));
-    } catch (const DataError& error) {
-      faults_.insert(faults_.end(), error.faults().begin(), error.faults().end());
-    }
-  }
-
-  /// Handles each item of a list, or a value that stands alone.
-  void each(const Node& node, const Handler& handle) {
-    if (!node.IsSequence()) return handle(node);
-    for (const Node& item : node) guarded(item, "", [&] { handle(item); });
-  }
-
-  void each_pair(const Node& node, const std::function<void(const Node&, const Node&)>& handle) {
-    if (!node.IsMap()) throw BadValue("expected lines of `key: value`");
-    std::set<std::string> seen;
-    for (const auto& pair : node) {
-      guarded(pair.first, pair.first.Scalar(), [&] {
-        if (!seen.insert(text_of(pair.first)).second) throw BadValue("the key is given twice");
-        handle(pair.first, pair.second);
-      });
-    }
-  }
-
-  void read_map(const Node& node, const Keys& keys) {
-    each_pair(node, [&](const Node& key, const Node& value) {
-      if (const auto found = keys.find(key.Scalar()); found != keys.end())
-        return found->second(value);
-      std::vector<std::string> known;
-      for (const auto& entry : keys) known.push_back(entry.first);
-      std::string hint = suggestion(key.Scalar(), known);
-      if (hint.empty()) {
-        for (const std::string& name : known)
-          hint += (hint.empty() ? "; the keys here are " : ", ") + name;
-      }
-      origin(key).fail(cat("unknown key '", key.Scalar(), "'", hint));
-    });
-  }
-
   Source read_path(const Node& node) const {
     return source_at(expand_variables(text_of(node)), base_, origin(node));
   }
@@ -223,9 +171,6 @@ class Reader {
 
   /// Reads the name of a list file, or a map that names documents of one shard.
   void read_exclusion(const Node& node) {
-    const auto path_of = [&](const Node& value) {
-      return absolute(expand_variables(text_of(value)), base_);
-    };
     if (!node.IsMap()) return recipe_.exclusion_lists.push_back(path_of(node));
     ExcludedDocuments& excluded = recipe_.excluded_documents.emplace_back();
     excluded.origin = origin(node);
@@ -253,6 +198,7 @@ class Reader {
     keys["seq_len"] = [&](const Node& value) {
       phase.seq_len = parse_count(text_of(value), {1, u64{1} << 31});
     };
+    keys["packing"] = [&](const Node& value) { phase.packing = parse_packing(text_of(value)); };
     read_map(node, keys);
     if (node["samples"] && node["tokens"]) throw BadValue("give samples or tokens, not both");
     if (!node["samples"] && !node["tokens"] && !node["epochs"])
@@ -262,6 +208,7 @@ class Reader {
   Keys corpus_keys(CorpusRecipe& corpus) {
     Keys keys = glob_keys(corpus.globs);
     keys.merge(layout_keys(corpus.layout));
+    keys.merge(selection_keys(*this, corpus.selection));
     keys["path"] = keys["paths"] = [&](const Node& node) {
       each(node, [&](const Node& item) { corpus.sources.push_back(read_source(item)); });
     };
@@ -311,7 +258,7 @@ class Reader {
     };
     keys["data_list"] = [&](const Node& node) {
       each(node, [&](const Node& item) {
-        const std::string list = absolute(expand_variables(text_of(item)), base_);
+        const std::string list = path_of(item);
         const bool is_repeat = !lists_.insert(list).second;
         if (is_repeat && repeated_lines_ > kMostRepeatedValues)
           throw BadValue("lists that are named again repeat past the limit of 500,000 lines");
@@ -374,10 +321,7 @@ class Reader {
     });
   }
 
-  std::string path_;
-  std::string base_;
   Recipe recipe_;
-  std::vector<Fault> faults_;
   std::set<std::string> lists_;
   u64 repeated_lines_ = 0;
 };
@@ -389,9 +333,10 @@ Recipe read_recipe(const std::string& path) {
 }
 
 Recipe parse_recipe(const std::string& text, const std::string& path) {
+  const std::string spaced = without_leading_tabs(text);
   std::vector<Node> documents;
   try {
-    documents = YAML::LoadAll(without_leading_tabs(text));
+    documents = YAML::LoadAll(spaced);
   } catch (const YAML::Exception& error) {
     // yaml-cpp's limit on depth gives this message.
     const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;
@@ -405,7 +350,7 @@ Recipe parse_recipe(const std::string& text, const std::string& path) {
                     "a second YAML document begins");
   }
   check_expanded_size(documents[0], text.size(), path);
-  Recipe recipe = Reader(path).read(documents[0]);
+  Recipe recipe = Reader(path, spaced).read(documents[0]);
   if (recipe.sources().size() > text.size() + kMostRepeatedPaths)
     throw DataError(path, "", "aliases repeat its data paths past the limit of 10,000");
   return recipe;

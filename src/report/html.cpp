@@ -18,7 +18,7 @@ constexpr std::string_view kStyle = R"(
 }
 body { background: var(--paper); color: var(--ink); font: 15px/1.45 system-ui, sans-serif;
   max-width: 920px; margin: 0 auto; padding: 24px 16px 64px }
-h1, dd, td:first-child, .legend span { overflow-wrap: anywhere }
+h1, li, dd, td:first-child, .legend span { overflow-wrap: anywhere }
 h1 { font-size: 24px; margin: 0 }
 h2 { font-size: 18px; margin: 36px 0 6px }
 h3 { font-size: 15px; margin: 20px 0 4px }
@@ -67,6 +67,14 @@ std::string power_of_two(u64 exponent) {
              std::string_view(" KMGTPE").substr(exponent / 10, exponent < 10 ? 0 : 1));
 }
 
+/// The bars from the first that is not empty to the last.
+Range used_bars(const Histogram& counts) {
+  Range used{0, counts.size()};
+  while (!used.empty() && counts[used.begin] == 0) ++used.begin;
+  while (!used.empty() && counts[used.end - 1] == 0) --used.end;
+  return used;
+}
+
 }  // namespace
 
 std::string escaped(std::string_view text) {
@@ -106,10 +114,8 @@ std::string bar(double fraction, double mark) {
 
 std::string histogram_chart(const Histogram& counts, const std::string& unit,
                             const std::string& noun) {
-  const auto is_used = [](u64 count) { return count != 0; };
-  if (std::ranges::none_of(counts, is_used)) return "<p>None.</p>";
-  const u64 first = std::ranges::find_if(counts, is_used) - counts.begin();
-  const u64 end = counts.rend() - std::find_if(counts.rbegin(), counts.rend(), is_used);
+  const auto [first, end] = used_bars(counts);
+  if (first == end) return "<p>None.</p>";
   const double width = std::min(90.0, kWidth / static_cast<double>(end - first));
   std::string html(kChart);
   for (u64 k = first; k <= end; ++k) {
@@ -125,6 +131,20 @@ std::string histogram_chart(const Histogram& counts, const std::string& unit,
         label(x + width / 2, kTop + kHeight - height - 5, rounded(static_cast<double>(counts[k])));
   }
   return html + "</svg></div>\n";
+}
+
+std::string histogram_strip(const Histogram& counts, const Histogram& all) {
+  constexpr double kStripHeight = 24;
+  const Range used = used_bars(all);
+  std::string html = cat("<svg role='img' viewBox='0 0 ", 10 * used.size(), " ", kStripHeight,
+                         "' height='", kStripHeight, "' preserveAspectRatio='none'>");
+  for (u64 k = used.begin; k < used.end; ++k) {
+    if (counts[k] == 0) continue;
+    const double height = std::max(1.0, kStripHeight * ratio(counts[k], std::ranges::max(counts)));
+    html += rectangle(10.0 * static_cast<double>(k - used.begin), kStripHeight - height, 9, height,
+                      0, cat(with_commas(counts[k]), " under ", power_of_two(k)));
+  }
+  return html + "</svg>";
 }
 
 std::string share_chart(const std::vector<std::vector<u64>>& counts,

@@ -23,6 +23,9 @@ std::string bar(double fraction, double mark = -1);
 std::string histogram_chart(const Histogram& counts, const std::string& unit,
                             const std::string& noun);
 
+/// Returns a small chart for a table's cell, which spans the lengths that `all` has.
+std::string histogram_strip(const Histogram& counts, const Histogram& all);
+
 /// Draws stacked shares: a column for each of `counts`, over a run of length `total`, with a line
 /// at each of `marks`.
 std::string share_chart(const std::vector<std::vector<u64>>& counts,

@@ -7,6 +7,7 @@
 #include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "report/html.hpp"
+#include "report/selection.hpp"
 
 namespace corpuscat {
 namespace {
@@ -138,6 +139,35 @@ std::string packing(const Cuts& cuts) {
                   row("tokens of padding", cuts.padding, cuts.tokens)}));
 }
 
+std::string warning_list(const std::optional<std::vector<std::string>>& warnings) {
+  constexpr u64 kMostShown = 100;
+  std::string html = "<h2>Warnings</h2>";
+  if (!warnings)
+    return html +
+           "<p>They are not known, as the build's file of stamps is not beside the catalog.</p>";
+  if (warnings->empty()) return html + "<p>The build gave none.</p>";
+  html += "<ul>";
+  for (u64 i = 0; i < least(warnings->size(), kMostShown); ++i)
+    html += "<li>" + escaped((*warnings)[i]);
+  if (warnings->size() > kMostShown)
+    html += cat("<li>", with_commas(warnings->size() - kMostShown), " more");
+  return html + "</ul>\n";
+}
+
+/// Gives each corpus a small chart. All have the same scale of lengths.
+std::string lengths_by_corpus(const FileTable& files, const Statistics& data) {
+  constexpr u64 kMostRows = 1000;
+  Rows rows;
+  for (u64 c = 0; c < least(data.corpus_lengths.size(), kMostRows); ++c) {
+    const Histogram& own = data.corpus_lengths[c];
+    if (const u64 documents = std::accumulate(own.begin(), own.end(), u64{0}))
+      rows.push_back({escaped(files.corpus_name[c]), with_commas(documents),
+                      histogram_strip(own, data.lengths)});
+  }
+  return "<h3>By corpus</h3>" +
+         html_table({"corpus", "documents", "lengths, on the scale above"}, rows);
+}
+
 std::string provenance(const CatalogFile& catalog, const Json& facts) {
   std::string html = "<h2>Provenance</h2><dl>";
   const auto add = [&](const char* term, const Json& value) {
@@ -168,11 +198,13 @@ std::string provenance(const CatalogFile& catalog, const Json& facts) {
 
 }  // namespace
 
-std::string report_page(const CatalogFile& catalog, u64 threads) {
+std::string report_page(const CatalogFile& catalog,
+                        const std::optional<std::vector<std::string>>& warnings, u64 threads) {
   const Json facts = describe(catalog);
   const FileTable files(catalog);
   const Json& splits = facts["splits"];
-  std::string body = totals(facts);
+  std::string body = totals(facts) + warning_list(warnings);
+  if (facts.contains("selection")) body += selection_section(facts["selection"]);
   if (!splits.empty())
     body +=
         "<h2>Mixture</h2><p>The bar is the share obtained, and the tick the share asked for. "
@@ -191,7 +223,7 @@ std::string report_page(const CatalogFile& catalog, u64 threads) {
   body +=
       cat("<h2>Document lengths</h2><p>Documents by their tokens, or by their bytes where they are "
           "text.</p>",
-          histogram_chart(data.lengths, "tokens", "document"),
+          histogram_chart(data.lengths, "tokens", "document"), lengths_by_corpus(files, data),
           "<h2>Shard sizes</h2><p>Shards by their bytes.</p>",
           histogram_chart(data.shard_bytes, "bytes", "shard"), provenance(catalog, facts));
   return html_page(name_of(catalog.path()), body);

@@ -5,6 +5,8 @@
 namespace corpuscat {
 
 /// Returns one HTML page about a catalog.
-std::string report_page(const CatalogFile& catalog, u64 threads);
+/// `warnings` are those of its build, if they are known.
+std::string report_page(const CatalogFile& catalog,
+                        const std::optional<std::vector<std::string>>& warnings, u64 threads);
 
 }  // namespace corpuscat

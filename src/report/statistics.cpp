@@ -12,9 +12,10 @@ namespace corpuscat {
 
 Statistics count_data(const FileTable& files, u64 threads) {
   Statistics all;
+  all.corpus_lengths.resize(files.corpus_name.size());
   std::mutex mutex;
   parallel_for(files.size(), threads, [&](u64 file) {
-    if (!files.counts(file)) return;
+    if (files.is_retired(file)) return;
     Histogram own{};
     const Range documents = files.first_document.range(file);
     for (u64 d = documents.begin, before = 0; d < documents.end; ++d) {
@@ -22,6 +23,9 @@ Statistics count_data(const FileTable& files, u64 threads) {
       ++own[std::bit_width(static_cast<u32>(end - std::exchange(before, end)))];
     }
     const std::lock_guard lock(mutex);
+    Histogram& of_corpus = all.corpus_lengths[files.corpus_of(file)];
+    std::ranges::transform(of_corpus, own, of_corpus.begin(), std::plus());
+    if (!files.counts(file)) return;
     std::ranges::transform(all.lengths, own, all.lengths.begin(), std::plus());
     ++all.shard_bytes[std::bit_width(files.bytes[file])];
   });

@@ -19,6 +19,7 @@ struct Cuts {
 /// What a report shows beyond `describe`.
 struct Statistics {
   Histogram lengths{};
+  std::vector<Histogram> corpus_lengths;
   Histogram shard_bytes{};
 };
 

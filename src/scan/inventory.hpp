@@ -4,6 +4,7 @@
 
 #include "cluster/distributed_array.hpp"
 #include "cluster/distributed_bitmap.hpp"
+#include "scan/selection.hpp"
 #include "scan/shard_store.hpp"
 
 namespace corpuscat {
@@ -58,8 +59,9 @@ struct Inventory {
   u64 extents = 0;
   DistributedArray<u32> lengths;
   DistributedArray<u64> offsets;  ///< Only documents of unpacked shards have one.
-  DistributedArray<u8> splits;    ///< This is empty unless content decides a document's split.
+  DistributedArray<u8> splits;    ///< This is empty where position decides a document's split.
   Exclusions excluded;
+  std::optional<Selection> selection;
 
   /// Sets the members that follow from the tables.
   void add_up();

@@ -19,14 +19,17 @@ std::string header(const std::string& snapshot_id) {
   return cat("corpuscat stamps 1 ", snapshot_id, "\n");
 }
 
-/// The file is its header, a record for each row of the file table, and their checksum.
+/// This line follows the checksum, and each line after it is a warning.
+constexpr std::string_view kWarningsTitle = "\nwarnings\n";
+
+/// The file begins with its header, a record for each row of the file table, and their checksum.
 std::vector<CatalogCache::Record> load(const std::string& path, const std::string& snapshot_id,
                                        u64 rows) try {
   const File file = File::open(path);
   const std::string expected = header(snapshot_id);
   const u64 bytes = rows * sizeof(CatalogCache::Record);
-  if (file.status().size != expected.size() + bytes + sizeof(u64)) return {};
-  const std::string text = file.read_all();
+  std::string text(expected.size() + bytes + sizeof(u64), '\0');
+  file.read(0, text.data(), text.size());
   u64 checksum = 0;
   std::memcpy(&checksum, &text[expected.size() + bytes], sizeof checksum);
   if (!text.starts_with(expected) || checksum != hash64(text.data(), text.size() - sizeof checksum))
@@ -41,7 +44,8 @@ std::vector<CatalogCache::Record> load(const std::string& path, const std::strin
 }  // namespace
 
 void save_stamps(const std::string& catalog, const std::string& snapshot_id,
-                 const Inventory& inventory, Journal& journal) try {
+                 const Inventory& inventory, const std::vector<std::string>& warnings,
+                 Journal& journal) try {
   constexpr u64 kPieceBytes = u64{1} << 20;
   std::string piece;
   const auto append = [&](const auto& value) {
@@ -59,12 +63,36 @@ void save_stamps(const std::string& catalog, const std::string& snapshot_id,
                                   facts.has_foreign_id, facts.lacks_eod, facts.label_column});
     }
     hasher.add(piece);
-    if (rest.empty()) append(hasher.digest64());
+    if (!rest.empty()) return piece;
+    append(hasher.digest64());
+    piece += kWarningsTitle;
+    for (const std::string& warning : warnings) piece += printable(warning) + "\n";
     return piece;
   };
   save_pieces(cat(catalog, kEnding), next_piece, false);
 } catch (const DataError& error) {
   journal.warn("stamps", cat(error.what(), "; --reuse will open every shard"));
+}
+
+std::optional<std::vector<std::string>> stored_warnings(const CatalogFile& catalog) try {
+  const File file = File::open(cat(catalog.path(), kEnding));
+  const std::string expected = header(catalog.snapshot_id());
+  std::string start(expected.size(), '\0');
+  file.read(0, start.data(), start.size());
+  const u64 offset =
+      expected.size() + FileTable(catalog).size() * sizeof(CatalogCache::Record) + sizeof(u64);
+  std::string text(file.status().size - least(offset, file.status().size), '\0');
+  if (start != expected || text.empty()) return std::nullopt;
+  file.read(offset, text.data(), text.size());
+  if (!text.starts_with(kWarningsTitle)) return std::nullopt;
+  std::vector<std::string> warnings;
+  for (const std::string_view line :
+       split_at(std::string_view(text).substr(kWarningsTitle.size()), '\n')) {
+    if (!line.empty()) warnings.emplace_back(line);
+  }
+  return warnings;
+} catch (const DataError&) {
+  return std::nullopt;
 }
 
 CatalogCache::CatalogCache(const CatalogFile& catalog, Journal& journal) : files_(catalog) {

@@ -1,49 +1,18 @@
 #include "writer/hdf5_layout.hpp"
 
-#include <hdf5.h>
-
 #include <cerrno>
 #include <set>
 #include <utility>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "writer/hdf5.hpp"
 
 namespace corpuscat {
 namespace {
 
-struct Hdf5Failure : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-template <class Result>
-Result checked(Result result) {
-  if (result >= 0) return result;
-  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) throw Hdf5Failure(system_reason(errno));
-  std::string reason = "HDF5 gives no reason";
-  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) {
-    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
-    return herr_t{0};
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
-  throw Hdf5Failure(reason);
-}
-
-class Handle {
- public:
-  explicit Handle(hid_t id) : id_(checked(id)) {}
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  ~Handle() {
-    if (id_ >= 0) H5Idec_ref(id_);
-  }
-
-  operator hid_t() const { return id_; }  // NOLINT(google-explicit-constructor)
-  hid_t release() { return std::exchange(id_, -1); }
-
- private:
-  hid_t id_;
-};
+using hdf5::checked;
+using hdf5::Handle;
 
 /// Returns a creation list that records no time, which would make two builds differ.
 hid_t timeless(hid_t kind) {
@@ -92,7 +61,7 @@ void add_arrays(hid_t file, std::span<ArrayPlace> arrays, std::set<std::string>&
     const Handle set(
         H5Dcreate2(file, array.name.c_str(), type, space, H5P_DEFAULT, array_list, H5P_DEFAULT));
     array.offset = count == 0 ? 0 : H5Dget_offset(set);
-    if (array.offset % kPageBytes != 0) throw Hdf5Failure(cat("HDF5 did not align ", array.name));
+    if (array.offset % kPageBytes != 0) throw hdf5::Failure(cat("HDF5 did not align ", array.name));
   }
 }
 
@@ -124,7 +93,7 @@ void lay_out_hdf5(const std::string& path, const std::string& shown_as,
       add_arrays(again, arrays.subspan(at, least(step, arrays.size() - at)), groups);
       checked(H5Fclose(again.release()));
     }
-  } catch (const Hdf5Failure& failure) {
+  } catch (const hdf5::Failure& failure) {
     throw DataError(shown_as, "", cat("cannot write: ", failure.what()));
   }
 }

@@ -9,8 +9,9 @@ storage := $(addprefix src/storage/,file.cpp object_store.cpp remote_file.cpp re
 formats := $(filter-out $(addprefix src/formats/,arrow_library.cpp manifests.cpp token_tree.cpp),$(sort $(wildcard src/formats/*.cpp)))
 detail := $(sort $(wildcard src/formats/detail/*.cpp))
 records := $(sort $(wildcard src/formats/records/*.cpp))
+selection := src/formats/attributes/numpy_table.cpp src/recipe/condition.cpp
 fuzzer := tests/fuzz/fuzz_formats.cpp
-OBJECTS := $(patsubst %,$(OUT)/%.o,formats detail records base storage fuzzer)
+OBJECTS := $(patsubst %,$(OUT)/%.o,formats detail records selection base storage fuzzer)
 CLANG := clang++ -std=c++20 -O1 -gline-tables-only -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Isrc
 
 $(OUT)/fuzz_formats: $(OBJECTS)

@@ -10,6 +10,8 @@
 #include "base/paths.hpp"
 #include "base/utf8.hpp"
 #include "formats/arrow_library.hpp"
+#include "formats/attributes/tables.hpp"
+#include "recipe/condition.hpp"
 
 namespace corpuscat {
 namespace {
@@ -90,9 +92,29 @@ void check_records(const RecordSource& source, const ShardOptions& shard) {
   if (can_be_cut && whole != records_in_parts(source, options, size / 3)) std::abort();
 }
 
+/// A condition that parses must leave one value on its stack, and never take one that is not there.
+void check_condition(const std::string& text) {
+  using Kind = ConditionStep::Kind;
+  i64 depth = 0;
+  for (const ConditionStep& step : parse_condition(text, {}).steps) {
+    depth += step.kind < Kind::kNot ? 1 : (step.kind == Kind::kNot ? 0 : -1);
+    if (depth < 1 || step.attribute.offset > text.size()) std::abort();
+  }
+  if (depth != 1) std::abort();
+}
+
+void check_side_file(File file) {
+  const std::unique_ptr<AttributeTable> table = open_numpy_table(std::move(file), "a");
+  AttributeColumn column;
+  table->choose({"a"});
+  if (table->read(1000, std::array{&column}) != column.size()) std::abort();
+}
+
 void probe(const std::string& folder, const std::string& name) {
   const ShardOptions options{.token_type = TokenType::kU16,
                              .eod_id = name == "x.npy" ? std::optional<u64>(0) : std::nullopt};
+  if (name == "x.where") return check_condition(File::open(join(folder, name)).read_all());
+  if (name == "side.npy") return check_side_file(File::open(join(folder, name)));
   HeapStore store;
   const ProbeContext context{options, store};
   const auto read_all = [&](const std::string& data, const FormatDescriptor& format,
@@ -137,6 +159,15 @@ void probe(const std::string& folder, const std::string& name) {
 // These parsers are Apache Arrow's, and are fuzzed there.
 const ArrowLibrary& arrow_library(const File& file) {
   throw DataError(file.path(), "", "it needs Apache Arrow");
+}
+
+// These take their values from simdjson, and from readers that are fuzzed above.
+std::unique_ptr<AttributeTable> open_json_table(File /*file*/, bool /*is_side_file*/) {
+  std::abort();
+}
+std::unique_ptr<AttributeTable> open_mosaic_table(ShardFiles /*files*/,
+                                                  const ShardOptions& /*options*/) {
+  std::abort();
 }
 
 }  // namespace corpuscat

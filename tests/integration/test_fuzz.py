@@ -56,6 +56,10 @@ SEEDS = {
     "x.jsonl.zst": lambda path: path.write_bytes(pa.compress(LINES, "zstd", asbytes=True)),
     "x.jsonl.xz": lambda path: path.write_bytes(lzma.compress(LINES, preset=0)),
     "x.tar": lambda path: writers.tar(path, MEMBERS),
+    "side.npy": lambda path: np.save(path, ["en", "é"]),
+    "x.where": lambda path: path.write_text(
+        """not (1 <= a.b < 2.5e1 or `c d` is not missing) and e not in ["x\\"", 'é'] or f != true"""
+    ),
 }
 
 # One worker takes all of these, so that the fuzzer is built once.

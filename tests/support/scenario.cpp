@@ -6,6 +6,7 @@
 #include "index/hash_split.hpp"
 #include "index/megatron_order.hpp"
 #include "index/segment_orderer.hpp"
+#include "index/stream_sorter.hpp"
 #include "support/thread_ranks.hpp"
 
 namespace corpuscat::testing {
@@ -53,18 +54,51 @@ struct ShiftedSink final : ArraySink {
   u64 shift = 0;
 };
 
+/// The streams of train, and their documents.
+struct Sources {
+  std::vector<CorpusSource> streams;
+  DistributedBitmap members;
+  DistributedArray<u64> entries;
+  std::vector<u8> copies;
+  std::vector<u16> groups;
+  DocumentUse use;
+
+  Sources(const Job& job, const Device& device, const Scenario& scenario,
+          const DistributedArray<u32>& lengths, const HashSplit& assigned) {
+    const u64 each = most(scenario.groups, 1);
+    for (const DocumentRun& run : corpora_of(scenario)) {
+      const Range documents{run.at, run.at + run.count};
+      for (u64 group = 0; group < each; ++group)
+        streams.push_back(
+            {absorb(scenario.seed, streams.size()), documents, assigned.tally(run.corpus, 0)});
+      const Range own = lengths.mine().clip(documents);
+      for (u64 d = own.begin; d < own.end && scenario.groups != 0; ++d) {
+        copies.push_back(1 + absorb(scenario.seed + 4, d) % 3);
+        groups.push_back(run.corpus * each + absorb(scenario.seed + 5, d) % each);
+      }
+    }
+    if (scenario.segments != 0 || scenario.groups != 0) members = assigned.members(0);
+    if (scenario.groups == 0) {
+      entries = assigned.pool(0, 20);
+      return;
+    }
+    use = {true, 3, copies, true, groups};
+    const std::vector<DistributedBitmap> by_copy = use.by_copy(job, members);
+    const StreamSorter sorter(job, device, lengths, documents_of(streams), use,
+                              {{by_copy[0]}, {by_copy[1]}, {by_copy[2]}}, false);
+    for (u64 s = 0; s < streams.size(); ++s) streams[s].epoch = sorter.sizes()[s];
+    entries = sorter.pool(20);
+  }
+};
+
 template <class Sink>
 void order_segments(const Job& job, const Device& device, const Scenario& scenario,
-                    const DistributedArray<u32>& lengths, const HashSplit& assigned,
+                    const DistributedArray<u32>& lengths, const Sources& sources,
                     const std::vector<u64>& drawn, Sinks<Sink>& sinks) {
-  std::vector<CorpusSource> corpora;
-  for (const DocumentRun& run : corpora_of(scenario))
-    corpora.push_back({absorb(scenario.seed, run.corpus),
-                       {run.at, run.at + run.count},
-                       assigned.tally(run.corpus, 0)});
-  const DistributedBitmap members = assigned.members(0);
-  SegmentOrderer orderer(job, device, lengths, corpora, members,
-                         {std::vector<u64>(corpora.size()), TokenSet(job, lengths)});
+  const DocumentUse& use = sources.use;
+  SegmentOrderer orderer(
+      job, device, lengths, sources.streams, sources.members,
+      ReadingProgress::at_start(job, lengths, drawn.size(), use.is_selected, use.most_copies), use);
   ShiftedSink order(sinks.order), positions(sinks.positions), offsets(sinks.offsets),
       shuffle(sinks.shuffle), piece_starts(sinks.piece_starts), piece_lengths(sinks.piece_lengths),
       piece_positions(sinks.piece_positions);
@@ -101,7 +135,7 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
   for (u64 i = 0; i < lengths.local().size(); ++i)
     lengths.local()[i] = length_of(scenario, lengths.mine().begin + i);
   std::vector<double> weights;
-  for (u64 c = 0; c < runs.size(); ++c)
+  for (u64 c = 0; c < runs.size() * most(scenario.groups, 1); ++c)
     weights.push_back(static_cast<double>(1 + absorb(scenario.seed + 2, c) % 1000));
   job.journal.lap("generate");
 
@@ -114,19 +148,19 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
                                ? SplitRule{SplitRule::kScale / 4 * 3, SplitRule::kScale / 8 * 7}
                                : SplitRule(),
                            {}, scenario.excludes ? &excluded : nullptr);
-  const DistributedArray<u64> entries = assigned.pool(0, 20);
+  const Sources train(job, device, scenario, lengths, assigned);
   job.journal.lap("split");
   const Blend blend(job, device, normalize(weights), scenario.samples,
                     scenario.plans_blend ? std::nullopt : keep_on(job, device, scenario.samples));
   blend.write(job, 0, sinks.sources, sinks.samples);
   job.journal.lap("blend");
   if (scenario.segments != 0)
-    return order_segments(job, device, scenario, lengths, assigned, blend.counts(), sinks);
+    return order_segments(job, device, scenario, lengths, train, blend.counts(), sinks);
 
   Streams streams{.seq_len = scenario.seq_len, .blocks = {scenario.block}};
   std::vector<MegatronSource> sources;
-  for (u64 c = 0, pooled = 0; c < runs.size(); pooled += assigned.tally(c++, 0).documents) {
-    const Tally tally = assigned.tally(c, 0);
+  for (u64 c = 0, pooled = 0; c < weights.size(); pooled += train.streams[c++].epoch.documents) {
+    const Tally tally = train.streams[c].epoch;
     if (scenario.megatron_order) {
       sources.emplace_back(Range{0, tally.documents}, tally.tokens, blend.counts()[c],
                            scenario.seq_len, 1, true);
@@ -143,7 +177,8 @@ void build(const Job& job, const Device& device, const Scenario& scenario, Sinks
     shuffle_windows(job, device, streams, sinks.shuffle);
   }
   job.journal.lap("shuffle");
-  Pool pool = scenario.splits ? Pool(job, device, entries, 20) : Pool(job, device, lengths);
+  Pool pool = scenario.splits || scenario.groups != 0 ? Pool(job, device, train.entries, 20)
+                                                      : Pool(job, device, lengths);
   pack(job, device, streams, pool, scenario.megatron_order ? &given : nullptr,
        {sinks.order, sinks.positions, sinks.offsets});
   job.journal.lap("pack");
@@ -234,7 +269,14 @@ std::vector<Scenario> varied_scenarios() {
        .documents = 9000,
        .samples = 8000,
        .segments = 3,
-       .best_fit = true}};
+       .best_fit = true},
+      {.seed = 10, .documents = 30'000, .samples = 40'000, .splits = true, .groups = 5},
+      {.seed = 11,
+       .documents = 6000,
+       .samples = 9000,
+       .segments = 3,
+       .best_fit = true,
+       .groups = 2}};
 }
 
 }  // namespace corpuscat::testing

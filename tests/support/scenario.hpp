@@ -53,6 +53,8 @@ struct Scenario {
   u64 segments = 0;
   bool best_fit = false;     ///< Every other one of those segments is packed by best fit.
   bool plans_blend = false;  ///< The blend is planned as in a build, and not by `keep_on`.
+  /// If not zero, each corpus has so many groups, and each document up to three copies.
+  u64 groups = 0;
 };
 
 struct Outcome {

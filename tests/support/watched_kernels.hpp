@@ -33,6 +33,33 @@ class WatchedKernels final : public Kernels {
         "select", [&] { inner_.select(runs, count, lengths, rule, split, starts, bits, pool); },
         pool);
   }
+  void test(EdgedKeys keys, u64 count, u8* truths) const override {
+    around_(
+        "test", [&] { inner_.test(keys, count, truths); }, truths);
+  }
+  void bin(EdgedKeys keys, u64 count, u16* bins) const override {
+    around_(
+        "bin", [&] { inner_.bin(keys, count, bins); }, bins);
+  }
+  void connect(Connective connective, const u8* others, u64 count, u8* truths) const override {
+    around_(
+        "connect", [&] { inner_.connect(connective, others, count, truths); }, truths);
+  }
+  void set_copies(CopyRule rule, const u8* truths, u64 count, u8* copies) const override {
+    around_(
+        "set_copies", [&] { inner_.set_copies(rule, truths, count, copies); }, copies);
+  }
+  void count_listed(ListedDocuments documents, const ListRun* runs, u64 count,
+                    Tally* counters) const override {
+    around_(
+        "count_listed", [&] { inner_.count_listed(documents, runs, count, counters); }, counters);
+  }
+  void place_listed(ListedDocuments documents, const ListRun* runs, u64 count, u64* cursors,
+                    ListOutput output) const override {
+    around_(
+        "place_listed", [&] { inner_.place_listed(documents, runs, count, cursors, output); },
+        output.entries);
+  }
   void order(StreamTable table, Range positions, const u32* given, u64* places) const override {
     around_(
         "order", [&] { inner_.order(table, positions, given, places); }, places);

@@ -64,8 +64,10 @@ TEST(GpuStart, AFaultOfOneRankGivesEveryRankTheHost) {
 }
 
 TEST(GpuStart, FindsOneWrongBitInAnyKernel) {
-  for (const std::string kernel : {"tally", "select", "order", "gather", "route", "scatter",
-                                   "unpack", "accumulate", "locate", "shuffle", "blend"}) {
+  for (const std::string kernel :
+       {"tally", "select", "order", "gather", "route", "scatter", "unpack", "accumulate", "locate",
+        "shuffle", "blend", "test", "bin", "connect", "set_copies", "count_listed",
+        "place_listed"}) {
     EXPECT_EQ(start({.fault = kernel}, 1),
               "the GPU failed its self-test: the kernel '" + kernel + "' gave a wrong answer");
   }

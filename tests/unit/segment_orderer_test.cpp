@@ -139,7 +139,7 @@ void order_on_ranks(const Trial& trial, bool trims, u64 ranks, const OpenDevice&
       if (trial.is_member[d]) members.insert(d);
     }
     SegmentOrderer orderer(job, device, lengths, trial.corpora, members,
-                           {std::vector<u64>(trial.corpora.size()), TokenSet(job, lengths)});
+                           ReadingProgress::at_start(job, lengths, trial.corpora.size()));
     for (SegmentRules rules : trial.segments) {
       SegmentResult& result = results[rules.segment];
       rules.is_trimmed = trims;
@@ -150,7 +150,8 @@ void order_on_ranks(const Trial& trial, bool trims, u64 ranks, const OpenDevice&
       }
       const OrderedSegment segment = orderer.order(trial.drawn[rules.segment], false);
       segment.write(job, device, result.arrays.sinks());
-      SpelledParts unread = spell_unread(job, trial, orderer.progress().unread, rules.seq_len == 0);
+      SpelledParts unread =
+          spell_unread(job, trial, orderer.progress().unread[0], rules.seq_len == 0);
       if (!job.comm.is_root()) continue;
       result.counts = segment.counts;
       result.epochs = orderer.progress().epochs;

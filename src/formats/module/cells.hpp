@@ -11,6 +11,10 @@ namespace corpuscat::module {
 /// Checks that a batch's cells can be read. Invalid UTF-8 passes, as it is the fault of one record.
 void validate_but_for_utf8(const arrow::RecordBatch& batch);
 
+inline bool is_any_string(arrow::Type::type id) {
+  return arrow::is_string(id) || id == arrow::Type::STRING_VIEW;
+}
+
 /// One value of an array.
 struct Cell {
   const arrow::Array* array;

@@ -8,7 +8,6 @@ namespace {
 
 using arrow::Type;
 
-bool is_any_string(Type::type id) { return arrow::is_string(id) || id == Type::STRING_VIEW; }
 bool is_any_list(Type::type id) { return arrow::is_list_like(id) || arrow::is_list_view(id); }
 
 /// Returns the part of a type that JSON cannot hold, or null.

@@ -23,6 +23,8 @@ void read_parquet_records(const File& file, Range part, RecordSink& sink);
 std::vector<RecordPart> cut_parquet_records(const File& file, u64 part_bytes);
 void read_encoded_records(const File& file, const ShardOptions& options, RecordSink& sink);
 std::unique_ptr<KeptRows> open_kept_rows(const File& file, const RecordOptions& options);
+std::unique_ptr<AttributeTable> open_parquet_table(File file);
+std::unique_ptr<AttributeTable> open_ipc_table(File file);
 
 inline void check(const arrow::Status& status) {
   if (!status.ok()) throw Malformed(status.message());

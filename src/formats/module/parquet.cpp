@@ -163,4 +163,5 @@ const corpuscat::ArrowLibrary corpuscat_arrow_library = {
     corpuscat::module::read_parquet,        corpuscat::module::read_encoded,
     corpuscat::module::row_groups,          corpuscat::module::read_parquet_records,
     corpuscat::module::cut_parquet_records, corpuscat::module::read_encoded_records,
-    corpuscat::module::open_kept_rows};
+    corpuscat::module::open_kept_rows,      corpuscat::module::open_parquet_table,
+    corpuscat::module::open_ipc_table};

@@ -1,47 +1,13 @@
 // The records of Parquet: which leaves hold the documents and the kept columns, and which row
 // groups a part has.
-#include <parquet/arrow/reader.h>
-#include <parquet/parquet_version.h>
-
-#include <set>
-
 #include "formats/module/kept_rows.hpp"
+#include "formats/module/parquet_columns.hpp"
 #include "formats/module/parquet_rows.hpp"
 
 namespace corpuscat::module {
 namespace {
 
-using parquet::schema::GroupNode;
 using parquet::schema::Node;
-
-/// Returns the fields of a struct, and none for a list, a map or a leaf.
-std::vector<const Node*> fields_of_node(const Node& node) {
-  std::vector<const Node*> fields;
-  if (!node.is_group()) return fields;
-  const auto& group = static_cast<const GroupNode&>(node);
-  const bool is_struct =
-      node.parent() == nullptr ||
-      (!node.is_repeated() && !node.logical_type()->is_list() && !node.logical_type()->is_map());
-  for (int i = 0; is_struct && i < group.field_count(); ++i) fields.push_back(group.field(i).get());
-  return fields;
-}
-
-const Node* find_node(const parquet::SchemaDescriptor& schema, std::string_view name) {
-  const Node* node = schema.group_node();
-  const std::vector<int> path = find_field(fields_of_node(*node), name, fields_of_node);
-  for (const int number : path) node = fields_of_node(*node)[number];
-  return path.empty() ? nullptr : node;
-}
-
-std::vector<int> leaves_under(const parquet::SchemaDescriptor& schema, const Node* top) {
-  std::vector<int> leaves;
-  for (int i = 0; i < schema.num_columns(); ++i) {
-    const Node* node = schema.Column(i)->schema_node().get();
-    while (node != nullptr && node != top) node = node->parent();
-    if (node != nullptr) leaves.push_back(i);
-  }
-  return leaves;
-}
 
 /// The leaf that holds the documents.
 struct DocumentLeaf {
@@ -88,28 +54,18 @@ class ParquetKeptColumns {
  public:
   ParquetKeptColumns(const File& file, BoundedPool& pool, const RecordOptions& options,
                      const parquet::SchemaDescriptor& schema)
-      : file_(file), options_(options) {
-    for (const std::string& name : options.kept_columns) {
-      for (const int leaf : leaves_under(schema, find_node(schema, name))) leaves_.insert(leaf);
-    }
+      : file_(file), options_(options), leaves_(leaves_of(schema, options.kept_columns)) {
     if (leaves_.empty()) return;
     parquet::ArrowReaderProperties properties(false);
-    properties.set_pre_buffer(false);
     properties.set_batch_size(256);
-#if PARQUET_VERSION_MAJOR >= 23
-    reader_ = checked(
-        parquet::arrow::FileReader::Make(&pool, open_parquet(file, pool, true), properties));
-#else
-    check(parquet::arrow::FileReader::Make(&pool, open_parquet(file, pool, true), properties,
-                                           &reader_));
-#endif
+    reader_ = arrow_reader(open_parquet(file, pool, true), pool, properties);
   }
 
   /// Returns null if the file has none of the columns.
   std::unique_ptr<KeptRows> open(int group, u64 first_row) {
     if (!reader_) return nullptr;
     const std::shared_ptr<arrow::RecordBatchReader> batches =
-        checked(reader_->GetRecordBatchReader({group}, {leaves_.begin(), leaves_.end()}));
+        checked(reader_->GetRecordBatchReader({group}, leaves_));
     auto rows = std::make_unique<BatchKeptRows>(file_, *batches->schema(), options_,
                                                 [batches] { return next_valid(*batches); });
     rows->skip(first_row);
@@ -117,15 +73,9 @@ class ParquetKeptColumns {
   }
 
  private:
-  static std::shared_ptr<arrow::RecordBatch> next_valid(arrow::RecordBatchReader& batches) {
-    auto batch = checked(batches.Next());
-    if (batch) validate_but_for_utf8(*batch);
-    return batch;
-  }
-
   const File& file_;
   const RecordOptions& options_;
-  std::set<int> leaves_;
+  std::vector<int> leaves_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
 };
 

@@ -164,6 +164,7 @@ struct PickBody {
   CORPUSCAT_BODY void operator()(u64 begin, u64 end) const {
     const PickBody self = *this;
     const ListShare& own = self.list;
+    if (own.is_sorted) return self.look_up(begin, end);
     // Each of the two loops waits for one random read, which it can prefetch.
     if (own.is_listed) self.decode(begin, end);
     for (u64 i = begin; i < end; ++i) {
@@ -177,6 +178,20 @@ struct PickBody {
 
  private:
   static constexpr u64 kWholeDocument = UINT64_MAX;  ///< No part has this extent.
+
+  CORPUSCAT_BODY void look_up(u64 begin, u64 end) const {
+    for (u64 i = begin; i < end; ++i) {
+      if (i + kAhead < end) {
+        const u64 later = least(places[i + kAhead] - list.first, list.count);
+        prefetch(list.sorted_documents + later);
+        prefetch(list.sorted_extents + later);
+      }
+      const u64 place = places[i] - list.first;
+      if (place >= list.count) continue;
+      places[i] = list.sorted_documents[place];
+      extents[i] = list.sorted_extents[place];
+    }
+  }
 
   /// Finishes the parts. For a whole document, it leaves the length to be looked up.
   CORPUSCAT_BODY void decode(u64 begin, u64 end) const {

@@ -120,9 +120,12 @@ class Dataset(Sequence[Tokens]):
 
     @cached_property
     def corpus_names(self) -> list[str]:
-        """The split's corpora, in the order that `corpus_index` counts."""
-        names = self.catalog.corpus_names
-        return [names[number] for number in self._split.corpus]
+        """The split's corpora, in the order that `corpus_index` counts. A group is one too."""
+        corpora = self.catalog.corpus_names
+        names = [corpora[number] for number in self._split.corpus]
+        return [
+            f"{name}/{group}" if group else name for name, group in zip(names, self._split.groups())
+        ]
 
     @cached_property
     def corpus_index(self) -> NDArray[Any]:

@@ -26,6 +26,7 @@ FEATURES = {
     "grown-shards",
     "trimmed-segments",
     "compression:xz",
+    "selection",
 }
 
 _PATH_ENCODING = sys.getfilesystemencoding()

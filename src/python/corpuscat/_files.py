@@ -78,11 +78,14 @@ def read_files(
         catalog._file.view("files/first_document"),
         catalog._file.optional("documents/excluded"),
     )
+    copies = catalog._file.optional("documents/copies")
 
     def plans() -> Iterator[Plan]:
         for row in rows:
             low, high = max(first[row], start), first[row + 1]
             holes = excluded[bisect_left(excluded, low) : bisect_left(excluded, high)].tolist()
+            if len(copies):  # An excluded document has no copy either.
+                holes = (low + np.flatnonzero(np.array(copies[low:high].tolist()) == 0)).tolist()
             for begin, end in zip([low, *(hole + 1 for hole in holes)], [*holes, high]):
                 for number, (parts, make) in (
                     _stretches(catalog, row, range(begin, end)) if begin < end else ()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._file import CatalogFile
+from ._file import CatalogFile, Strings
 from ._mapping import Sentinel
 from ._prefetch import Plan, fetch
 from ._shards import Shards
@@ -66,6 +66,11 @@ class Split:
         self._first_file = file.view("corpora/first_file")
         self._first_document = file.view("files/first_document")
         self._ends = file.view("documents/end")
+
+    def groups(self) -> list[str]:
+        """For each of `corpus`, the name of its group, which is empty for a whole corpus."""
+        name = f"{self.group}/group"
+        return Strings(self._file, name).all() if name in self._file else [""] * len(self.corpus)
 
     def supplied(self, corpus: int) -> int:
         """How many samples a corpus supplies in all."""

@@ -1,4 +1,4 @@
-#include "lineage/token_counts.hpp"
+#include "index/token_counts.hpp"
 
 namespace corpuscat {
 
@@ -12,7 +12,10 @@ void TokenCounts::gather(std::vector<TokenRanges> found) {
   fail_together(job_.comm, [&] {
     for (const TokenRanges& some : mine) {
       for (const u64 document : some.whole) ++whole_[document - lengths_.mine().begin];
-      parts_.insert(parts_.end(), some.parts.begin(), some.parts.end());
+      for (const Part& part : some.parts) {
+        const u64 own = part.document - lengths_.mine().begin;
+        part.length == lengths_.local()[own] ? void(++whole_[own]) : parts_.push_back(part);
+      }
     }
   });
 }
@@ -67,6 +70,35 @@ std::vector<u64> TokenCounts::keep_most_found(std::span<const Range> corpora, To
   });
   into.settle();
   return highest;
+}
+
+std::vector<TokenSet> TokenCounts::by_count() {
+  std::sort(parts_.begin(), parts_.end());
+  const u64 first = lengths_.mine().begin;
+  const auto each_count_of_parts = [&](const auto& visit) {
+    for (u64 i = 0; i < parts_.size(); ++i) {
+      const u64 document = parts_[i].document;
+      if (i == 0 || parts_[i - 1].document != document) each_count({document, document + 1}, visit);
+    }
+  };
+  u64 highest = whole_.empty() ? 0 : std::ranges::max(whole_);
+  each_count_of_parts([&](const Part& /*part*/, u64 count) { highest = most(highest, count); });
+  highest = std::ranges::max(all_gather_one(job_.comm, highest));
+
+  std::vector<TokenSet> sets;
+  while (sets.size() < highest) {
+    DistributedBitmap& whole = sets.emplace_back(job_, lengths_).whole;
+    whole.insert(lengths_.mine());
+    whole.keep_if(job_.threads,
+                  [&](u64 document) { return whole_[document - first] >= sets.size(); });
+  }
+  fail_together(job_.comm, [&] {
+    each_count_of_parts([&](const Part& part, u64 count) {
+      for (u64 k = whole_[part.document - first]; k < count; ++k) sets[k].parts.push_back(part);
+    });
+  });
+  for (TokenSet& set : sets) set.settle();
+  return sets;
 }
 
 }  // namespace corpuscat

@@ -4,8 +4,8 @@
 
 namespace corpuscat {
 
-/// Counts how often each token is found. Megatron order mixes the epochs, so the tokens that it has
-/// read least often are those with the most unread copies.
+/// Counts how often each token is found. An epoch may hold a document several times, and Megatron
+/// order mixes the epochs.
 class TokenCounts {
  public:
   /// Collective. Both arguments must outlive this object.
@@ -16,6 +16,8 @@ class TokenCounts {
   /// Collective. Returns the highest count in each of `corpora`, which are sorted ranges of
   /// documents. Unless that is zero, it adds the tokens that reach it to the empty set `into`.
   std::vector<u64> keep_most_found(std::span<const Range> corpora, TokenSet& into);
+  /// Collective. Element k has the tokens that were found more than k times.
+  std::vector<TokenSet> by_count();
 
  private:
   /// Calls `visit(part, count)` for the tokens of this rank's `documents`, in order.

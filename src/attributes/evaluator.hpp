@@ -1,0 +1,34 @@
+#pragma once
+
+#include "attributes/shard_reader.hpp"
+#include "index/kernels.hpp"
+
+namespace corpuscat {
+
+/// Runs conditions on the documents whose attributes were last read.
+class ConditionEvaluator {
+ public:
+  /// The kernels must be the host's. Both arguments must outlive this object.
+  ConditionEvaluator(const Kernels& kernels, const ShardAttributes& attributes)
+      : kernels_(kernels), attributes_(attributes) {}
+
+  /// Returns the `Truth` of each of the `count` documents. The caller may change them, and they are
+  /// valid until the next call. Throws DataError, with the place, if a type does not fit.
+  std::span<u8> run(const Condition& condition, u64 count);
+
+ private:
+  void test(const ConditionStep& step, std::span<u8> truths);
+  void compare_attributes(const ConditionStep& step, std::span<u8> truths) const;
+  /// Sets `edges_` so that the keys that pass are in the odd bins.
+  void find_edges(const ConditionStep& step, const AttributeColumn& column);
+  /// `other` continues "so it cannot ".
+  [[noreturn]] void refuse_type(const AttributeName& attribute, const std::string& other) const;
+
+  const Kernels& kernels_;
+  const ShardAttributes& attributes_;
+  const Condition* condition_ = nullptr;
+  std::vector<std::vector<u8>> stack_;
+  std::vector<u64> edges_;
+};
+
+}  // namespace corpuscat

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "cluster/job.hpp"
+#include "scan/inventory.hpp"
+
+namespace corpuscat {
+
+/// Collective. Lists the attributes that a recipe could use, with their types and ranges. It reads
+/// the first rows of a few shards, so that it stays quick. Only rank 0 gets the result, which is
+/// what `plan --json` prints as `attributes`.
+nlohmann::ordered_json survey_attributes(const Job& job, const Recipe& recipe,
+                                         const Inventory& inventory);
+
+/// Formats that result for a person to read. It is empty if there is only `tokens`.
+std::string survey_text(const nlohmann::ordered_json& attributes);
+
+}  // namespace corpuscat

@@ -1,0 +1,72 @@
+#include "attributes/values.hpp"
+
+#include <array>
+#include <cfloat>
+#include <charconv>
+
+namespace corpuscat {
+namespace {
+
+using ColumnKind = AttributeColumn::Kind;
+
+/// Rounds to the nearest number of a float type that has so many binary digits.
+double rounded_to_digits(double number, int digits) {
+  if (digits == DBL_MANT_DIG) return number;
+  constexpr int kLeastHalfExponent = -13;
+  int exponent = 0;
+  std::frexp(number, &exponent);
+  exponent = std::max(exponent, digits == FLT_MANT_DIG ? FLT_MIN_EXP : kLeastHalfExponent);
+  return std::ldexp(std::nearbyint(std::ldexp(number, digits - exponent)), exponent - digits);
+}
+
+}  // namespace
+
+u8 type_of(const AttributeColumn& column) {
+  if (column.kind == ColumnKind::kNone) return 0;
+  if (column.is_number()) return AttributeType::kNumber;
+  return column.kind == ColumnKind::kText ? AttributeType::kText : AttributeType::kTruth;
+}
+
+const char* type_in_words(u8 types) {
+  if ((types & AttributeType::kTruth) != 0) return "true or false";
+  return (types & AttributeType::kNumber) != 0 ? "a number" : "text";
+}
+
+const u8* missing_or_null(const AttributeColumn& column) {
+  const u8* const flags = column.is_missing.data();
+  return column.size() != 0 && std::memchr(flags, 1, column.size()) != nullptr ? flags : nullptr;
+}
+
+std::optional<u64> first_key_from(const AttributeColumn& column, ExactNumber number,
+                                  bool is_above) {
+  if (column.kind == ColumnKind::kReal)
+    return AttributeColumn::key_of_real(
+               rounded_to_digits(static_cast<double>(number), column.digits)) +
+           (is_above ? 1 : 0);
+  // The key of an integer is its distance from the lowest one of its type.
+  const ExactNumber key =
+      (is_above ? std::floor(number) + 1 : std::ceil(number)) - column.number_of(0);
+  if (key > static_cast<ExactNumber>(UINT64_MAX)) return std::nullopt;
+  return key < 0 ? 0 : static_cast<u64>(key);
+}
+
+std::string value_text(const AttributeColumn& column, u64 key) {
+  if (column.kind == ColumnKind::kText) return column.texts[key];
+  if (column.kind == ColumnKind::kTruth) return key == 0 ? "false" : "true";
+  const ExactNumber number = column.number_of(key);
+  std::array<char, 32> text{};
+  const auto spelled = [&](auto value, auto... how) {
+    return std::string(text.data(), std::to_chars(text.begin(), text.end(), value, how...).ptr);
+  };
+  if (number == std::floor(number) && number >= INT64_MIN && number <= UINT64_MAX)
+    return number < 0 ? spelled(static_cast<i64>(number)) : spelled(static_cast<u64>(number));
+  const auto real = static_cast<double>(number);
+  for (int digits = 1; digits < 9 && column.digits != DBL_MANT_DIG && std::isfinite(real);
+       ++digits) {
+    std::string brief = spelled(real, std::chars_format::general, digits);
+    if (rounded_to_digits(std::strtod(brief.c_str(), nullptr), column.digits) == real) return brief;
+  }
+  return column.digits == DBL_MANT_DIG ? spelled(real) : spelled(static_cast<float>(real));
+}
+
+}  // namespace corpuscat

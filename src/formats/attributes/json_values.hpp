@@ -1,0 +1,34 @@
+#pragma once
+
+#include "formats/attribute_table.hpp"
+
+namespace corpuscat {
+
+/// Takes attributes out of JSON objects. A dot in a name reaches into a nested object.
+///
+/// A value may be a list of `[start, end, score]`, as Dolma writes them. It stands for the score of
+/// its one span. With `.max`, `.min` or `.count` after its name, it may have several.
+///
+/// The members that take a line throw BadRecord if it is no JSON object.
+class JsonValues {
+ public:
+  /// `is_side_file` is as for `open_json_table`.
+  JsonValues(std::vector<std::string> names, bool is_side_file);
+  ~JsonValues();
+
+  /// Appends a value to each of `columns`, which has an element for each name.
+  void append(std::string_view line, std::span<AttributeColumn* const> columns);
+  /// Returns whether the line has the first name.
+  bool has_first(std::string_view line);
+  /// Adds those of the line's fields that `fields` lacks.
+  void list(std::string_view line, std::vector<AttributeField>& fields);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Returns a name without `.max`, `.min` or `.count`.
+std::string_view without_span_ending(std::string_view name);
+
+}  // namespace corpuscat

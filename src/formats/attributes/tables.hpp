@@ -1,0 +1,25 @@
+#pragma once
+
+#include "formats/attribute_table.hpp"
+#include "formats/descriptor.hpp"
+
+// Opens files as tables of attributes. All of this throws DataError.
+namespace corpuscat {
+
+/// With `is_side_file`, a line that has an object `attributes`, as Dolma's have, stands for that.
+std::unique_ptr<AttributeTable> open_json_table(File file, bool is_side_file);
+/// The file's array is the one attribute `name`.
+std::unique_ptr<AttributeTable> open_numpy_table(File file, std::string name);
+/// This is the `FormatDescriptor::open_attributes` of MosaicML's shards.
+std::unique_ptr<AttributeTable> open_mosaic_table(ShardFiles files, const ShardOptions& options);
+
+/// The forms that a side file may have.
+enum class SideFileKind : u8 { kNone, kColumns, kJsonLines, kNumpy };
+
+SideFileKind side_file_kind(std::string_view name);
+/// Returns a shard's or a side file's path without the endings of its format and its compression.
+std::string_view without_endings(std::string_view path);
+/// `array_name` names the attribute of a NumPy file, which does not name it itself.
+std::unique_ptr<AttributeTable> open_side_table(const std::string& path, std::string array_name);
+
+}  // namespace corpuscat

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace corpuscat {
+
+/// Returns the part of a page that shows what each rule of a selection kept, and each attribute
+/// before and after it. `selection` is that of `describe`.
+std::string selection_section(const nlohmann::ordered_json& selection);
+
+}  // namespace corpuscat
