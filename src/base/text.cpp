@@ -38,14 +38,17 @@ std::string fixed(double value, int digits) {
 }
 
 std::string aligned(const std::vector<std::vector<std::string>>& rows) {
+  const auto width_of = [](std::string_view cell) -> size_t {  // This counts UTF-8's characters.
+    return std::ranges::count_if(cell, [](char byte) { return (byte & 0xc0) != 0x80; });
+  };
   std::vector<size_t> widths(rows[0].size());
   for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
   }
   std::string text = "\n";
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string gap(widths[i] - row[i].size(), ' ');
+      const std::string gap(widths[i] - width_of(row[i]), ' ');
       text += i == 0 ? row[i] + gap : cat("  ", gap, row[i]);
     }
     text += '\n';

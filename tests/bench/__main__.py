@@ -18,6 +18,7 @@ from . import (
     s3,
     scale,
     segments,
+    selection,
     snapshots,
     tokenizing,
     walks,
@@ -59,6 +60,8 @@ GROUPS = {
     "segments": segments.segments,
     "many-phases": segments.many_phases,
     "large-continuation": segments.large_continuation,
+    "selection": selection.against_plain,
+    "threshold": selection.threshold,
     "limits": limits.limits,
 }
 

@@ -46,7 +46,7 @@ def samples(work):
 
         run("corpuscat")
         times = in_turns(
-            lambda: run(baseline), lambda: run("corpuscat"), lambda: out.unlink(), runs=9
+            lambda: run(baseline), lambda: run("corpuscat"), prepare=out.unlink, runs=9
         )
         assert len(ids) == 1
         return Row(f"{title}, against the baseline", *times, round(1 / most, 2))

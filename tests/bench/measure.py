@@ -26,10 +26,10 @@ def median_seconds(work, prepare=lambda: None, runs=5):
     return statistics.median(seconds(work, prepare) for _ in range(runs))
 
 
-def in_turns(first, second, prepare=lambda: None, runs=7):
-    """The median times of two calls that take turns, so that a slow spell hits both."""
-    pairs = [(seconds(first, prepare), seconds(second, prepare)) for _ in range(runs)]
-    return [statistics.median(times) for times in zip(*pairs)]
+def in_turns(*calls, prepare=lambda: None, runs=7):
+    """The median times of calls that take turns, so that a slow spell hits all."""
+    turns = [[seconds(call, prepare) for call in calls] for _ in range(runs)]
+    return [statistics.median(times) for times in zip(*turns)]
 
 
 @dataclass(order=True)

@@ -41,7 +41,7 @@ def builds(work):
         lowest, ours = in_turns(
             lambda job=job, size=size: floor(job.prefixes, work / "floor", size),
             job.build,
-            job.clear(job.catalog, work / "floor"),
+            prepare=job.clear(job.catalog, work / "floor"),
         )
         replaced = folder_bytes(job.theirs) + sum(
             os.path.getsize(f"{prefix}.idx") for prefix in job.prefixes
@@ -68,7 +68,7 @@ def ranks(work):
     one, two = in_turns(
         lambda: job.build("--threads", 1, ranks=1, env=pinned),
         lambda: job.build("--threads", 1, ranks=2, env=pinned),
-        job.clear(job.catalog),
+        prepare=job.clear(job.catalog),
     )
     job.finish()
     yield Row(
@@ -124,7 +124,7 @@ def gpu(work):
             build()
             snapshots.add(cli.info(job.catalog)["snapshot_id"])
         assert len(snapshots) == 1
-        times = in_turns(*on_each, job.clear(job.catalog))
+        times = in_turns(*on_each, prepare=job.clear(job.catalog))
         job.finish()
         title = (
             f"build on the GPU, against {THREADS} cores: {len(weights):,} sources, 100 M documents"

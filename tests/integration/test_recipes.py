@@ -4,10 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import corpuscat
-from support import cli
+from support import cli, writers
 from support.shards import write_random, write_shard
 
 LIST = '0.25 data/web/2024/00 web\n0.25 data/web/2024/01 web\n0.5 "data/code/part 1" code\n'
@@ -161,8 +162,18 @@ def test_each_example_builds(config):
         ["web/2024/a", "code/a", "books/a", "held-out/wiki/a", "held-out/math/a"]
     ):
         write_random(f"data/{name}", number, 3000, longest=1500)
+    rng = np.random.default_rng(0)
+    columns = {name: rng.choice(["en", "de", "fr"], 3000) for name in ("language", "topic")}
+    writers.parquet(
+        "scores/web/2024/a.parquet", columns | {"score": 5 * rng.random(3000)}, row_group_size=999
+    )
     budget = [] if "phases:" in config.read_text() else ["--samples", 1000]
-    cli.build("out.h5", config, *budget, env={"DATA": os.path.abspath("data")})
+    cli.build(
+        "out.h5",
+        config,
+        *budget,
+        env={"DATA": os.path.abspath("data"), "SCORES": os.path.abspath("scores")},
+    )
     assert len(corpuscat.open("out.h5")["train"]) >= 1000
 
 

@@ -41,6 +41,21 @@ def readme(output):
     assert all(corpus.name in output for corpus in Path("raw").iterdir())
 
 
+def attributes(output):
+    copies = corpuscat.open("marked.h5").array("documents/copies")
+    assert (copies == (np.arange(len(copies)) % 4 != 0)).all()
+
+
+def selecting(output):
+    assert "where lines >= 3 and tokens < 2000" in output
+    supplied = shares(train("selected.h5"))
+    assert supplied["dictionary"] == pytest.approx(
+        3 * (supplied["code/short"] + supplied["code/long"]), abs=8
+    )
+    assert set(corpuscat.open("selected.h5").array("documents/copies")) == {0, 1, 3}
+    assert "<h3>lines</h3>" in Path("selected.html").read_text()
+
+
 def cluster(output):
     assert Path("two.h5").read_bytes() == Path("alone.h5").read_bytes()
 
