@@ -2,7 +2,7 @@
 # Keep the web documents above a quality threshold, and read the best ones more often.
 seq_len: 4096
 tokens: 300B
-split: 99,1
+split: 95,5
 
 corpora:
   web:

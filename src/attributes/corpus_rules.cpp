@@ -17,9 +17,7 @@ void list_names(CorpusRules& rules) {
   const auto add = [&](const std::string& name) {
     if (rules.number_of(name) == rules.names.size()) rules.names.push_back(name);
   };
-  std::vector<const Condition*> conditions = rules.where;
-  for (const RepeatRule& rule : rules.repeat) conditions.push_back(&rule.where);
-  for (const Condition* condition : conditions) {
+  for (const Condition* condition : rules.conditions()) {
     for (const AttributeName& attribute : condition->attributes()) add(attribute.name);
   }
   for (const Grouping& level : rules.group_by) add(level.attribute);
@@ -27,6 +25,12 @@ void list_names(CorpusRules& rules) {
 }
 
 }  // namespace
+
+std::vector<const Condition*> CorpusRules::conditions() const {
+  std::vector<const Condition*> all = where;
+  for (const RepeatRule& rule : repeat) all.push_back(&rule.where);
+  return all;
+}
 
 std::vector<CorpusRules> rules_of_corpora(const Recipe& recipe, const Inventory& inventory) {
   std::map<std::pair<u64, std::string_view>, const SelectionRules*> own_rules;

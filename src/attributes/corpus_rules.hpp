@@ -17,6 +17,8 @@ struct CorpusRules {
   u64 number_of(std::string_view name) const {
     return std::ranges::find(names, name) - names.begin();
   }
+  /// Those of `where`, and then those of `repeat`.
+  std::vector<const Condition*> conditions() const;
   /// The last level of `group_by`, if that has quantiles.
   const Grouping* quantile_level() const {
     return !group_by.empty() && group_by.back().quantiles != 0 ? &group_by.back() : nullptr;

@@ -1,5 +1,6 @@
 #include "attributes/evaluator.hpp"
 
+#include "attributes/text_order.hpp"
 #include "attributes/values.hpp"
 #include "base/text.hpp"
 
@@ -20,6 +21,7 @@ bool allows_order(const ConditionStep& step, const auto& a, const auto& b) {
 std::span<u8> ConditionEvaluator::run(const Condition& condition, u64 count) {
   using Kind = ConditionStep::Kind;
   condition_ = &condition;
+  text_matches_.assign(condition.steps.size(), TextMatch::kNotAsked);
   u64 depth = 0;
   for (const ConditionStep& step : condition.steps) {
     if (step.kind == Kind::kNot) {
@@ -63,6 +65,37 @@ void ConditionEvaluator::refuse_type(const AttributeName& attribute,
           " in ", attributes_.path_of(attribute.name), ", so it cannot ", other))});
 }
 
+std::vector<bool> ConditionEvaluator::test_texts(const ConditionStep& step,
+                                                 const AttributeColumn& column) {
+  std::vector<OrderedText> times;
+  const Literal* misspelled = nullptr;
+  for (const Literal& value : step.values) {
+    const OrderedText ordered(value.text);
+    if (ordered.is_time()) times.push_back(ordered);
+    if (ordered.is_misspelled_time()) misspelled = &value;
+  }
+  const OrderedText first(step.values[0].text);
+  std::vector<bool> passes;
+  bool has_equal = false;
+  for (const std::string& text : column.texts) {
+    const OrderedText own(text);
+    if (misspelled != nullptr && own.is_time())
+      throw DataError({condition_->fault_at(
+          misspelled->offset, cat("'", step.attribute.name, "' has times such as ", text,
+                                  "; write one as 2024-05-01, or as 2024-05-01T12:00:00"))});
+    const bool is_equal = std::ranges::binary_search(step.values, text, {}, &Literal::text) ||
+                          std::ranges::any_of(times, [&](const OrderedText& time) {
+                            return std::is_eq(own <=> time);
+                          });
+    passes.push_back(step.values.size() == 1 ? allows_order(step, own, first) : is_equal);
+    has_equal = has_equal || is_equal;
+  }
+  if (step.allows_less == step.allows_greater)
+    text_matches_[&step - condition_->steps.data()] =
+        has_equal ? TextMatch::kSome : TextMatch::kNone;
+  return passes;
+}
+
 void ConditionEvaluator::find_edges(const ConditionStep& step, const AttributeColumn& column) {
   edges_.clear();
   if (step.kind == ConditionStep::Kind::kIsTrue) {
@@ -79,12 +112,8 @@ void ConditionEvaluator::find_edges(const ConditionStep& step, const AttributeCo
     !edges_.empty() && edges_.back() >= *key ? edges_.pop_back() : edges_.push_back(*key);
   };
   if (type_of(column) == AttributeType::kText) {
-    for (u64 code = 0; code < column.texts.size(); ++code) {
-      const std::string& text = column.texts[code];
-      turn(code, step.values.size() == 1
-                     ? allows_order(step, text, step.values[0].text)
-                     : std::ranges::binary_search(step.values, text, {}, &Literal::text));
-    }
+    const std::vector<bool> passes = test_texts(step, column);
+    for (u64 code = 0; code < passes.size(); ++code) turn(code, passes[code]);
     return;
   }
   turn(0, step.allows_less);
@@ -100,14 +129,16 @@ void ConditionEvaluator::compare_attributes(const ConditionStep& step, std::span
   if (type_of(b) != 0 && type_of(a) != type_of(b))
     refuse_type(step.attribute, cat("be compared with '", step.other->name, "', which is ",
                                     type_in_words(type_of(b))));
+  const bool are_texts = type_of(a) == AttributeType::kText;
   for (u64 i = 0; i < truths.size(); ++i) {
     if (a.is_missing[i] != 0 || b.is_missing[i] != 0) {
       truths[i] = Truth::kUnknown;
       continue;
     }
-    const bool passes = type_of(a) == AttributeType::kText
-                            ? allows_order(step, a.texts[a.keys[i]], b.texts[b.keys[i]])
-                            : allows_order(step, a.number_of(a.keys[i]), b.number_of(b.keys[i]));
+    const bool passes =
+        are_texts
+            ? allows_order(step, OrderedText(a.texts[a.keys[i]]), OrderedText(b.texts[b.keys[i]]))
+            : allows_order(step, a.number_of(a.keys[i]), b.number_of(b.keys[i]));
     truths[i] = passes ? Truth::kTrue : Truth::kFalse;
   }
 }

@@ -16,11 +16,18 @@ class ConditionEvaluator {
   /// valid until the next call. Throws DataError, with the place, if a type does not fit.
   std::span<u8> run(const Condition& condition, u64 count);
 
+  /// What the last run found of a step that asks whether text equals some values.
+  enum class TextMatch : u8 { kNotAsked, kNone, kSome };
+  /// Each step of the last condition has an element.
+  std::span<const TextMatch> text_matches() const { return text_matches_; }
+
  private:
   void test(const ConditionStep& step, std::span<u8> truths);
   void compare_attributes(const ConditionStep& step, std::span<u8> truths) const;
   /// Sets `edges_` so that the keys that pass are in the odd bins.
   void find_edges(const ConditionStep& step, const AttributeColumn& column);
+  /// Returns whether each string of the column passes.
+  std::vector<bool> test_texts(const ConditionStep& step, const AttributeColumn& column);
   /// `other` continues "so it cannot ".
   [[noreturn]] void refuse_type(const AttributeName& attribute, const std::string& other) const;
 
@@ -29,6 +36,7 @@ class ConditionEvaluator {
   const Condition* condition_ = nullptr;
   std::vector<std::vector<u8>> stack_;
   std::vector<u64> edges_;
+  std::vector<TextMatch> text_matches_;
 };
 
 }  // namespace corpuscat

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <mutex>
-
-#include "attributes/sources.hpp"
+#include "attributes/evaluator.hpp"
 #include "attributes/streams.hpp"
 
 // What reading the attributes finds besides the selection itself: for errors, warnings and reports.
@@ -27,6 +25,8 @@ struct AttributePresence {
 
   u64 first_with = kNone;
   u64 first_without = kNone;
+  u64 first_given = kNone;  ///< It came from the recipe's `attributes` here.
+  u64 first_own = kNone;    ///< It came from the shard's own or kept columns here.
   /// For each `AttributeType`, this is the first shard in which the attribute has it.
   std::array<u64, 3> first_of_type = {kNone, kNone, kNone};
   // These sets of side files had it. Each has the number of its tree.
@@ -35,7 +35,9 @@ struct AttributePresence {
 
   void add_set(u64 tree, const std::string& set);
   void add(const AttributePresence& more);
-  void fields(auto& archive) { archive(first_with, first_without, first_of_type, trees, sets); }
+  void fields(auto& archive) {
+    archive(first_with, first_without, first_given, first_own, first_of_type, trees, sets);
+  }
 };
 
 /// One attribute of a document that was drawn for the report.
@@ -48,6 +50,10 @@ struct DrawnValue {
   void fields(auto& archive) { archive(attribute, copies, type, text); }
 };
 
+using TextMatches = std::vector<ConditionEvaluator::TextMatch>;
+/// Adds what was found of the same condition's steps in other documents.
+void raise_to(TextMatches& matches, std::span<const ConditionEvaluator::TextMatch> more);
+
 struct CorpusFindings {
   u64 corpus = 0;
   RuleCount input;  ///< These documents are neither excluded nor retired.
@@ -59,24 +65,16 @@ struct CorpusFindings {
   RuleCount epoch;  ///< This counts every copy.
   std::vector<AttributePresence> attributes;
   std::vector<DrawnValue> drawn;
+  std::vector<TextMatches> text_matches;  ///< Each of `CorpusRules::conditions` has an element.
 
   CorpusFindings() = default;
   CorpusFindings(u64 corpus, const CorpusRules& rules);
   void add(CorpusFindings more);
   void fields(auto& archive) {
-    archive(corpus, input, where, repeat, group_by, split_by, epoch, attributes, drawn);
+    archive(corpus, input, where, repeat, group_by, split_by, epoch, attributes, drawn,
+            text_matches);
   }
 };
-
-/// Throws DataError for an attribute that no shard has, or that has several types, and for a shard
-/// that lacks its side file.
-void check_attributes(const Recipe& recipe, const Inventory& inventory,
-                      std::span<const CorpusRules> rules, const AttributeSources& sources,
-                      std::span<const CorpusFindings> findings);
-
-/// Says for each rule how many documents lacked a value, and what became of those.
-void warn_of_missing_values(const Inventory& inventory, std::span<const CorpusRules> rules,
-                            std::span<const CorpusFindings> findings, Journal& journal);
 
 /// Returns the JSON that a catalog stores as `location/selection`. One in `stride` documents was
 /// drawn.

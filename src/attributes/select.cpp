@@ -1,7 +1,9 @@
 #include "attributes/select.hpp"
 
+#include "attributes/checks.hpp"
 #include "attributes/quantiles.hpp"
 #include "attributes/shard_selector.hpp"
+#include "attributes/shared_shards.hpp"
 
 namespace corpuscat {
 namespace {
@@ -112,6 +114,7 @@ void select_documents(const Job& job, const Device& device, const Recipe& recipe
     if (job.comm.is_root()) check_attributes(recipe, inventory, rules, sources, findings);
   });
   warn_of_missing_values(inventory, rules, findings, job.journal);
+  warn_of_idle_rules(inventory, rules, findings, job.journal);
   job.journal.lap("attributes");
   if (!is_selected) return;
   count_copies(job, selection);
@@ -123,6 +126,7 @@ void select_documents(const Job& job, const Device& device, const Recipe& recipe
   }
   selection.summary = summarize_selection(inventory, rules, findings, quantiles, pass.stride);
   inventory.selection = std::move(selection);
+  if (pass.copies != nullptr) warn_of_shared_documents(job, inventory);
   job.journal.lap("select");
 }
 

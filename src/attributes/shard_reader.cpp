@@ -1,8 +1,23 @@
 #include "attributes/shard_reader.hpp"
 
+#include "attributes/values.hpp"
 #include "base/text.hpp"
+#include "formats/attributes/tables.hpp"
 
 namespace corpuscat {
+namespace {
+
+/// Returns the ids of a table's first rows, or none if it has no such field.
+AttributeColumn first_ids(AttributeTable& table) {
+  constexpr u64 kComparedIds = 100;
+  AttributeColumn ids;
+  if (std::ranges::count(table.fields(), "id", &AttributeField::name) == 0) return ids;
+  table.choose({"id"});
+  table.read(kComparedIds, std::array{&ids});
+  return ids;
+}
+
+}  // namespace
 
 ShardAttributes::ShardAttributes(const AttributeSources& sources, const Inventory& inventory,
                                  const CorpusRules& rules, u64 corpus, u64 shard, u64 first)
@@ -39,6 +54,7 @@ ShardAttributes::ShardAttributes(const AttributeSources& sources, const Inventor
       columns_of_[t].push_back(&columns_[i]);
     }
     if (names.empty()) continue;
+    if (row_ == 0 && tables_[t].side_set) check_ids(sources, shard, tables_[t]);
     tables_[t].table->choose(names);
     const u64 skipped = tables_[t].table->skip(row_);
     require_rows(tables_[t], skipped, skipped == row_);
@@ -61,6 +77,26 @@ void ShardAttributes::assign(Range tables, bool looks_later) {
                         cat("it has the attribute '", name, "' for ", shard_.full_path(),
                             ", and so has ", tables_[table_numbers_[i]].path));
       table_numbers_[i] = t;
+    }
+  }
+}
+
+/// Dolma gives a document and its attributes the same `id`, which shows a side file in another
+/// order.
+void ShardAttributes::check_ids(const AttributeSources& sources, u64 shard,
+                                const ShardTable& side) const {
+  if (side_file_kind(name_of(side.path)) != SideFileKind::kJsonLines) return;
+  const AttributeColumn given = first_ids(*open_json_table(File::open(side.path), false));
+  for (const ShardTable& table :
+       given.size() == 0 ? std::vector<ShardTable>() : sources.own_tables(shard)) {
+    const AttributeColumn own = first_ids(*table.table);
+    for (u64 i = 0; i < least(given.size(), own.size()); ++i) {
+      if (given.is_missing[i] != 0 || own.is_missing[i] != 0) continue;
+      const std::string id = value_text(given, given.keys[i]);
+      const std::string own_id = value_text(own, own.keys[i]);
+      if (id != own_id)
+        throw DataError(side.path, cat("document ", i),
+                        cat("its id is '", id, "', but in ", table.path, " it is '", own_id, "'"));
     }
   }
 }

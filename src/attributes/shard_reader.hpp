@@ -31,6 +31,7 @@ class ShardAttributes {
 
   /// Gives each attribute that has no table yet to the one of `tables` that has it.
   void assign(Range tables, bool looks_later);
+  void check_ids(const AttributeSources& sources, u64 shard, const ShardTable& side) const;
   void require_rows(const ShardTable& table, u64 rows, bool is_enough) const;
 
   const Inventory& inventory_;

@@ -80,14 +80,23 @@ class ShardSelector {
     return count;
   }
 
+  /// `rule` counts through `where` and then `repeat`.
+  std::span<u8> evaluate(const Condition& condition, u64 rule) {
+    const std::span<u8> truths = evaluator_.run(condition, chunk_.size());
+    raise_to(found_.text_matches[rule], evaluator_.text_matches());
+    return truths;
+  }
+
   void note_presence() {
+    types_.clear();
     for (u64 i = 0; i < rules_.names.size(); ++i) {
       AttributePresence& presence = found_.attributes[i];
       const ShardTable* table = attributes_.table_of(i);
       (table == nullptr ? presence.first_without : presence.first_with) = number_;
       if (table != nullptr && table->side_set)
         presence.add_set(table->side_set->first, table->side_set->second);
-      if (const u8 type = type_of(attributes_.column(i)))
+      if (table != nullptr) (table->is_given ? presence.first_given : presence.first_own) = number_;
+      if (const u8 type = types_.emplace_back(type_of(attributes_.column(i))))
         presence.first_of_type.at(std::countr_zero(type)) = number_;
     }
   }
@@ -99,8 +108,8 @@ class ShardSelector {
         chunk_, [&](u64 document) { kept_[document - chunk_.begin] = Truth::kFalse; });
     tally(kept_, found_.input);
     for (u64 i = 0; i < rules_.where.size(); ++i) {
-      pass_.kernels.connect(Connective::kAnd, evaluator_.run(*rules_.where[i], kept_.size()).data(),
-                            kept_.size(), kept_.data());
+      pass_.kernels.connect(Connective::kAnd, evaluate(*rules_.where[i], i).data(), kept_.size(),
+                            kept_.data());
       tally(kept_, found_.where[i]);
       for (u8& truth : kept_) truth &= Truth::kTrue;
     }
@@ -121,7 +130,7 @@ class ShardSelector {
       const double times = rules_.repeat[r].times;
       copy.whole = static_cast<u8>(times);
       copy.fraction = static_cast<u64>((times - copy.whole) * SplitRule::kScale);
-      u8* const truths = evaluator_.run(rules_.repeat[r].where, count).data();
+      u8* const truths = evaluate(rules_.repeat[r].where, rules_.where.size() + r).data();
       pass_.kernels.connect(Connective::kAnd, unmatched, count, truths);
       pass_.kernels.set_copies(copy, truths, count, copies);
       tally({truths, count}, found_.repeat[r]);
@@ -194,7 +203,7 @@ class ShardSelector {
         DrawnValue& value = found_.drawn.emplace_back();
         value = {a, pass_.copies == nullptr ? u8{1} : pass_.copies[at_ + i]};
         if (column.is_missing[i] != 0) continue;
-        value.type = type_of(column);
+        value.type = types_[a];
         value.text = value_text(column, column.keys[i]).substr(0, kLongestLabel);
       }
     }
@@ -208,8 +217,9 @@ class ShardSelector {
   ConditionEvaluator evaluator_;
   std::vector<LevelWalker> walkers_;
   CorpusFindings found_;
-  Range chunk_;  ///< These documents are numbered among all.
-  u64 at_ = 0;   ///< The first of them has this place among this rank's.
+  Range chunk_;            ///< These documents are numbered among all.
+  u64 at_ = 0;             ///< The first of them has this place among this rank's.
+  std::vector<u8> types_;  ///< Each attribute has its `AttributeType` in the chunk.
   // These two have a `Truth` for each document of the chunk, which is never unknown.
   std::vector<u8> kept_;
   std::vector<u8> unmatched_;

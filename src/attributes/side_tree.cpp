@@ -95,7 +95,7 @@ class SideMatcher {
   bool mirrors_neighbour(std::string_view shard_folder, std::string_view side_folder) {
     if (side_folder.empty() || parent_of(shard_folder) == root_) return false;
     const auto [entry, is_new] = exists_.try_emplace(join(parent_of(shard_folder), side_folder));
-    if (is_new) entry->second = status_of(entry->first).error == 0;
+    if (is_new) entry->second = is_folder(entry->first);
     return entry->second;
   }
 
@@ -113,7 +113,7 @@ SideTree::SideTree(const Job& job, std::string path, const Inventory& inventory,
   std::vector<std::string> names;
   fail_together(job.comm, [&] {
     if (!job.comm.is_root()) return;
-    if (status_of(path_).kind == Status::Kind::kFolder) {
+    if (is_folder(path_)) {
       std::vector<std::string> above;
       list_side_files(root, "", above, names);
       std::ranges::sort(names);

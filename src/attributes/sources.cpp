@@ -6,6 +6,7 @@
 #include "formats/attributes/tables.hpp"
 #include "formats/formats.hpp"
 #include "formats/token_tree.hpp"
+#include "storage/folder.hpp"
 
 namespace corpuscat {
 
@@ -20,11 +21,10 @@ AttributeSources::AttributeSources(const Job& job, const Inventory& inventory,
     const std::string& path = entry.first;
     bool is_tree = false;
     fail_together(job.comm, [&] {
-      const Status status = status_of(path);
-      if (status.error != 0)
+      is_tree = is_folder(path);
+      if (const Status status = is_tree ? Status() : status_of(path); status.error != 0)
         throw DataError(path, "", cat("cannot read attributes from it: ", status.reason()));
-      is_tree = status.kind == Status::Kind::kFolder ||
-                side_file_kind(name_of(path)) != SideFileKind::kNone;
+      is_tree = is_tree || side_file_kind(name_of(path)) != SideFileKind::kNone;
       if (!is_tree) files_.emplace_back(path, job.memory.scratch());
     });
     std::vector<u64> shards;
@@ -43,7 +43,7 @@ std::vector<ShardTable> AttributeSources::given_tables(
   std::vector<ShardTable> tables;
   for (const u64 number : files_of_[corpus]) {
     if (auto table = files_[number].open(inventory_.shards[shard]))
-      tables.push_back({files_[number].path(), std::move(table)});
+      tables.push_back({files_[number].path(), std::move(table), true});
   }
   for (const u64 number : trees_of_[corpus]) {
     const SideTree& tree = trees_[number];
@@ -54,7 +54,7 @@ std::vector<ShardTable> AttributeSources::given_tables(
       if (wanted != nullptr && side_file_kind(name_of(file.path)) == SideFileKind::kNumpy &&
           std::ranges::count(*wanted, name) == 0)
         continue;
-      tables.push_back({file.path, open_side_table(file.path, name), {{number, file.set}}});
+      tables.push_back({file.path, open_side_table(file.path, name), true, {{number, file.set}}});
     }
   }
   return tables;

@@ -12,6 +12,7 @@ namespace corpuscat {
 struct ShardTable {
   std::string path;
   std::unique_ptr<AttributeTable> table;
+  bool is_given = false;  ///< The recipe's `attributes` led to it.
   /// For a side file, these are the number of its tree and its set.
   std::optional<std::pair<u64, std::string>> side_set{};
 };

@@ -54,13 +54,11 @@ struct SurveyedAttribute {
     if (!std::has_single_bit(types)) type = types == 0 ? "unknown" : "mixed";
     SurveyJson facts = {
         {"name", name}, {"type", type}, {"documents", documents}, {"missing", missing}};
+    const auto number = [](const std::string& text) {  // JSON has no number for infinity.
+      return text.ends_with("inf") ? SurveyJson(text) : SurveyJson::parse(text);
+    };
     if (!lowest_text.empty())
-      facts.update({{"lowest", SurveyJson::parse(lowest_text, nullptr, false)},
-                    {"highest", SurveyJson::parse(highest_text, nullptr, false)}});
-    for (const char* key : {"lowest", "highest"}) {
-      if (facts.contains(key) && facts[key].is_discarded())
-        facts[key] = nullptr;  // It is infinite.
-    }
+      facts.update({{"lowest", number(lowest_text)}, {"highest", number(highest_text)}});
     if (values.empty()) return facts;
     facts["values"] = values;
     facts["has_more_values"] = values.size() > kShownValues;
@@ -126,13 +124,15 @@ SurveyJson describe_lengths(const Job& job, const Inventory& inventory) {
 
 }  // namespace
 
-SurveyJson survey_attributes(const Job& job, const Recipe& recipe, const Inventory& inventory) {
+SurveyJson survey_attributes(const Job& job, const Recipe& recipe, const Inventory& inventory,
+                             bool opens_shards) {
   const std::vector<CorpusRules> rules = rules_of_corpora(recipe, inventory);
   const AttributeSources sources(job, inventory, rules);
   SurveyJson attributes = SurveyJson::array({describe_lengths(job, inventory)});
   if (!job.comm.is_root()) return {};
   Survey survey;
-  const std::vector<std::pair<u64, u64>> shards = surveyed_shards(inventory);
+  const std::vector<std::pair<u64, u64>> shards =
+      opens_shards ? surveyed_shards(inventory) : std::vector<std::pair<u64, u64>>();
   u64 rows_left = kSurveyedDocuments;
   for (u64 i = 0; i < shards.size(); ++i) {
     const auto [corpus, shard] = shards[i];

@@ -9,9 +9,9 @@ namespace corpuscat {
 
 /// Collective. Lists the attributes that a recipe could use, with their types and ranges. It reads
 /// the first rows of a few shards, so that it stays quick. Only rank 0 gets the result, which is
-/// what `plan --json` prints as `attributes`.
+/// what `plan --json` prints as `attributes`. Without `opens_shards`, that has only `tokens`.
 nlohmann::ordered_json survey_attributes(const Job& job, const Recipe& recipe,
-                                         const Inventory& inventory);
+                                         const Inventory& inventory, bool opens_shards);
 
 /// Formats that result for a person to read. It is empty if there is only `tokens`.
 std::string survey_text(const nlohmann::ordered_json& attributes);

@@ -22,7 +22,8 @@ double rounded_to_digits(double number, int digits) {
 }  // namespace
 
 u8 type_of(const AttributeColumn& column) {
-  if (column.kind == ColumnKind::kNone) return 0;
+  if (column.size() == 0 || std::memchr(column.is_missing.data(), 0, column.size()) == nullptr)
+    return 0;
   if (column.is_number()) return AttributeType::kNumber;
   return column.kind == ColumnKind::kText ? AttributeType::kText : AttributeType::kTruth;
 }

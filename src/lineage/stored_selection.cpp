@@ -115,4 +115,68 @@ void keep_parent_splits(const Job& job, const Parent& parent, std::span<const u6
           " in another split. They stay where they were, so one value may be in two splits"));
 }
 
+std::vector<Fault> handover_hazards(const Job& job, const Parent& parent,
+                                    std::span<const u64> followed_rows,
+                                    const Inventory& inventory) {
+  const FileTable& files = parent.files();
+  const Array old_copies = parent.catalog().optional(arrays::kDocumentsCopies);
+  const bool has_copies = inventory.selection && inventory.selection->copies;
+  if (!has_copies && old_copies.size() == 0) return {};
+  std::map<u64, std::vector<u64>> rows_now;
+  for (u64 s = 0; s < followed_rows.size(); ++s) {
+    if (followed_rows[s] != kNoRow && !inventory.shards[s].is_retired())
+      rows_now[followed_rows[s]].push_back(s);
+  }
+  std::unordered_map<std::string, std::vector<u64>> rows_before;
+  for (u64 f = 0; f < files.size(); ++f) {
+    if (!files.is_retired(f)) rows_before[files.full_path(f)].push_back(f);
+  }
+
+  const Range mine = inventory.lengths.mine();
+  const auto had = [&](u64 row, u64 number) {
+    return old_copies.size() == 0 || old_copies[files.first_document[row] + number] != 0;
+  };
+  std::vector<Fault> hazards;
+  const auto check = [&](u64 s, std::span<const u64> before) {
+    const Corpus& corpus = inventory.corpus_of(s);
+    const Shard& shard = inventory.shards[s];
+    const auto own = std::ranges::find_if(before, [&](u64 row) {
+      return files.corpus_name[files.corpus_of(row)] == corpus.name &&
+             parent.is_in_train(row) == (corpus.mixture == 0);
+    });
+    const Range documents =
+        mine.clip({shard.first_document, shard.first_document + files.documents_in(before[0])});
+    for (const u64 other : before) {
+      const bool is_within_train = corpus.mixture == 0 && parent.is_in_train(other);
+      bool takes_any = false;
+      for (u64 d = documents.begin; d < documents.end && !takes_any; ++d) {
+        const u64 number = d - shard.first_document;
+        takes_any = (!has_copies || inventory.selection->copies->local()[d - mine.begin] != 0) &&
+                    had(other, number) && (own == before.end() || !had(*own, number));
+      }
+      if (!takes_any || (corpus.mixture != 0 && !parent.is_in_train(other))) continue;
+      hazards.push_back(
+          {shard.full_path(), "",
+           cat("corpus '", corpus.name, "' now selects documents that '",
+               files.corpus_name[files.corpus_of(other)], "' had: ",
+               is_within_train ? "those that were read would repeat within the epoch, as they "
+                                 "would not between the groups of one corpus"
+                               : "they would pass between train and validation")});
+    }
+  };
+  fail_together(job.comm, [&] {
+    for (const auto& [file, rows] : rows_now) {
+      const std::vector<u64>& before = rows_before[files.full_path(file)];
+      // A shard that one corpus had and one has is followed there, with its past.
+      for (const u64 s :
+           before.empty() || before.size() + rows.size() == 2 ? std::vector<u64>() : rows)
+        check(s, before);
+    }
+  });
+  hazards = all_gather(job.comm, std::move(hazards));
+  std::sort(hazards.begin(), hazards.end());
+  hazards.erase(std::unique(hazards.begin(), hazards.end()), hazards.end());
+  return hazards;
+}
+
 }  // namespace corpuscat

@@ -20,4 +20,9 @@ void restore_selection(const Job& job, const CatalogFile& rebuilt, const Recipe&
 void keep_parent_splits(const Job& job, const Parent& parent, std::span<const u64> followed_rows,
                         const Recipe& recipe, Inventory& inventory);
 
+/// Collective. Where several corpora have one shard, a changed filter may hand documents from one
+/// to another. Each corpus has a past of its own, so this returns a hazard for each such shard.
+std::vector<Fault> handover_hazards(const Job& job, const Parent& parent,
+                                    std::span<const u64> followed_rows, const Inventory& inventory);
+
 }  // namespace corpuscat

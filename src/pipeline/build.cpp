@@ -5,6 +5,7 @@
 #include "catalog/array_names.hpp"
 #include "catalog/describe.hpp"
 #include "formats/formats.hpp"
+#include "lineage/hazards.hpp"
 #include "lineage/stored_recipe.hpp"
 #include "lineage/stored_selection.hpp"
 #include "pipeline/megatron_facts.hpp"
@@ -130,8 +131,14 @@ ScannedData scan_for_run(const Job& job, const Device& device, Recipe& recipe,
     return data;
   }
   select_documents(job, device, recipe, inherited_selection(lineage, recipe, inventory), inventory);
-  if (lineage.has_parent() && recipe.splits_by_attribute())
-    keep_parent_splits(job, lineage.parent(), data.inheritance.followed_rows, recipe, inventory);
+  if (!lineage.has_parent()) return data;
+  const std::vector<u64>& rows = data.inheritance.followed_rows;
+  if (recipe.splits_by_attribute())
+    keep_parent_splits(job, lineage.parent(), rows, recipe, inventory);
+  std::vector<Fault> hazards = handover_hazards(job, lineage.parent(), rows, inventory);
+  fail_together(job.comm, [&] {
+    refuse_unless_accepted(std::move(hazards), lineage.accepts_changes, job.journal);
+  });
   return data;
 }
 

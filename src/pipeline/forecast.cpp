@@ -127,10 +127,13 @@ Json forecast(const Job& job, const PlannedBuild& build, u64 catalog_bytes,
               const std::string& arguments) {
   const Inventory& inventory = build.data.inventory;
   const auto excluded = excluded_by_shard(job, inventory);
-  // A rebuild has its selection already, and may have lost its attributes.
-  const bool has_attributes = !build.lineage.is_rebuild();
-  Json attributes =
-      has_attributes ? survey_attributes(job, build.recipe, inventory) : Json::array();
+  // A rebuild may have lost its attributes. `--reuse` opens no shard that the recipe does not need.
+  const bool opens_shards =
+      !build.lineage.has_reused() ||
+      !std::ranges::all_of(build.recipe.all_selection_rules(), &SelectionRules::empty);
+  Json attributes = build.lineage.is_rebuild()
+                        ? Json::array()
+                        : survey_attributes(job, build.recipe, inventory, opens_shards);
   if (!job.comm.is_root()) return {};
   Json facts = data_json(inventory, excluded);
   facts["attributes"] = std::move(attributes);

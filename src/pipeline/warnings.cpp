@@ -161,7 +161,10 @@ std::vector<std::string> warnings_of(const PlannedBuild& build) {
   warn_of_merges(inventory, warnings);
   warn_of_splits(build, warnings);
   warn_of_decoding(build, warnings);
-  const std::vector<ShardSignature> signatures = signatures_of(inventory);
+  std::vector<ShardSignature> signatures = signatures_of(inventory);
+  // With filters, the selection has warned of the shards that really are in two corpora.
+  if (recipe.filters())
+    std::erase_if(signatures, [](const ShardSignature& one) { return one.shard->is_repeat; });
   if (recipe.divides() && build.splits_by_position())
     warn_of_shapes(inventory, signatures, warnings);
   warn_of_types(recipe, inventory, warnings);

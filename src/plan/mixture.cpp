@@ -117,7 +117,15 @@ std::vector<double> MixturePlanner::weights_by_name(const Mix& mix) const {
   for (const auto& [entry, corpora] : streams_of) {
     // A glob leaves the corpora that it matches the shares that they have without it.
     std::map<u64, double> shares;
-    if (corpora.size() > 1) shares = shares_of_corpora(&mix != &recipe_.mix);
+    const bool is_for_all_corpora = entry->first.starts_with("*/");
+    if (corpora.size() > 1 || is_for_all_corpora) shares = shares_of_corpora(&mix != &recipe_.mix);
+    for (const auto& [number, share] : is_for_all_corpora ? shares : std::map<u64, double>()) {
+      const Corpus& lacking = inventory_.corpora[number];
+      if (share > 0 && entry->second > 0 && !corpora.contains(number) && request_.name == "train")
+        journal_.warn("globs of groups",
+                      cat("corpus '", lacking.name, "' has no group that takes the weight of '",
+                          entry->first, "', so the others get its share of that"));
+    }
     std::vector<u64> all;
     double total = 0;
     for (const auto& [number, streams] : corpora) {
@@ -195,6 +203,8 @@ std::vector<double> MixturePlanner::requested_weights(const Phase& phase,
 }
 
 std::string MixturePlanner::shape_advice(u64 number) const {
+  if (request_.share && recipe_.splits_by_attribute())
+    return cat(". All documents with one value of '", *recipe_.split_by, "' are in one split");
   const auto shards = inventory_.shards_of(corpus(number));
   const auto has_other_shape = [&](const Shard& shard) {
     return shard.facts().fingerprint != shards[0].facts().fingerprint;

@@ -14,6 +14,12 @@ std::vector<std::string> StreamNames::names_of(u64 stream) const {
   return names;
 }
 
+bool StreamNames::stands_for(const std::string& pattern, u64 stream) const {
+  return std::ranges::any_of(names_of(stream), [&](const std::string& name) {
+    return name == pattern || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
 std::vector<const StreamNames::Entry*> StreamNames::match(
     const std::map<std::string, double>& values, const Origin& origin) const {
   std::set<std::string> known;
@@ -23,9 +29,13 @@ std::vector<const StreamNames::Entry*> StreamNames::match(
   std::vector<const Entry*> globs;
   for (const Entry& entry : values) {
     if (known.contains(entry.first)) continue;
-    if (entry.first.find_first_of("*?[") == std::string::npos)
+    if (entry.first.find_first_of("*?[") == std::string::npos) {
+      const bool is_group = std::ranges::any_of(
+          known, [&](const std::string& name) { return name.ends_with("/" + entry.first); });
       origin.fail(cat("there is no corpus '", entry.first, "'",
-                      suggestion(entry.first, {known.begin(), known.end()})));
+                      is_group ? cat(" (did you mean '*/", entry.first, "'?)")
+                               : suggestion(entry.first, {known.begin(), known.end()})));
+    }
     globs.push_back(&entry);
   }
 
@@ -39,10 +49,7 @@ std::vector<const StreamNames::Entry*> StreamNames::match(
     }
     if (entries[s] != nullptr && entries[s]->first == names[0]) continue;
     for (const Entry* glob : globs) {
-      const auto matches = [&](const std::string& name) {
-        return fnmatch(glob->first.c_str(), name.c_str(), 0) == 0;
-      };
-      if (std::ranges::none_of(names, matches)) continue;
+      if (!stands_for(glob->first, s)) continue;
       if (entries[s] != nullptr)
         origin.fail(cat("both '", entries[s]->first, "' and '", glob->first, "' stand for corpus '",
                         names[0], "'; give it a value under its own name"));
@@ -50,22 +57,20 @@ std::vector<const StreamNames::Entry*> StreamNames::match(
     }
   }
 
+  // What stands only for retired streams goes to one of those, which is then found too small.
   std::set<const Entry*> used(entries.begin(), entries.end());
-  for (u64 s = 0; s < entries.size(); ++s) {  // A weight on a retired stream is refused later.
-    for (const std::string& name :
-         request_.is_retired(s) ? names_of(s) : std::vector<std::string>()) {
-      if (const auto found = values.find(name);
-          found != values.end() && entries[s] == nullptr && used.insert(&*found).second)
-        entries[s] = &*found;
-    }
-  }
   for (const Entry& entry : values) {
     if (used.contains(&entry) || entry.second == 0) continue;
-    origin.fail(known.contains(entry.first)
-                    ? cat("each group of '", entry.first, "' has a value of its own")
-                    : cat("'", entry.first,
-                          "' matches no corpus that lacks a value of its own; a "
-                          "corpus here is '",
+    bool is_outranked = false;
+    for (u64 s = 0; s < entries.size() && !used.contains(&entry); ++s) {
+      if (!stands_for(entry.first, s)) continue;
+      is_outranked = true;
+      if (request_.is_retired(s) && entries[s] == nullptr) used.insert(entries[s] = &entry);
+    }
+    if (used.contains(&entry)) continue;
+    origin.fail(is_outranked
+                    ? cat("all that '", entry.first, "' stands for has a value under another name")
+                    : cat("'", entry.first, "' matches no corpus; they have names such as '",
                           request_.name_of(inventory_, 0), "'"));
   }
   return entries;

@@ -24,6 +24,8 @@ class StreamNames {
  private:
   /// Returns the stream's name, and then those above it.
   std::vector<std::string> names_of(u64 stream) const;
+  /// Whether a name or a glob fits any of those.
+  bool stands_for(const std::string& pattern, u64 stream) const;
 
   const Inventory& inventory_;
   const SplitRequest& request_;

@@ -111,10 +111,11 @@ class ConditionParser {
     } else if (is_in_word(first)) {
       read_word();
     } else {
-      const bool is_pair = is_one_of(text_.substr(at_, 2), {"==", "!=", "<=", ">="});
+      const bool is_pair = is_one_of(text_.substr(at_, 2), {"==", "!=", "<>", "<=", ">="});
       token_.kind = Kind::kSymbol;
       token_.text = text_.substr(at_, is_pair ? 2 : 1);
       at_ += token_.text.size();
+      if (token_.text == "<>") token_.text = "!=";
     }
     token_.value.offset = token_.offset;
   }

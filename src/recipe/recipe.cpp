@@ -36,6 +36,12 @@ bool Recipe::selects() const {
   return std::ranges::any_of(all_selection_rules(), &SelectionRules::selects);
 }
 
+bool Recipe::filters() const {
+  return std::ranges::any_of(all_selection_rules(), [](const SelectionRules* rules) {
+    return rules->where || !rules->repeat.empty();
+  });
+}
+
 bool Recipe::divides() const { return split && std::ranges::count(*split, 0.0) < 2; }
 
 std::set<std::string> Recipe::exclusion_globs() const {

@@ -162,6 +162,8 @@ struct Recipe {
   std::vector<const SelectionRules*> all_selection_rules() const;
   /// Whether any rule selects, repeats or groups documents.
   bool selects() const;
+  /// Whether any rule may leave documents out.
+  bool filters() const;
   /// Whether `split` gives documents to more than one of train, valid and test.
   bool divides() const;
   /// The least number of samples from `count` on that fills whole batches.

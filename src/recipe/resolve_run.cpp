@@ -44,7 +44,7 @@ void check_order(const Recipe& recipe) {
     if (has_window && recipe.shuffle_block == 0)
       throw UsageError("--shuffle-window counts blocks; give --shuffle-block too");
     if (recipe.redistributes && !has_cap(recipe))
-      throw UsageError("--over-cap has no cap to act on; give --max-epochs too");
+      throw UsageError("over_cap has no cap to act on; give max_epochs or caps too");
     return;
   }
   const auto any_rules = [&](const auto& test) {

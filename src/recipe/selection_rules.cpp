@@ -16,6 +16,8 @@ void check_grouping(const Grouping& level) {
   for (const std::string& edge : level.edges) {
     const std::optional<long double> number = parse_exact_number(edge);
     if (!number) fail(cat("the edge '", edge, "' is not a number"));
+    if (edge.size() > 1 && edge[0] == '0' && edge[1] != '.')
+      fail(cat("the edge ", edge, " begins with a zero; write a number without commas"));
     if (before && number <= before) fail(cat("the edges must rise, and ", edge, " does not"));
     before = number;
   }

@@ -341,7 +341,11 @@ Recipe parse_recipe(const std::string& text, const std::string& path) {
     // yaml-cpp's limit on depth gives this message.
     const bool too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;
     throw DataError(path, cat("line ", error.mark.line + 1),
-                    too_deep ? "nested too deeply" : cat("not YAML: ", error.msg));
+                    too_deep ? "nested too deeply"
+                             : cat("not YAML: ", error.msg,
+                                   error.msg.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)
+                                       ? "; put a glob that begins with * in quotes"
+                                       : ""));
   }
   std::erase_if(documents, [](const Node& document) { return document.IsNull(); });
   if (documents.empty()) throw DataError(path, "", "the recipe is empty");

@@ -9,6 +9,7 @@ using YAML::Node;
 
 Condition read_condition(const YamlReader& reader, const Node& node) {
   if (reader.has_tag(node)) throw BadValue("write 'not' as a word, and not as '!'");
+  if (node.IsSequence()) throw BadValue("give one condition; join several with 'and' or 'or'");
   return parse_condition(text_of(node), reader.origin(node));
 }
 

@@ -140,23 +140,31 @@ std::string packing(const Cuts& cuts) {
 }
 
 std::string warning_list(const std::optional<std::vector<std::string>>& warnings) {
-  constexpr u64 kMostShown = 100;
-  std::string html = "<h2>Warnings</h2>";
+  constexpr u64 kShown = 3;
+  constexpr u64 kMostListed = 100;
+  std::string html = "<h3>Warnings</h3>";
   if (!warnings)
     return html +
            "<p>They are not known, as the build's file of stamps is not beside the catalog.</p>";
   if (warnings->empty()) return html + "<p>The build gave none.</p>";
-  html += "<ul>";
-  for (u64 i = 0; i < least(warnings->size(), kMostShown); ++i)
-    html += "<li>" + escaped((*warnings)[i]);
-  if (warnings->size() > kMostShown)
-    html += cat("<li>", with_commas(warnings->size() - kMostShown), " more");
-  return html + "</ul>\n";
+  const auto list = [&](Range range) {
+    std::string items = "<ul>";
+    for (u64 i = range.begin; i < least(range.end, warnings->size()); ++i)
+      items += "<li>" + escaped((*warnings)[i]);
+    return items + "</ul>\n";
+  };
+  html += list({0, kShown});
+  if (warnings->size() <= kShown) return html;
+  return cat(html, "<details><summary>", counted(warnings->size() - kShown, "further warning"),
+             "</summary>", list({kShown, kMostListed}),
+             warnings->size() > kMostListed ? "<p>The build lists all with --json.</p>" : "",
+             "</details>\n");
 }
 
-/// Gives each corpus a small chart. All have the same scale of lengths.
+/// Gives each of the first corpora a small chart. All have the same scale of lengths.
 std::string lengths_by_corpus(const FileTable& files, const Statistics& data) {
-  constexpr u64 kMostRows = 1000;
+  constexpr u64 kMostRows = 100;
+  constexpr u64 kMostUnfolded = 12;
   Rows rows;
   for (u64 c = 0; c < least(data.corpus_lengths.size(), kMostRows); ++c) {
     const Histogram& own = data.corpus_lengths[c];
@@ -164,8 +172,12 @@ std::string lengths_by_corpus(const FileTable& files, const Statistics& data) {
       rows.push_back({escaped(files.corpus_name[c]), with_commas(documents),
                       histogram_strip(own, data.lengths)});
   }
-  return "<h3>By corpus</h3>" +
-         html_table({"corpus", "documents", "lengths, on the scale above"}, rows);
+  std::string html = html_table({"corpus", "documents", "lengths, on the scale above"}, rows);
+  if (data.corpus_lengths.size() > kMostUnfolded)
+    html = cat("<details><summary>", data.corpus_lengths.size() > kMostRows ? "The first " : "",
+               least(data.corpus_lengths.size(), kMostRows), " corpora</summary>", html,
+               "</details>\n");
+  return "<h3>By corpus</h3>" + html;
 }
 
 std::string provenance(const CatalogFile& catalog, const Json& facts) {

@@ -161,6 +161,8 @@ class Assembler {
   }
 
   void mark_repeats() {
+    // With filters, it is not yet known whether two corpora will share any document.
+    const bool warns = recipe_.order != Order::kMegatron && !recipe_.filters();
     std::unordered_map<const Probe*, const Corpus*> first;
     for (const Corpus& corpus : inventory_.corpora) {
       for (u64 s = corpus.shards.begin; s < corpus.shards.end; ++s) {
@@ -168,7 +170,7 @@ class Assembler {
         if (!shared_.contains(shard.probe)) continue;
         const auto [earlier, is_new] = first.emplace(shard.probe, &corpus);
         shard.is_repeat = !is_new;
-        if (is_new || recipe_.order == Order::kMegatron) continue;
+        if (is_new || !warns) continue;
         const bool leaks = earlier->second->mixture != corpus.mixture;
         journal_.warn(
             "files in two corpora",

@@ -71,6 +71,10 @@ struct Inventory {
   const Shard& shard_of(u64 document) const {
     return std::ranges::upper_bound(shards, document, {}, &Shard::first_document)[-1];
   }
+  const Corpus& corpus_of(u64 shard) const {
+    return *std::ranges::upper_bound(corpora, shard, {},
+                                     [](const Corpus& one) { return one.shards.end; });
+  }
   /// Returns the numbers of the corpora of one mixture.
   Range corpora_of(u64 mixture) const;
   std::span<const Shard> shards_of(const Corpus& corpus) const {

@@ -53,6 +53,13 @@ int list_folder(const std::string& path,
   }
 }
 
+bool is_folder(const std::string& path) {
+  const Status status = status_of(path);
+  if (status.error != ENOENT || !is_remote(path))
+    return status.error == 0 && status.kind == Status::Kind::kFolder;
+  return !store_of(path).list({.folder = path, .most = 1}).objects.empty();
+}
+
 std::optional<u64> free_space(const std::string& folder) {
   struct statvfs facts {};
   if (statvfs(folder.c_str(), &facts) != 0 || facts.f_blocks == 0) return std::nullopt;

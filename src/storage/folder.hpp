@@ -14,6 +14,10 @@ namespace corpuscat {
 int list_folder(const std::string& path,
                 const std::function<void(std::string_view, std::optional<Status::Kind>)>& visit);
 
+/// On S3 a folder is there if anything lies in it, which this asks the server. Throws DataError if
+/// that fails.
+bool is_folder(const std::string& path);
+
 /// Returns how many bytes can still be written in `folder`, if the file system says.
 std::optional<u64> free_space(const std::string& folder);
 

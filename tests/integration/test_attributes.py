@@ -8,6 +8,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -170,6 +171,72 @@ def test_large_integers_dates_and_two_attributes():
     assert kept(f"hash == {2**64 - 3} or low < {-(2**63) + 1} or hash > 1e30", *side) == [0, 2]
     assert kept("'2024-02-01' <= day < '2024-02-03' and low > -1e30", *side) == [7, 8]
     assert kept("tokens > `other name`", *side) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("source", ["zoned", "kept", "json"])
+def test_times_compare_as_instants(source):
+    times = np.datetime64("2024-05-01", "us") + np.arange(COUNT) * np.timedelta64(6, "h")
+    if source == "json":
+        lines("data/a/0.jsonl", [{"at": f"{time.astype('M8[s]')}Z"} for time in times])
+    else:
+        kind = pa.timestamp("us", "Asia/Tokyo" if source == "zoned" else None)
+        folder = "raw" if source == "kept" else "data"
+        writers.parquet(
+            f"{folder}/a/0.parquet", {"input_ids": IDS, "at": pa.array(times).cast(kind)}
+        )
+    if source == "kept":
+        tokenized.tokenize("--data", "raw", "-o", "data", "--keep-columns", "at")
+    assert kept("'2024-05-01T06:00' < at <= '2024-05-02'") == [2, 3, 4]
+    assert kept("at in ['2024-05-01 08:00:00+02:00', '2024-05-01 12:00:00', 'x']") == [1, 2]
+    assert "write one as 2024-05-01" in refusal(BASE | {"where": "at < '2024-5-1'"})
+
+
+def test_parquet_as_other_tools_write_it():
+    urls = [f"u{n}" for n in range(COUNT)]
+    encoded = {"use_dictionary": False, "column_encoding": {"url": "DELTA_LENGTH_BYTE_ARRAY"}}
+    writers.parquet("data/a/0.parquet", {"tokens": IDS, "url": urls}, **encoded)
+    writers.parquet("data/a/1.parquet", {"tokens": IDS, "url": pa.nulls(COUNT, pa.float64())})
+    assert kept("url in ['u3', 'u12']") == [3, 12]
+
+
+def test_a_half_float_that_tokenize_kept():
+    halves = (np.arange(COUNT) / 10).astype("f2")
+    writers.parquet("raw/a/0.parquet", {"input_ids": IDS, "x": halves})
+    tokenized.tokenize("--data", "raw", "-o", "data", "--keep-columns", "x")
+    assert kept("x in [0.1, 0.7]") == [1, 7]
+
+
+@pytest.mark.parametrize("make", [list, pa.array, lambda values: pd.Series(pd.array(values))])
+def test_write_attributes_keeps_nullable_values_exact(make):
+    write_shard("data/a/0", IDS[:4])
+    cli.run("scan", "data", "-o", "files.h5")
+    values = {
+        "x": [2**60 + 1, 2**60 + 2, None, 7],
+        "y": [True, None, False, False],
+        "z": [None, "a", "b", "é"],
+    }
+    catalog = corpuscat.open("files.h5")
+    corpuscat.write_attributes(
+        "marks.h5", catalog, {name: make(one) for name, one in values.items()}
+    )
+    assert kept(f"x == {2**60 + 2} or not y and z == 'é'", "--attributes", "marks.h5") == [1, 3]
+
+
+def test_a_side_file_in_another_order_or_without_the_column():
+    lines("data/a/0.jsonl", [{"id": f"d{n}", "score": n} for n in range(COUNT)])
+    lines("side/a/0.jsonl", [{"id": f"d{n ^ 2}", "attributes": {"score": n}} for n in range(COUNT)])
+    recipe = BASE | {"where": "score > 0", "attributes": "side"}
+    assert "side/a/0.jsonl: document 0: its id is 'd2', but in" in refusal(recipe)
+    lines("side/a/0.jsonl", [{"id": f"d{n}", "attributes": {"score": n}} for n in range(COUNT)])
+    lines("data/a/1.jsonl", [{"score": 1}])
+    lines("side/a/1.jsonl", [{"Score": 0}])
+    assert "data/a/1.jsonl: its side files lack 'score'" in refusal(recipe)
+
+
+def test_the_attribute_of_the_split_has_one_type_in_all_corpora():
+    lines("data/a/0.jsonl", [{"site": n} for n in range(COUNT)])
+    lines("data/b/0.jsonl", [{"site": str(n)} for n in range(COUNT)])
+    assert "has values of several types" in refusal(BASE | {"split": "1,1", "split_by": "site"})
 
 
 def test_dolmas_spans_and_fields_that_few_lines_have():

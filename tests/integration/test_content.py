@@ -189,7 +189,7 @@ def test_shards_of_one_shape_get_a_warning_that_names_the_remedy():
     ("words", "status", "message"),
     [
         (["--split-by", "content"], 2, "give --split too"),
-        (["--split", "9,1", "--split-by", "score"], 2, "neither position nor content"),
+        (["--split", "9,1", "--split-by", "score"], 1, "there is no attribute 'score'"),
         (["--split", "9,1", "--split-by", "content", "--order", "megatron"], 2, "--order native"),
         (
             ["--split-by", "content", "--continue", "old.h5", "--at-sample", 1],

@@ -103,6 +103,10 @@ def test_a_wrong_condition_is_refused_with_its_place(where, cause):
             "group_by: [{attribute: rank, quantiles: 2}, flag]",
             "only the last level may have quantiles",
         ),
+        ("group_by: {attribute: tokens, edges: [4,096]}", "write a number without commas"),
+        ("group_by: flag\nweights: {*/true: 1}", "put a glob that begins with * in quotes"),
+        ("group_by: flag\nweights: {'true': 1}", "(did you mean '*/true'?)"),
+        ("where: language == 'EN'", "where 'language == 'EN'' keeps no document of corpus 'a'"),
         ("group_by: {attribute: language, quantiles: 2}", "so it has no quantiles"),
         (
             "group_by: [language, {attribute: rank, quantiles: 9000}]",
@@ -147,6 +151,48 @@ def test_missing_values_are_counted_and_strict_refuses_them(documents):
     )
     assert "is missing for" in refusal(BASE | {"where": "not score > 0"}, "--strict")
     build("out.h5", BASE | {"where": "score is missing or score > 0"}, "--strict")
+
+
+def test_rules_that_do_nothing_get_a_warning(documents):
+    recipe = BASE | {"where": "language is missing or language not in ['EN', 'DE']", "split": "3,1"}
+    recipe["repeat"] = [{"times": 2}, {"where": "tokens > 3", "times": 5}]
+    assert plan(recipe)["warnings"] == [
+        "no document's 'language' is 'DE', or any other text of that list",
+        "the rule of repeat with 'tokens > 3' is the first match of no document",
+    ]
+    corpora = {
+        "a": {"path": "data/a", "weight": 1, "where": "tokens < 20"},
+        "b": {"path": "data/b", "weight": 1},
+    }
+    recipe = {"corpora": corpora, "seq_len": 8, "group_by": BY_LENGTH, "weights": {"*/long": 1}}
+    assert (
+        "corpus 'a' has no group that takes the weight of '*/long'" in plan(recipe)["warnings"][0]
+    )
+
+
+@pytest.mark.parametrize("ranks", [None, 3])
+@pytest.mark.parametrize("holds_out", [False, True])
+def test_corpora_that_select_from_the_same_shards(documents, holds_out, ranks):
+    def recipe(below, start):
+        low, high = (
+            {"path": "data/a", "where": text}
+            for text in (f"tokens < {below}", f"tokens >= {start}")
+        )
+        if holds_out:
+            return {"seq_len": 8, "corpora": {"low": low}, "validation": {"high": high}}
+        return {"seq_len": 8, "corpora": {"low": low, "high": high}, "split": "3,1"}
+
+    build("0.h5", recipe(15, 15), "--strict", ranks=ranks)
+    shared = sum(d.prefix == "a/1" and 15 <= len(d.tokens) < 18 for d in documents)
+    message = refusal(recipe(18, 15), "--strict", ranks=ranks)
+    assert f"a/1.bin has {shared} documents in corpus 'low' and in corpus 'high'" in message
+
+    words = "--continue", "0.h5", "--at-sample", 20
+    message = refusal(recipe(18, 18), *words, ranks=ranks)
+    assert "a/0.bin: corpus 'low' now selects documents that 'high' had" in message
+    assert ("between train and validation" in message) == holds_out
+    build("1.h5", recipe(18, 18), *words, "--accept-changes")
+    build("1.h5", recipe(12, 18), *words, "--strict", ranks=ranks)
 
 
 def test_rules_at_the_top_and_in_a_corpus_and_flags(documents):
@@ -245,13 +291,13 @@ def test_new_groups_take_over_the_epochs_of_the_old(documents):
     path = build("0.h5", BASE | {"epochs": {"a": 1.5, "b": 1.5}, "max_epochs": 2})
     cut = len(corpuscat.open(path)["train"])
     words = "--continue", "0.h5", "--at-sample", cut, "--group-by", "flag"
-    message = cli.run("build", *words, "--samples", 2 * cut, "-o", "1.h5", status=1).stderr
-    assert (
-        "corpus 'a/true' would be read 2.9" in message
-        or "corpus 'a/true' would be read 3" in message
-    )
+    more = "--weights", "a=1", "--samples", cut + 400
+    message = cli.run("build", *words, *more, "-o", "1.h5", status=1).stderr
+    assert "corpus 'a/true' would be read 2." in message
     longer = cli.build("1.h5", *words, "--epochs", "a=2,b=2")
-    assert set(marked.counts(marked.served(longer)).values()) <= {1, 2}
+    # Each group counts its corpus's 1.5 epochs, though chance has read some a little further.
+    readings = Counter(marked.counts(marked.served(longer)).values())
+    assert set(readings) <= {1, 2, 3} and readings[2] > 0.95 * readings.total()
     assert len(corpuscat.open(longer)["train"]) == pytest.approx(cut * 4 / 3, abs=9)
 
 

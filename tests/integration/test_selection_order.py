@@ -102,19 +102,19 @@ def test_phases_read_each_copy_once_in_an_epoch(seed):
 def test_a_continued_run_may_change_every_rule(seed):
     rng = np.random.default_rng(seed)
     documents = selected.tree(rng)
-    splits = selected.split_of(documents, (4, 1))
-    base = BASE | {"split": "4,1", "packing": "none" if seed % 5 == 0 else "concat"}
+    splits = selected.split_of(documents, (2, 1))
+    base = BASE | {"split": "2,1", "packing": "none" if seed % 5 == 0 else "concat"}
     history, samples, cut = [], [], 0
     for generation in range(4):
         rules = rules_of(rng, seed + 3 * generation + 7)
         if generation == 2:  # A shard arrives, and another is appended to.
             new = selected.write(f"{rng.choice(list('abc'))}/new", 50, rng)
-            splits |= selected.split_of(new, (4, 1))
+            splits |= selected.split_of(new, (2, 1))
             key = model.read_shard("data/a/1")[0]
             old = [document for document in documents if document.prefix == "a/1"]
             more = selected.write("a/1", 1, rng, 75)[60:]
             selected.save(old + more)
-            bound = int(4 / 5 * 2**53)
+            bound = int(2 / 3 * 2**53)
             splits |= {id(d): model.absorb(key, d.number) >> 11 >= bound for d in more}
             documents = documents + new + more
         if generation:

@@ -1,4 +1,6 @@
 // The columns of Parquet and of Arrow IPC, as attributes.
+#include <parquet/arrow/schema.h>
+
 #include "formats/module/batch_table.hpp"
 #include "formats/module/ipc_columns.hpp"
 #include "formats/module/parquet_columns.hpp"
@@ -9,18 +11,8 @@ namespace {
 class ParquetTable final : public BatchTable {
  public:
   explicit ParquetTable(File file) : file_(std::move(file)), pool_(pool_for(file_)) {
-    blaming(file_, [&] {
-      auto parquet = open_parquet(file_, pool_, true);
-      footer_ = parquet->metadata();
-      const parquet::SchemaDescriptor& schema = *footer_->schema();
-      parquet::ArrowReaderProperties properties(false);
-      properties.set_batch_size(1 << 14);
-      for (int leaf = 0; leaf < schema.num_columns(); ++leaf)
-        properties.set_read_dictionary(
-            leaf, schema.GetColumnRoot(leaf) == schema.Column(leaf)->schema_node().get() &&
-                      schema.Column(leaf)->logical_type()->is_string());
-      reader_ = arrow_reader(std::move(parquet), pool_, properties);
-    });
+    blaming(file_, [&] { parquet_ = open_parquet(file_, pool_, true); });
+    footer_ = parquet_->metadata();
   }
   ~ParquetTable() override { drop_batch(); }
 
@@ -29,12 +21,31 @@ class ParquetTable final : public BatchTable {
 
   std::shared_ptr<arrow::Schema> schema() override {
     std::shared_ptr<arrow::Schema> schema;
-    check(reader_->GetSchema(&schema));
+    check(parquet::arrow::FromParquetSchema(footer_->schema(), parquet::ArrowReaderProperties(),
+                                            footer_->key_value_metadata(), &schema));
     return schema;
   }
 
   void open(const std::vector<std::string>& names) override {
     leaves_ = leaves_of(*footer_->schema(), names);
+    parquet::ArrowReaderProperties properties(false);
+    properties.set_batch_size(1 << 14);
+    for (const int leaf : leaves_) properties.set_read_dictionary(leaf, suits_dictionary(leaf));
+    reader_ = arrow_reader(std::move(parquet_), pool_, properties);
+  }
+
+  /// Strings are quicker as a dictionary. The library makes none of nested or delta-encoded ones.
+  bool suits_dictionary(int leaf) const {
+    const parquet::ColumnDescriptor& column = *footer_->schema()->Column(leaf);
+    bool suits = column.logical_type()->is_string() &&
+                 footer_->schema()->GetColumnRoot(leaf) == column.schema_node().get();
+    for (int group = 0; suits && group < footer_->num_row_groups(); ++group) {
+      const auto encodings = footer_->RowGroup(group)->ColumnChunk(leaf)->encodings();
+      suits = std::ranges::count(encodings, parquet::Encoding::DELTA_LENGTH_BYTE_ARRAY) +
+                  std::ranges::count(encodings, parquet::Encoding::DELTA_BYTE_ARRAY) ==
+              0;
+    }
+    return suits;
   }
 
   std::shared_ptr<arrow::RecordBatch> next_batch() override {
@@ -63,6 +74,7 @@ class ParquetTable final : public BatchTable {
 
   File file_;
   BoundedPool pool_;
+  std::unique_ptr<parquet::ParquetFileReader> parquet_;  ///< `open` hands it to the reader.
   std::shared_ptr<parquet::FileMetaData> footer_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::vector<int> leaves_;

@@ -116,6 +116,7 @@ class TokenRows {
     entries->SetData(page.num_values(), page.data(), page.size());
     dictionary_ = parquet::MakeDictDecoder<Type>(&request_.leaf, &request_.pool);
     dictionary_->SetDict(entries.get());
+    dictionary_->GetDictionary(&entries_, &entry_count_);
   }
 
   /// Finds a page's levels, and makes ready for its values.
@@ -220,10 +221,8 @@ class TokenRows {
   void look_up(Value* to, int count) {
     std::array<std::int32_t, kStep> indices;
     if (dictionary_->DecodeIndices(count, indices.data()) != count) refuse_page();
-    const Value* entries = nullptr;
-    std::int32_t size = 0;
-    dictionary_->GetDictionary(&entries, &size);
-    const auto end = static_cast<u32>(size);
+    const Value* const entries = entries_;
+    const auto end = static_cast<u32>(entry_count_);
 #pragma GCC unroll 8
     for (int i = 0; i < count; ++i) {
       if (static_cast<u32>(indices[i]) >= end) refuse_page();
@@ -250,6 +249,8 @@ class TokenRows {
   int null_token_;  ///< This is that of a null in its place.
   TokenType type_;
   std::unique_ptr<parquet::DictDecoder<Type>> dictionary_;
+  const Value* entries_ = nullptr;  ///< The dictionary owns these.
+  std::int32_t entry_count_ = 0;
 
   // These describe the current page.
   LevelRuns repetitions_;

@@ -14,24 +14,49 @@ from ._files import files_of
 _VERSION = 1
 
 
+def _as_array(given: Any) -> NDArray[Any]:
+    """NumPy alone would turn numbers among strings into strings, and integers among the nulls of
+    pandas, polars or pyarrow into floats. Those become objects."""
+    if isinstance(given, list | tuple):
+        return np.array(given, object)
+    values: NDArray[Any] = np.asanyarray(given)
+    to_list = getattr(given, "to_pylist", None) or getattr(given, "to_list", None)
+    if to_list and values.dtype.kind == "f" and np.isnan(values).any():
+        items = to_list()
+        if any(isinstance(item, int | np.integer) for item in items):
+            return np.array(items, object)
+    return values
+
+
+def _is_missing(value: Any) -> bool:
+    return type(value).__name__ in ("NoneType", "NAType") or (
+        isinstance(value, float | np.floating) and bool(np.isnan(value))
+    )
+
+
+def _of_one_type(name: str, present: list[Any]) -> NDArray[Any]:
+    if len({isinstance(value, str) for value in present}) > 1:
+        raise ValueError(f"{name} has both strings and other values")
+    are_integers = all(isinstance(value, int | np.integer) for value in present)
+    return np.array(
+        present, np.uint64 if are_integers and max(present, default=0) >= 2**63 else None
+    )
+
+
 def _column(name: str, given: ArrayLike, documents: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Returns the values, with strings as UTF-8, and which of them are missing."""
     if not name or "/" in name or name in (".", "tokens"):
         raise ValueError(f"an attribute cannot be named {name!r}")
-    # NumPy would turn the numbers of a list that also has strings into strings.
-    values = np.array(given, object) if isinstance(given, list | tuple) else np.asanyarray(given)
+    values = _as_array(given)
     if values.shape != (documents,):
         raise ValueError(
             f"{name} has the shape {values.shape}, but there are {documents} documents"
         )
-    missing = np.ma.getmaskarray(values)
-    values = np.ma.getdata(values)
+    missing = np.broadcast_to(getattr(values, "mask", False), documents)
+    values = np.asarray(values)
     if values.dtype == object:
-        missing = missing | np.array([value is None or value != value for value in values], bool)
-        present = values[~missing].tolist()
-        if len({isinstance(value, str) for value in present}) > 1:
-            raise ValueError(f"{name} has both strings and other values")
-        known = np.array(present)
+        missing = missing | np.array(list(map(_is_missing, values)), bool)
+        known = _of_one_type(name, values[~missing].tolist())
         values = np.zeros(documents, known.dtype)
         values[~missing] = known
     if values.dtype.kind == "U":
