@@ -52,8 +52,8 @@ void SplitPlanner::check_blend(const SegmentPlan& plan, const EpochSamples& avai
 
 void SplitPlanner::add_segment(SegmentPlan plan, std::vector<StreamCounts> streams,
                                SegmentStorage storage) {
-  segments_.push_back(
-      {layout(), phases_[phase_].name, std::move(plan.weights), std::move(streams), storage});
+  segments_.push_back({layout(), phases_[phase_].name, std::move(plan.weights), std::move(streams),
+                       std::move(storage)});
   if (plan.is_one_pass) schedule_.pass(segments_.back().samples());
   ++phase_;
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import cli, writers
+from support import cli, marks, writers
 from support.hosts import two_hosts
 from support.shards import write_sparse
 
@@ -30,6 +30,7 @@ def hosts(tmp_path_factory, corpora):
         yield both
 
 
+@marks.starts_mpi_again
 def test_two_hosts_give_the_bytes_of_one_process(hosts):
     script = 'corpuscat build "$@" -o shared/out.h5 && corpuscat verify shared/out.h5'
     command = *hosts.mpirun(2), "sh", "-c", script, "sh", *RUN, "--memory=1K", "--spill=local"
@@ -42,6 +43,7 @@ def test_two_hosts_give_the_bytes_of_one_process(hosts):
     assert sorted(os.listdir("store")) == ["out.h5", "out.h5.stamps"]
 
 
+@marks.starts_mpi_again
 def test_a_next_command_waits_for_a_rank_that_is_slow_to_end(hosts):
     script = 'corpuscat plan "$@" && corpuscat plan "$@"'
     slow = cli.watched("nothing", LINGER_US=1_000_000)

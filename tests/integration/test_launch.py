@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cli, slurm, tokenized
+from support import cli, marks, slurm, tokenized
 from support.shards import write_random
 
 RECIPE = "seq_len: 16\nsamples: 5000\nsplit: 8,1,1\ndata: data\n"
@@ -164,6 +164,7 @@ def test_mpirun_inside_a_slurm_step_goes_by_its_own_count(corpora):
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("launcher", ["mpirun", "srun"])
 @on_slurm
+@marks.starts_mpi_again
 def test_several_commands_in_one_launched_shell(cluster, corpora, launcher, ranks):
     script = 'corpuscat plan "$@" && corpuscat build "$@" -o out.h5 && corpuscat verify out.h5'
     job = subprocess.run(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import cli, manual_results, writers
+from support import cli, manual_results, marks, writers
 
 PAGES = [cli.ROOT / "README.md", *sorted((cli.ROOT / "docs").glob("*.md"))]
 # What a Megatron job has at hand.
@@ -24,7 +24,11 @@ def blocks_of(page):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if "```sh" in page.read_text() or "```python" in page.read_text()],
+    [
+        pytest.param(page, marks=[marks.starts_mpi_again] * (page.name == "cluster.md"))
+        for page in PAGES
+        if "```sh" in page.read_text() or "```python" in page.read_text()
+    ],
     ids=lambda page: page.name,
 )
 def test_its_examples_run(page, demo, request, monkeypatch):
