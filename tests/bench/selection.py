@@ -4,6 +4,7 @@ import os
 import shutil
 import statistics
 from functools import partial
+from itertools import product
 
 import duckdb
 import numpy as np
@@ -74,22 +75,20 @@ def against_plain(work):
 
 
 def write_scored_tokens(work):
-    """About 1 GB of Parquet: GPT-2's ids of real text, in documents of up to 1,024, with scores."""
+    """About 1 GB of Parquet: GPT-2's ids of real text, with scores. The text gives half of that,
+    so it is there twice, in documents of two lengths."""
     folder = work / "threshold/data"
     if (folder.parent / "done").exists():
         return folder
     bench = tokenizing.Bench(work)
     bench.clear()
     bench.run_ours(bench.folder / "all.jsonl", *bench.flags("GPT-2"), "--shard-size", "64M")
-    rng, size = np.random.default_rng(3), 0
-    for number, prefix in enumerate(tokenized.prefixes(bench.ours)):
+    rng = np.random.default_rng(3)
+    for number, (length, prefix) in enumerate(product((1024, 768), tokenized.prefixes(bench.ours))):
         ids = np.fromfile(f"{prefix}.bin", "<u2").astype(np.int32)
-        rows = pa.ListArray.from_arrays(np.append(np.arange(0, len(ids), 1024), len(ids)), ids)
+        rows = pa.ListArray.from_arrays(np.append(np.arange(0, len(ids), length), len(ids)), ids)
         columns = {"input_ids": rows, "score": 5 * rng.random(len(rows), np.float32)}
-        path = folder / f"web/{number:03}.parquet"
-        writers.parquet(path, columns, row_group_size=1000)
-        if (size := size + path.stat().st_size) > 1e9:
-            break
+        writers.parquet(folder / f"web/{number:03}.parquet", columns, row_group_size=1000)
     bench.clear()
     (folder.parent / "done").touch()
     return folder
@@ -110,7 +109,7 @@ def threshold(work):
 
     again = partial(cli.build, second, "--reuse", first, "--where", "score >= 2")
     clear = partial(shutil.rmtree, copy, ignore_errors=True)
-    ours, theirs = in_turns(again, write_copy, prepare=clear, runs=5)
+    ours, theirs = in_turns(again, write_copy, prepare=clear, runs=3)
     rows = sum(pq.read_metadata(path).num_rows for path in copy.iterdir())
     assert rows == cli.info(second)["splits"]["train"]["corpora"][0]["documents"]
     clear()
