@@ -144,6 +144,18 @@ class AttributeChecker {
   std::vector<Fault> faults_;
 };
 
+void warn_of_absent_texts(const ConditionStep& step, ConditionEvaluator::TextMatch found,
+                          Journal& journal) {
+  if (found == 0) return;
+  const bool is_long = step.values.size() > ConditionEvaluator::kLongestShortList;
+  for (u64 i = 0; i < (is_long ? 1 : step.values.size()); ++i) {
+    if ((found & ConditionEvaluator::bit_of_value(step, i)) != 0) continue;
+    journal.warn("idle rules",
+                 cat("no document's '", step.attribute.name, "' is '", step.values[i].text, "'",
+                     is_long ? ", or any other text of that list" : ""));
+  }
+}
+
 }  // namespace
 
 void check_attributes(const Recipe& recipe, const Inventory& inventory,
@@ -195,7 +207,7 @@ void warn_of_idle_rules(const Inventory& inventory, std::span<const CorpusRules>
       const bool is_repeat = i >= found.where.size();
       const u64 number = numbers.try_emplace(conditions[i], outcomes.size()).first->second;
       if (number == outcomes.size()) outcomes.push_back({conditions[i], is_repeat});
-      raise_to(outcomes[number].text_matches, found.text_matches[i]);
+      add_matches(outcomes[number].text_matches, found.text_matches[i]);
       if (is_repeat) outcomes[number].documents += found.repeat[i - found.where.size()].documents;
     }
     if (const auto empty = std::ranges::find(found.where, 0, &RuleCount::documents);
@@ -209,13 +221,8 @@ void warn_of_idle_rules(const Inventory& inventory, std::span<const CorpusRules>
     if (outcome.is_repeat && outcome.documents == 0)
       journal.warn("idle rules", cat("the rule of repeat with '", condition.text,
                                      "' is the first match of no document"));
-    for (u64 i = 0; i < outcome.text_matches.size(); ++i) {
-      if (outcome.text_matches[i] != ConditionEvaluator::TextMatch::kNone) continue;
-      const ConditionStep& step = condition.steps[i];
-      journal.warn("idle rules",
-                   cat("no document's '", step.attribute.name, "' is '", step.values[0].text, "'",
-                       step.values.size() > 1 ? ", or any other text of that list" : ""));
-    }
+    for (u64 i = 0; i < outcome.text_matches.size(); ++i)
+      warn_of_absent_texts(condition.steps[i], outcome.text_matches[i], journal);
   }
 }
 

@@ -21,7 +21,7 @@ bool allows_order(const ConditionStep& step, const auto& a, const auto& b) {
 std::span<u8> ConditionEvaluator::run(const Condition& condition, u64 count) {
   using Kind = ConditionStep::Kind;
   condition_ = &condition;
-  text_matches_.assign(condition.steps.size(), TextMatch::kNotAsked);
+  text_matches_.assign(condition.steps.size(), 0);
   u64 depth = 0;
   for (const ConditionStep& step : condition.steps) {
     if (step.kind == Kind::kNot) {
@@ -67,32 +67,35 @@ void ConditionEvaluator::refuse_type(const AttributeName& attribute,
 
 std::vector<bool> ConditionEvaluator::test_texts(const ConditionStep& step,
                                                  const AttributeColumn& column) {
-  std::vector<OrderedText> times;
+  const auto bit_of = [&](const Literal& value) {
+    return bit_of_value(step, &value - step.values.data());
+  };
+  std::vector<std::pair<OrderedText, TextMatch>> times;
   const Literal* misspelled = nullptr;
   for (const Literal& value : step.values) {
     const OrderedText ordered(value.text);
-    if (ordered.is_time()) times.push_back(ordered);
+    if (ordered.is_time()) times.emplace_back(ordered, bit_of(value));
     if (ordered.is_misspelled_time()) misspelled = &value;
   }
   const OrderedText first(step.values[0].text);
   std::vector<bool> passes;
-  bool has_equal = false;
+  TextMatch found = kTested;
   for (const std::string& text : column.texts) {
     const OrderedText own(text);
     if (misspelled != nullptr && own.is_time())
       throw DataError({condition_->fault_at(
           misspelled->offset, cat("'", step.attribute.name, "' has times such as ", text,
                                   "; write one as 2024-05-01, or as 2024-05-01T12:00:00"))});
-    const bool is_equal = std::ranges::binary_search(step.values, text, {}, &Literal::text) ||
-                          std::ranges::any_of(times, [&](const OrderedText& time) {
-                            return std::is_eq(own <=> time);
-                          });
-    passes.push_back(step.values.size() == 1 ? allows_order(step, own, first) : is_equal);
-    has_equal = has_equal || is_equal;
+    TextMatch equals = 0;
+    for (auto value = std::ranges::lower_bound(step.values, text, {}, &Literal::text);
+         value != step.values.end() && value->text == text; ++value)
+      equals |= bit_of(*value);
+    for (const auto& [time, bit] : times) equals |= std::is_eq(own <=> time) ? bit : 0;
+    passes.push_back(step.values.size() == 1 ? allows_order(step, own, first) : equals != 0);
+    found |= equals;
   }
   if (step.allows_less == step.allows_greater)
-    text_matches_[&step - condition_->steps.data()] =
-        has_equal ? TextMatch::kSome : TextMatch::kNone;
+    text_matches_[&step - condition_->steps.data()] = found;
   return passes;
 }
 

@@ -16,8 +16,15 @@ class ConditionEvaluator {
   /// valid until the next call. Throws DataError, with the place, if a type does not fit.
   std::span<u8> run(const Condition& condition, u64 count);
 
-  /// What the last run found of a step that asks whether text equals some values.
-  enum class TextMatch : u8 { kNotAsked, kNone, kSome };
+  /// What the last run found of a step that asks whether text equals some values. It is 0 if the
+  /// step met no text. Otherwise it has `kTested`, and the bit of each value that some text equals.
+  using TextMatch = u64;
+  static constexpr TextMatch kTested = u64{1} << 63;
+  /// A longer list is one of all that might occur, such as a blocklist. Its values share one bit.
+  static constexpr u64 kLongestShortList = 32;
+  static TextMatch bit_of_value(const ConditionStep& step, u64 value) {
+    return u64{1} << (step.values.size() <= kLongestShortList ? value : 0);
+  }
   /// Each step of the last condition has an element.
   std::span<const TextMatch> text_matches() const { return text_matches_; }
 

@@ -19,9 +19,9 @@ void AttributePresence::add(const AttributePresence& more) {
   for (u64 i = 0; i < more.trees.size(); ++i) add_set(more.trees[i], more.sets[i]);
 }
 
-void raise_to(TextMatches& matches, std::span<const ConditionEvaluator::TextMatch> more) {
+void add_matches(TextMatches& matches, std::span<const ConditionEvaluator::TextMatch> more) {
   matches.resize(most(matches.size(), more.size()));
-  for (u64 i = 0; i < more.size(); ++i) matches[i] = std::max(matches[i], more[i]);
+  for (u64 i = 0; i < more.size(); ++i) matches[i] |= more[i];
 }
 
 CorpusFindings::CorpusFindings(u64 corpus, const CorpusRules& rules)
@@ -41,7 +41,7 @@ void CorpusFindings::add(CorpusFindings more) {
     for (u64 i = 0; i < (this->*counts).size(); ++i) (this->*counts)[i].add((more.*counts)[i]);
   }
   for (u64 i = 0; i < attributes.size(); ++i) attributes[i].add(more.attributes[i]);
-  for (u64 i = 0; i < text_matches.size(); ++i) raise_to(text_matches[i], more.text_matches[i]);
+  for (u64 i = 0; i < text_matches.size(); ++i) add_matches(text_matches[i], more.text_matches[i]);
   std::ranges::move(more.drawn, std::back_inserter(drawn));
 }
 

@@ -52,7 +52,7 @@ struct DrawnValue {
 
 using TextMatches = std::vector<ConditionEvaluator::TextMatch>;
 /// Adds what was found of the same condition's steps in other documents.
-void raise_to(TextMatches& matches, std::span<const ConditionEvaluator::TextMatch> more);
+void add_matches(TextMatches& matches, std::span<const ConditionEvaluator::TextMatch> more);
 
 struct CorpusFindings {
   u64 corpus = 0;

@@ -83,7 +83,7 @@ class ShardSelector {
   /// `rule` counts through `where` and then `repeat`.
   std::span<u8> evaluate(const Condition& condition, u64 rule) {
     const std::span<u8> truths = evaluator_.run(condition, chunk_.size());
-    raise_to(found_.text_matches[rule], evaluator_.text_matches());
+    add_matches(found_.text_matches[rule], evaluator_.text_matches());
     return truths;
   }
 

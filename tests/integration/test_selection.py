@@ -154,12 +154,20 @@ def test_missing_values_are_counted_and_strict_refuses_them(documents):
 
 
 def test_rules_that_do_nothing_get_a_warning(documents):
-    recipe = BASE | {"where": "language is missing or language not in ['EN', 'DE']", "split": "3,1"}
+    recipe = BASE | {"where": "language is missing or language not in ['en', 'DE']", "split": "3,1"}
     recipe["repeat"] = [{"times": 2}, {"where": "tokens > 3", "times": 5}]
     assert plan(recipe)["warnings"] == [
-        "no document's 'language' is 'DE', or any other text of that list",
+        "no document's 'language' is 'DE'",
         "the rule of repeat with 'tokens > 3' is the first match of no document",
     ]
+    absent = [f"x{n}" for n in range(33)]
+    for texts, warnings in (
+        (absent, ["no document's 'language' is 'x0', or any other text of that list"]),
+        ([*absent, "zh"], []),
+        (["en", "en", "de"], []),
+    ):
+        where = f"language is missing or language not in {texts}"
+        assert plan(BASE | {"where": where, "split": "3,1"})["warnings"] == warnings
     corpora = {
         "a": {"path": "data/a", "weight": 1, "where": "tokens < 20"},
         "b": {"path": "data/b", "weight": 1},
