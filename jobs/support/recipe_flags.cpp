@@ -73,9 +73,16 @@ void apply_schedule(Recipe& recipe, const Flags& flags) {
 
 std::map<std::string, double> parse_named(std::string_view text, const char* what) {
   std::map<std::string, double> values;
-  for (const std::string_view item : split_at(text, ',')) {
+  const std::vector<std::string_view> pieces = split_at(text, ',');
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    // A name may have commas, as the topic "Science, Math" does. A bare number begins no name, as
+    // it is likely the fraction of "a=0,5".
+    std::string item(pieces[i]);
+    const bool has_name = item.find_first_not_of(" 0123456789.%") != std::string::npos;
+    while (has_name && item.find('=') == std::string::npos && i + 1 < pieces.size())
+      item.append(",").append(pieces[++i]);
     const size_t mark = item.rfind('=');
-    if (mark == std::string_view::npos) throw BadValue(cat("'", item, "' is not CORPUS=NUMBER"));
+    if (mark == std::string::npos) throw BadValue(cat("'", item, "' is not CORPUS=NUMBER"));
     if (!values.emplace(trim(item.substr(0, mark)), parse_weight(item.substr(mark + 1), what))
              .second)
       throw BadValue(cat("'", item.substr(0, mark), "' is given twice"));

@@ -81,7 +81,7 @@ class Hdf5Dataset {
       column.add_numbers<i64>(read<i64>(rows, H5T_NATIVE_INT64).data(), rows.size());
     } else if (kind == H5T_FLOAT && width <= 8) {
       column.add_numbers<double>(read<double>(rows, H5T_NATIVE_DOUBLE).data(), rows.size());
-      if (width < 8) column.digits = width == 4 ? FLT_MANT_DIG : AttributeColumn::kHalfDigits;
+      if (width < 8) column.digits = width == 4 ? FLT_MANT_DIG : kHalfDigits;
     } else {
       for (u64 i = 0; i < rows.size(); ++i) column.add_fault("is no number, truth value or string");
     }

@@ -1,23 +1,14 @@
 #include "attributes/values.hpp"
 
 #include <array>
-#include <cfloat>
 #include <charconv>
+
+#include "base/narrow_float.hpp"
 
 namespace corpuscat {
 namespace {
 
 using ColumnKind = AttributeColumn::Kind;
-
-/// Rounds to the nearest number of a float type that has so many binary digits.
-double rounded_to_digits(double number, int digits) {
-  if (digits == DBL_MANT_DIG) return number;
-  constexpr int kLeastHalfExponent = -13;
-  int exponent = 0;
-  std::frexp(number, &exponent);
-  exponent = std::max(exponent, digits == FLT_MANT_DIG ? FLT_MIN_EXP : kLeastHalfExponent);
-  return std::ldexp(std::nearbyint(std::ldexp(number, digits - exponent)), exponent - digits);
-}
 
 }  // namespace
 
@@ -61,13 +52,9 @@ std::string value_text(const AttributeColumn& column, u64 key) {
   };
   if (number == std::floor(number) && number >= INT64_MIN && number <= UINT64_MAX)
     return number < 0 ? spelled(static_cast<i64>(number)) : spelled(static_cast<u64>(number));
-  const auto real = static_cast<double>(number);
-  for (int digits = 1; digits < 9 && column.digits != DBL_MANT_DIG && std::isfinite(real);
-       ++digits) {
-    std::string brief = spelled(real, std::chars_format::general, digits);
-    if (rounded_to_digits(std::strtod(brief.c_str(), nullptr), column.digits) == real) return brief;
-  }
-  return column.digits == DBL_MANT_DIG ? spelled(real) : spelled(static_cast<float>(real));
+  // The shortest spelling of 0.0001 would be 1e-04.
+  const double brief = briefest(static_cast<double>(number), column.digits);
+  return std::abs(brief) < 1 ? spelled(brief, std::chars_format::general) : spelled(brief);
 }
 
 }  // namespace corpuscat

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/narrow_float.hpp"
 #include "base/types.hpp"
 
 // An *attribute* has one value for each document: a number, a truth value or a short string. The
@@ -26,7 +27,6 @@ class AttributeColumn {
   enum class Kind : u8 { kNone, kTruth, kSigned, kUnsigned, kReal, kText };
 
   static constexpr u64 kLongestText = 4096;
-  static constexpr int kHalfDigits = 11;
   static constexpr u64 kSignBit = u64{1} << 63;
 
   static u64 key_of_real(double value) {
@@ -110,12 +110,7 @@ class AttributeColumn {
   }
   /// `bits` is a 16-bit float.
   void add_half(u16 bits) {
-    const int exponent = bits >> 10 & 31;
-    const int fraction = bits & 1023;
-    const double special = fraction == 0 ? INFINITY : NAN;
-    const double size =
-        exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-    add_number((bits >> 15 == 0 ? 1 : -1) * (exponent == 31 ? special : size));
+    add_number(half_value(bits));
     digits = kHalfDigits;
   }
   /// Adds numbers as NumPy describes them: `letter` is b, u, i or f, and `width` is in bytes.

@@ -17,7 +17,7 @@ Column::Kind kind_of(const std::string& encoding) {
     return Column::Kind::kTokens;
   if (encoding == "bytes") return Column::Kind::kBytes;
   if (integer_type_named(encoding) ||
-      is_one_of(encoding, {"int", "str_int", "float", "float32", "float64"}))
+      is_one_of(encoding, {"int", "str_int", "float", "float16", "float32", "float64"}))
     return Column::Kind::kNumber;
   return encoding == "str" ? Column::Kind::kText : Column::Kind::kOther;
 }

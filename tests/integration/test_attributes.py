@@ -199,11 +199,35 @@ def test_parquet_as_other_tools_write_it():
     assert kept("url in ['u3', 'u12']") == [3, 12]
 
 
-def test_a_half_float_that_tokenize_kept():
+@pytest.mark.parametrize("is_tokenized", [False, True])
+@pytest.mark.parametrize("kind", ["parquet", "mds"])
+def test_half_floats(kind, is_tokenized):
     halves = (np.arange(COUNT) / 10).astype("f2")
-    writers.parquet("raw/a/0.parquet", {"input_ids": IDS, "x": halves})
-    tokenized.tokenize("--data", "raw", "-o", "data", "--keep-columns", "x")
+    tree = "raw" if is_tokenized else "data"
+    if kind == "parquet":
+        writers.parquet(f"{tree}/a/0.parquet", {"input_ids": IDS, "x": halves})
+    else:
+        rows = [{"input_ids": np.array(ids, np.int32), "x": x} for ids, x in zip(IDS, halves)]
+        writers.mosaic(f"{tree}/a", {"input_ids": "ndarray:int32", "x": "float16"}, rows)
+    if is_tokenized:
+        tokenized.tokenize("--data", "raw", "-o", "data", "--keep-columns", "x")
     assert kept("x in [0.1, 0.7]") == [1, 7]
+
+
+def test_every_half_float_is_kept_exactly():
+    halves = np.arange(2**16, dtype="u2").view("f2")
+    writers.parquet("raw/a/0.parquet", {"input_ids": [[1]] * len(halves), "x": halves})
+    tokenized.tokenize("--data", "raw", "-o", "data", "--keep-columns", "x")
+    found = np.array([row["x"] for row in tokenized.columns("data")], float).astype("f2")
+    np.testing.assert_array_equal(found, np.where(np.isfinite(halves), halves, np.nan))
+
+
+@pytest.mark.parametrize("kind", ["f2", "f4", "f8"])
+def test_a_number_names_the_same_group_in_every_float_type(kind):
+    write_shard("data/a/0", IDS)
+    save("side/x/a/0.npy", np.resize([0.0001, 0.001, 0.7, 2], COUNT).astype(kind))
+    train = selected.plan(BASE | {"attributes": "side", "group_by": "x"})["splits"]["train"]
+    assert {one["name"] for one in train["corpora"]} == {"a/0.0001", "a/0.001", "a/0.7", "a/2"}
 
 
 @pytest.mark.parametrize("make", [list, pa.array, lambda values: pd.Series(pd.array(values))])

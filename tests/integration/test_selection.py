@@ -255,6 +255,21 @@ def test_a_weight_is_shared_among_groups(documents):
         assert valid["a/short"] + valid["a/long"] == pytest.approx(0.8)
 
 
+def test_a_flag_can_name_a_group_that_has_commas(documents):
+    for prefix in {document.prefix for document in documents}:
+        topics = ["Science, Math, Tech", "Art"] * 75
+        writers.parquet(f"topics/{prefix}.parquet", {"topic": topics})
+    recipe = BASE | {"attributes": "topics", "group_by": "topic", "samples": 100}
+    facts = plan(recipe, "--weights", "a/Science, Math, Tech=3, b/Art=1")["splits"]["train"]
+    found = {corpus["name"]: corpus["weight"] for corpus in facts["corpora"] if corpus["weight"]}
+    assert found == {"a/Science, Math, Tech": 0.75, "b/Art": 0.25}
+    for text in ["a=0,5,b=1", "b=1,a=0,5"]:
+        assert "'5' is not CORPUS=NUMBER" in refusal(recipe, "--weights", text, status=2)
+    for flag in ["--weights", "--epochs"]:
+        assert "'a,b'" in refusal(recipe, flag, "a,b=1")
+        assert "'a*,b'" in refusal(recipe, flag, "a*,b=1")
+
+
 def test_epochs_and_caps_of_groups(documents):
     recipe = BASE | {"group_by": BY_LENGTH, "epochs": {"a": 1, "b/long": 2.5}}
     epochs = {one["name"]: one["epochs"] for one in plan(recipe)["splits"]["train"]["corpora"]}

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/narrow_float.hpp"
 #include "base/types.hpp"
 
 // Writes the JSON of a record's kept columns.
@@ -39,6 +40,11 @@ void append_json_number(std::string& out, Number value) {
   } else {
     out += text;
   }
+}
+
+/// `bits` is a 16-bit float.
+inline void append_json_half(std::string& out, u16 bits) {
+  append_json_number(out, briefest(half_value(bits), kHalfDigits));
 }
 
 /// Builds one JSON object after another in the same memory.

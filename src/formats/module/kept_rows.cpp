@@ -1,9 +1,6 @@
 #include "formats/module/kept_rows.hpp"
 
 #include <arrow/scalar.h>
-#include <arrow/util/float16.h>
-
-#include <iomanip>
 
 namespace corpuscat::module {
 namespace {
@@ -32,22 +29,12 @@ Number number_of(Cell cell) {
   return cell.array->data()->GetValues<Number>(1)[cell.row];
 }
 
-/// Returns the number with the fewest digits that rounds to a 16-bit float, so that 0.7 stays 0.7.
-double briefest_half(u16 bits) {
-  const double exact = arrow::util::Float16::FromBits(bits).ToDouble();
-  for (int digits = 1; digits <= 5; ++digits) {
-    const double brief = std::strtod(cat(std::setprecision(digits), exact).c_str(), nullptr);
-    if (arrow::util::Float16::FromDouble(brief).bits() == bits) return brief;
-  }
-  return exact;
-}
-
 void append_scalar(std::string& out, Cell cell) {
   const Type::type id = cell.array->type_id();
   if (is_any_string(id)) return append_json_string(out, bytes_of(cell));
   if (id == Type::DOUBLE) return append_json_number(out, number_of<double>(cell));
   if (id == Type::FLOAT) return append_json_number(out, number_of<float>(cell));
-  if (id == Type::HALF_FLOAT) return append_json_number(out, briefest_half(number_of<u16>(cell)));
+  if (id == Type::HALF_FLOAT) return append_json_half(out, number_of<u16>(cell));
   if (arrow::is_integer(id)) {
     return with_width(cell.array->type()->byte_width(), [&]<class T>(T) {
       arrow::is_signed_integer(id) ? append_json_number(out, number_of<std::make_signed_t<T>>(cell))

@@ -90,6 +90,7 @@ void MosaicKeptColumns::add_value(const Kept& kept, std::string_view value) {
   if (is_spelled_number(encoding) || entry_.format != Format::kMds)
     return add_json(kept, is_one_of(value, {"nan", "inf", "-inf"}) ? "null" : value);
   std::string& out = object_.add(kept.name);
+  if (encoding == "float16") return append_json_half(out, stored_number<u16>(value));
   if (encoding == "float32") return append_json_number(out, stored_number<float>(value));
   if (encoding == "float64") return append_json_number(out, stored_number<double>(value));
   if (entry_.columns[kept.column].kind != Column::Kind::kTokens)
