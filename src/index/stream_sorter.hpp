@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cluster/distributed_array.hpp"
 #include "device/device.hpp"
 #include "index/document_use.hpp"
