@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "cluster/spread.hpp"
 #include "formats/formats.hpp"
+#include "scan/filter.hpp"
 
 namespace corpuscat {
 namespace {

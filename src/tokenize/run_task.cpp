@@ -1,5 +1,6 @@
 #include "tokenize/run_task.hpp"
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "formats/formats.hpp"
 #include "storage/content_hash.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cluster/job.hpp"
 #include "scan/inventory.hpp"
 #include "tokenize/convert.hpp"
 #include "tokenize/task.hpp"
